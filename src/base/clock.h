@@ -1,0 +1,4 @@
+#pragma once
+
+/* Seconds on a clock that never steps. Every process of a host reads the same one. */
+double clock_seconds(void);

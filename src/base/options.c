@@ -1,0 +1,157 @@
+#include "base/options.h"
+
+#include "base/text.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+enum { HELP_COLUMN = 26, HELP_WIDTH = 100 };
+
+const struct option_def *option_find(const struct option_def *table, const char *name)
+{
+    for (; table->name; table++)
+        if (strcmp(table->name, name) == 0)
+            return table;
+    return NULL;
+}
+
+static struct phrase list_choices(const struct option_def *option)
+{
+    struct phrase list = {""};
+    for (const char *const *choice = option->choices; *choice; choice++) {
+        const char *before = choice == option->choices ? "" : choice[1] ? ", " : " or ";
+        text_append(list.text, sizeof list.text, "%s%s", before, *choice);
+    }
+    return list;
+}
+
+static enum status parse_number(const struct option_def *option, const char *text, void *field,
+                                struct error *error)
+{
+    char *end;
+    const bool whole = option->type == OPTION_INT;
+    const double value = whole ? (double)strtoll(text, &end, 10) : strtod(text, &end);
+    if (end == text || *end || isnan(value))
+        return FAIL(error, ST_INVALID, "--%s: '%s' is not a %s", option->name, text,
+                    whole ? "whole number" : "number");
+    if (value < option->min || value > option->max)
+        return FAIL(error, ST_INVALID, "--%s: %s is outside the range %.12g to %.12g", option->name,
+                    text, option->min, option->max);
+    if (whole)
+        *(int64_t *)field = (int64_t)value;
+    else
+        *(double *)field = value;
+    return ST_OK;
+}
+
+static enum status parse_choice(const struct option_def *option, const char *text, int *field,
+                                struct error *error)
+{
+    struct suggestion suggestion = {.typed = text};
+    for (int i = 0; option->choices[i]; i++) {
+        if (strcasecmp(option->choices[i], text) == 0) {
+            *field = i;
+            return ST_OK;
+        }
+        suggestion_consider(&suggestion, option->choices[i]);
+    }
+    return FAIL(error, ST_INVALID, "--%s: '%s' is not one of %s.%s", option->name, text,
+                list_choices(option).text, suggestion_phrase(&suggestion, "").text);
+}
+
+static enum status parse_switch(const struct option_def *option, const char *text, bool *field,
+                                struct error *error)
+{
+    *field = strcasecmp(text, "yes") == 0 || strcasecmp(text, "true") == 0;
+    if (*field || strcasecmp(text, "no") == 0 || strcasecmp(text, "false") == 0)
+        return ST_OK;
+    return FAIL(error, ST_INVALID, "--%s: '%s' is not yes or no", option->name, text);
+}
+
+enum status option_parse(const struct option_def *option, const char *text, void *config,
+                         struct error *error)
+{
+    void *field = (char *)config + option->offset;
+    if (!*text && option->flags & OPTION_POSITIONAL)
+        return FAIL(error, ST_INVALID, "the %s's name is empty", option->name);
+    if (!*text)
+        return FAIL(error, ST_INVALID, "--%s: the value is empty", option->name);
+    switch (option->type) {
+    case OPTION_SWITCH:
+        return parse_switch(option, text, field, error);
+    case OPTION_INT:
+    case OPTION_REAL:
+        return parse_number(option, text, field, error);
+    case OPTION_CHOICE:
+        return parse_choice(option, text, field, error);
+    case OPTION_TEXT:
+        *(const char **)field = text;
+        break;
+    }
+    return ST_OK;
+}
+
+static void set_unset(const struct option_def *option, void *field)
+{
+    switch (option->type) {
+    case OPTION_SWITCH:
+        *(bool *)field = false;
+        break;
+    case OPTION_INT:
+        *(int64_t *)field = UNSET;
+        break;
+    case OPTION_REAL:
+        *(double *)field = NAN;
+        break;
+    case OPTION_CHOICE:
+        *(int *)field = UNSET;
+        break;
+    case OPTION_TEXT:
+        *(const char **)field = NULL;
+        break;
+    }
+}
+
+void options_set_defaults(const struct option_def *table, void *config)
+{
+    struct error error;
+    for (const struct option_def *option = table; option->name; option++) {
+        if (!option->initial)
+            set_unset(option, (char *)config + option->offset);
+        else if (option_parse(option, option->initial, config, &error) != ST_OK)
+            BUG("bad default: %s", error.text);
+    }
+}
+
+static void print_wrapped(const char *text, FILE *stream)
+{
+    while (strlen(text) > HELP_WIDTH - HELP_COLUMN) {
+        const char *space = memrchr(text, ' ', HELP_WIDTH - HELP_COLUMN + 1);
+        if (!space)
+            break;
+        fprintf(stream, "%.*s\n%*s", (int)(space - text), text, HELP_COLUMN, "");
+        text = space + 1;
+    }
+    fprintf(stream, "%s\n", text);
+}
+
+void options_print_help(const struct option_def *table, FILE *stream)
+{
+    for (const struct option_def *option = table; option->name; option++) {
+        if (option->flags & OPTION_POSITIONAL)
+            continue;
+        const struct phrase flag =
+            format_phrase("  --%s %s%s", option->name, option->value_name ? option->value_name : "",
+                          option->flags & OPTION_SWEEP ? ",.." : "");
+        char help[512] = "";
+        text_append(help, sizeof help, "%s", option->help);
+        if (option->choices)
+            text_append(help, sizeof help, ": %s", list_choices(option).text);
+        if (option->initial)
+            text_append(help, sizeof help, " (default %s)", option->initial);
+        fprintf(stream, "%-*s ", HELP_COLUMN - 1, flag.text);
+        print_wrapped(help, stream);
+    }
+}

@@ -1,0 +1,46 @@
+#include "base/statistics.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+
+/* Few, long batches: each must outlast the correlation for their means to be independent. */
+enum { BATCHES = 6 };
+
+double mean_of(const double *values, size_t count)
+{
+    double sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    return sum / (double)count;
+}
+
+double student_t95(double degrees_of_freedom)
+{
+    static const double table[] = {12.706, 4.303, 3.182, 2.776, 2.571};
+    if (degrees_of_freedom < 6)
+        return table[(int)fmax(degrees_of_freedom, 1) - 1];
+    /* Fisher's expansion about the normal point; within 0.002 from six degrees on. */
+    const double x = 1 / degrees_of_freedom;
+    return 1.95996 + x * (2.37227 + x * (2.82250 + x * (2.55585 + x * 1.58953)));
+}
+
+struct estimate estimate_series(const double *values, size_t count)
+{
+    struct estimate estimate = {.mean = mean_of(values, count), .margin = NAN};
+    const size_t batches = MIN(count, BATCHES);
+    if (batches < 2)
+        return estimate;
+
+    /* Weighted by length, since the batches differ by one sample. */
+    double squares = 0;
+    for (size_t batch = 0; batch < batches; batch++) {
+        const size_t first = batch * count / batches;
+        const size_t length = (batch + 1) * count / batches - first;
+        const double deviation = mean_of(values + first, length) - estimate.mean;
+        squares += (double)length * deviation * deviation;
+    }
+    const double degrees = (double)(batches - 1);
+    estimate.margin = student_t95(degrees) * sqrt(squares / degrees / (double)count);
+    return estimate;
+}

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <stddef.h>
+
+/* A mean and the half-width of its 95% interval, which is NaN for a single sample. */
+struct estimate {
+    double mean, margin;
+};
+
+double mean_of(const double *values, size_t count);
+
+/* The two-sided 95% point of Student's t. */
+double student_t95(double degrees_of_freedom);
+
+/* For a series whose neighbours are correlated, as step times are: the method of batch means. */
+struct estimate estimate_series(const double *values, size_t count);

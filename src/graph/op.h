@@ -1,0 +1,61 @@
+/* An operator: one constant object, whose address is its identity. It knows nothing of devices. */
+#pragma once
+
+#include "graph/shape.h"
+
+struct graph;
+
+/* The handle that builders pass around. Id 0 is an absent tensor; a negative id is poisoned. */
+typedef struct {
+    struct graph *graph;
+    int32_t id;
+} tensor;
+
+enum {
+    EPILOGUE_ADDEND = 1,
+    EPILOGUE_ACTIVATION = 2,
+    EPILOGUE_GATE = 4,
+    EPILOGUE_ALL = 7,
+};
+
+struct range {
+    double low, high;
+};
+
+/* What a gradient rule is given. Arrays are indexed by slot. */
+struct gradient_rule {
+    const struct call *call;
+    const tensor *in, *out, *d_out;
+    enum activation activation; /* still to be differentiated: see gradient_covers_activation */
+    tensor *d_in;               /* the result */
+};
+
+struct op_def {
+    const char *name;
+    void (*plain)(const struct call *, void *const *in, int64_t index, double *out);
+
+    /* Sets d_in[slot] for each input that has a gradient, by appending ordinary nodes. Those that
+     * nobody needs are pruned later. NULL: the operator cannot be differentiated. */
+    void (*gradient)(const struct gradient_rule *);
+    /* The rule handles the epilogue's activation itself, when no addend or gate comes with it. */
+    bool gradient_covers_activation;
+
+    /* Model FLOPs, which only convolutions and matrix products have. */
+    double (*flops)(const struct call *);
+
+    /* Fills in the values [low, high) that a check may feed to inputs that cannot take any. */
+    void (*restrict_inputs)(const struct call *, struct range *by_slot);
+
+    unsigned epilogues;     /* those that may be fused into it */
+    unsigned may_overwrite; /* bit k: output 0 may take the place of input k */
+    bool updates; /* inputs from 0 to the first absent one change in place, and are the outputs */
+};
+
+unsigned call_epilogues(const struct call *);
+double call_flops(const struct op_def *, const struct call *);
+/* The least traffic that the call can cause: each operand once. */
+double call_bytes(const struct call *);
+/* "conv+add+relu" */
+struct phrase call_name(const struct op_def *, const struct call *);
+/* "16x3x224x224, 64x3x7x7 -> 16x64x112x112" */
+struct phrase call_shapes(const struct call *);

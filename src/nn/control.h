@@ -1,0 +1,17 @@
+/* The two counters that a step reads. They are tensors, so a captured step can be replayed. */
+#pragma once
+
+#include "graph/graph.h"
+
+/* How many optimiser steps were taken before this one. */
+static inline tensor step_counter(struct graph *graph)
+{
+    return graph_variable(graph, "trainmark.step", SCALAR(DT_I64), VARIABLE_CONTROL,
+                          (struct initializer){INIT_CONSTANT, 0});
+}
+
+static inline tensor random_seed(struct graph *graph)
+{
+    return graph_variable(graph, "trainmark.seed", SCALAR(DT_I64), VARIABLE_CONTROL,
+                          (struct initializer){INIT_SEED, 0});
+}

@@ -1,0 +1,166 @@
+#include "nn/optimizer.h"
+
+#include "base/memory.h"
+#include "nn/control.h"
+#include "nn/gradient.h"
+
+#include <stdlib.h>
+
+/* One update's share of the flat buffers. Equal shares need only one kernel and one check. */
+enum { BUCKET_BYTES = 16 << 20 };
+
+const char *const optimizer_names[] = {"sgd", "adam", "adamw", "rmsprop", NULL};
+const char *const schedule_names[] = {"constant", "linear", "cosine", "step", "one-cycle", NULL};
+
+struct recipe default_recipe(enum optimizer optimizer)
+{
+    return (struct recipe){
+        .optimizer = optimizer,
+        .rate = optimizer == OPTIMIZER_RMSPROP ? 1e-2 : 1e-3,
+        .weight_decay = optimizer == OPTIMIZER_ADAMW ? 1e-2 : 0,
+    };
+}
+
+bool optimizer_has_momentum(enum optimizer optimizer)
+{
+    return optimizer == OPTIMIZER_SGD || optimizer == OPTIMIZER_RMSPROP;
+}
+
+struct update_rule {
+    const struct op_def *op;
+    struct update_attrs attrs;
+    int states;
+};
+
+static struct update_rule update_rule_of(const struct recipe *recipe)
+{
+    const int velocity = recipe->momentum != 0;
+    struct update_attrs attrs = {
+        .momentum = recipe->momentum, .epsilon = 1e-8, .weight_decay = recipe->weight_decay};
+    if (recipe->optimizer == OPTIMIZER_SGD) {
+        attrs.nesterov = recipe->nesterov;
+        return (struct update_rule){&op_sgd, attrs, velocity};
+    }
+    if (recipe->optimizer == OPTIMIZER_RMSPROP) {
+        attrs.decay = 0.99;
+        return (struct update_rule){&op_rmsprop, attrs, 1 + velocity};
+    }
+    attrs.momentum = 0.9;
+    attrs.decay = 0.999;
+    attrs.decoupled = recipe->optimizer == OPTIMIZER_ADAMW;
+    return (struct update_rule){&op_adam, attrs, 2};
+}
+
+static int find_trained(struct graph *graph, tensor **trained)
+{
+    int count = 0;
+    *trained = NULL;
+    for (int32_t id = 1; id < graph->value_count; id++) {
+        const struct value *value = &graph->values[id];
+        if (value->home == HOME_STORE && value->place.variable >= 0 &&
+            graph->store->variables[value->place.variable].kind == VARIABLE_TRAINED)
+            APPEND(*trained, count, (tensor){graph, id});
+    }
+    return count;
+}
+
+/* Has the gradient's producer write straight into the store. */
+static void keep_gradient(tensor of, tensor gradient)
+{
+    struct graph *graph = of.graph;
+    const int variable = graph->values[of.id].place.variable;
+    if (graph->values[gradient.id].home != HOME_ARENA)
+        gradient = copy_of(gradient);
+    graph->values[gradient.id].home = HOME_STORE;
+    graph->values[gradient.id].place = (struct store_place){REGION_GRADIENTS, variable, 0};
+}
+
+/* Returns, for each variable of the store, whether it got a gradient. */
+static bool *add_backward_pass(tensor loss)
+{
+    struct graph *graph = loss.graph;
+    tensor *trained;
+    const int count = find_trained(graph, &trained);
+    tensor *gradients = xcalloc((size_t)count, sizeof *gradients);
+    gradient(loss, count, trained, gradients);
+    graph->pass = PASS_BACKWARD;
+    for (int i = 0; i < count; i++)
+        if (gradients[i].id > 0)
+            keep_gradient(trained[i], gradients[i]);
+    free(trained);
+    free(gradients);
+
+    /* Ids rise in the order in which their producers run. */
+    bool *has_gradient = xcalloc((size_t)graph->store->count, sizeof *has_gradient);
+    for (int32_t id = 1; id < graph->value_count; id++) {
+        const struct value *value = &graph->values[id];
+        if (value->home == HOME_STORE && value->place.region == REGION_GRADIENTS) {
+            store_place(graph->store, value->place.variable);
+            has_gradient[value->place.variable] = true;
+        }
+    }
+    return has_gradient;
+}
+
+/* The end of the run of variables with gradients that starts at `offset`. */
+static size_t run_end(const struct store *store, const bool *has_gradient, size_t offset)
+{
+    for (bool grew = true; grew;) {
+        grew = false;
+        for (int i = store->count - 1; i >= 0; i--) {
+            if (has_gradient[i] && store->variables[i].offset == offset) {
+                offset += align_bytes(shape_bytes(&store->variables[i].shape));
+                grew = true;
+            }
+        }
+    }
+    return offset;
+}
+
+static size_t next_run(const struct store *store, const bool *has_gradient, size_t from)
+{
+    size_t start = SIZE_MAX;
+    for (int i = 0; i < store->count; i++)
+        if (has_gradient[i] && store->variables[i].offset >= from)
+            start = MIN(start, store->variables[i].offset);
+    return start;
+}
+
+/* The padding between variables is zero and has zero gradient, so every rule leaves it so. */
+static void update_range(const struct update_rule *rule, tensor rate, size_t start, size_t end)
+{
+    struct graph *graph = rate.graph;
+    struct node_spec spec = {rule->op, WITH_ATTRS(&rule->attrs), .in = {[UPDATE_RATE] = rate}};
+    spec.in[UPDATE_STEP] = step_counter(graph);
+    for (size_t offset = start; offset < end; offset += BUCKET_BYTES) {
+        const int64_t elements = (int64_t)(MIN(end - offset, BUCKET_BYTES) / sizeof(float));
+        spec.in[UPDATE_WEIGHT] = graph_store_range(graph, REGION_WEIGHTS, offset, elements);
+        spec.in[UPDATE_GRADIENT] = graph_store_range(graph, REGION_GRADIENTS, offset, elements);
+        for (int state = 0; state < rule->states; state++)
+            spec.in[UPDATE_STATE_1 + state] =
+                graph_store_range(graph, (enum region)(REGION_STATE_1 + state), offset, elements);
+        graph_add(graph, &spec);
+    }
+}
+
+void add_training_step(tensor loss, const struct recipe *recipe, int64_t schedule_steps)
+{
+    struct graph *graph = loss.graph;
+    const struct store *store = graph->store;
+    const tensor step = step_counter(graph);
+    bool *has_gradient = add_backward_pass(loss);
+
+    graph->pass = PASS_UPDATE;
+    scope_push(loss, "optimizer");
+    const struct update_rule rule = update_rule_of(recipe);
+    const tensor rate = scheduled_rate(
+        step, (struct schedule_attrs){recipe->rate, schedule_steps, recipe->schedule});
+    for (size_t start = next_run(store, has_gradient, 0); start != SIZE_MAX;) {
+        const size_t end = run_end(store, has_gradient, start);
+        update_range(&rule, rate, start, end);
+        start = next_run(store, has_gradient, end);
+    }
+    increment(step);
+    scope_pop(loss);
+    free(has_gradient);
+}

@@ -1,0 +1,26 @@
+/* Turns a graph that computes a loss into one that takes a training step. */
+#pragma once
+
+#include "ops/ops.h"
+
+enum optimizer { OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW, OPTIMIZER_RMSPROP };
+
+/* In the order of their enums, each ending with NULL. */
+extern const char *const optimizer_names[];
+extern const char *const schedule_names[];
+
+struct recipe {
+    enum optimizer optimizer;
+    double rate, momentum, weight_decay;
+    bool nesterov;
+    enum schedule schedule;
+    int epochs; /* the length of the schedule, when the run does not fix one */
+};
+
+/* The optimiser at PyTorch's defaults. */
+struct recipe default_recipe(enum optimizer);
+bool optimizer_has_momentum(enum optimizer);
+
+/* Appends the backward pass and the update of every trained parameter that the loss depends on.
+ * The first such graph of a store fixes the order of its buckets. */
+void add_training_step(tensor loss, const struct recipe *, int64_t schedule_steps);

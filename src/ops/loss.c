@@ -1,0 +1,54 @@
+#include "ops/ops.h"
+
+tensor cross_entropy(tensor logits, tensor target)
+{
+    struct graph *graph = logits.graph;
+    const struct shape scores = shape_of(logits), targets = shape_of(target);
+    const struct shape rows = SHAPE(DT_F32, shape_rows(&scores));
+    if (targets.dtype != DT_I64 || shape_elements(&targets) != rows.dim[0])
+        return graph_fail(graph, "the loss needs one int64 target for each row of logits");
+
+    const tensor count = graph_add(
+        graph, &(struct node_spec){&op_count_targets, .in = {target}, .out = {SCALAR(DT_F32)}});
+    const tensor shares =
+        graph_add(graph, &(struct node_spec){&op_cross_entropy, .in = {logits, target, count},
+                                             .out = {rows, rows}});
+    return sum_rows(shares, SCALAR(DT_F32));
+}
+
+static void cross_entropy_gradient(const struct gradient_rule *rule)
+{
+    const tensor *in = rule->in;
+    const struct node_spec spec = {
+        &op_cross_entropy_grad,
+        .in = {in[CE_LOGITS], in[CE_TARGET], in[CE_COUNT], rule->out[1], rule->d_out[0]},
+        .out = {rule->call->in[CE_LOGITS]},
+    };
+    rule->d_in[CE_LOGITS] = graph_add(in[CE_LOGITS].graph, &spec);
+}
+
+static void restrict_loss_inputs(const struct call *call, struct range *by_slot)
+{
+    by_slot[CE_TARGET] = (struct range){0, (double)shape_columns(&call->in[CE_LOGITS])};
+    by_slot[CE_COUNT] = (struct range){1, 2};
+    by_slot[CE_LOG_SUM] = (struct range){8, 9};
+}
+
+const struct op_def op_count_targets = {
+    .name = "count_targets",
+    .plain = count_targets_plain,
+};
+
+const struct op_def op_cross_entropy = {
+    .name = "cross_entropy",
+    .plain = cross_entropy_plain,
+    .gradient = cross_entropy_gradient,
+    .restrict_inputs = restrict_loss_inputs,
+};
+
+const struct op_def op_cross_entropy_grad = {
+    .name = "cross_entropy_grad",
+    .plain = cross_entropy_grad_plain,
+    .restrict_inputs = restrict_loss_inputs,
+    .may_overwrite = 1U << CE_LOGITS,
+};

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "graph/plain.h"
+
+/* As in PyTorch, a row with this target adds nothing to the loss and does not count in its mean. */
+enum { IGNORED_TARGET = -100 };
+
+/* Inputs of cross_entropy, then the further ones of its gradient. */
+enum { CE_LOGITS, CE_TARGET, CE_COUNT, CE_LOG_SUM, CE_D_LOSS };
+
+/* targets -> how many are not ignored */
+PLAIN_KERNEL(count_targets_plain)
+{
+    (void)index;
+    out[0] = 0;
+    for (int64_t row = 0; row < shape_elements(&call->in[0]); row++)
+        out[0] += INPUT(0, row) != IGNORED_TARGET;
+}
+
+/* -> each row's share of the mean loss, and the log of its sum of exponentials */
+PLAIN_KERNEL(cross_entropy_plain)
+{
+    const int64_t classes = shape_columns(&call->in[CE_LOGITS]), row = index * classes;
+    const int64_t target = (int64_t)INPUT(CE_TARGET, index);
+    double largest = INPUT(CE_LOGITS, row), sum = 0;
+    for (int64_t c = 1; c < classes; c++)
+        largest = fmax(largest, INPUT(CE_LOGITS, row + c));
+    for (int64_t c = 0; c < classes; c++)
+        sum += exp(INPUT(CE_LOGITS, row + c) - largest);
+    out[1] = largest + log(sum);
+    out[0] = 0;
+    if (target != IGNORED_TARGET)
+        out[0] = (out[1] - INPUT(CE_LOGITS, row + target)) / INPUT(CE_COUNT, 0);
+}
+
+/* -> d logits */
+PLAIN_KERNEL(cross_entropy_grad_plain)
+{
+    const int64_t classes = shape_columns(&call->in[CE_LOGITS]), row = index / classes;
+    const int64_t target = (int64_t)INPUT(CE_TARGET, row);
+    const double probability = exp(INPUT(CE_LOGITS, index) - INPUT(CE_LOG_SUM, row));
+    const double share = target == IGNORED_TARGET ? 0 : INPUT(CE_D_LOSS, row) / INPUT(CE_COUNT, 0);
+    out[0] = share * (probability - (index % classes == target));
+}

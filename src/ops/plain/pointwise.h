@@ -1,0 +1,46 @@
+#pragma once
+
+#include "base/counter_random.h"
+#include "graph/plain.h"
+
+/* x -> x. Sums, activations and their gradients are this operator with an epilogue. */
+PLAIN_KERNEL(pointwise_plain)
+{
+    out[0] = INPUT(0, index);
+}
+
+struct fill_attrs {
+    double value;
+};
+
+PLAIN_KERNEL(fill_plain)
+{
+    (void)in;
+    (void)index;
+    out[0] = ATTRS(fill_attrs, call)->value;
+}
+
+/* Updates a counter. */
+PLAIN_KERNEL(increment_plain)
+{
+    out[0] = INPUT(0, index) + 1;
+}
+
+struct dropout_attrs {
+    double probability;
+    uint64_t stream; /* tells one dropout of a model from another */
+};
+
+PORTABLE uint64_t dropout_key(const struct call *call, void *const *in)
+{
+    const uint64_t key = random_bits(ATTRS(dropout_attrs, call)->stream, (uint64_t)INPUT(1, 0));
+    return random_bits(key, (uint64_t)INPUT(2, 0));
+}
+
+/* (x, seed, step) -> y */
+PLAIN_KERNEL(dropout_plain)
+{
+    const double probability = ATTRS(dropout_attrs, call)->probability;
+    const bool dropped = random_unit(dropout_key(call, in), (uint64_t)index) < probability;
+    out[0] = dropped ? 0 : INPUT(0, index) / (1 - probability);
+}

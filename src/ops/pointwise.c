@@ -1,0 +1,104 @@
+#include "ops/ops.h"
+
+#include "base/random.h"
+
+static tensor emit(tensor x, tensor addend, tensor gate, enum activation activation)
+{
+    return graph_add(x.graph, &(struct node_spec){&op_pointwise,
+                                                  .in = {x, [IN_ADDEND] = addend, [IN_GATE] = gate},
+                                                  .out = {shape_of(x)}, .activation = activation});
+}
+
+tensor copy_of(tensor x)
+{
+    return emit(x, NO_TENSOR, NO_TENSOR, ACTIVATION_NONE);
+}
+
+tensor add(tensor a, tensor b)
+{
+    const struct shape first = shape_of(a), second = shape_of(b);
+    if (!shape_equal(&first, &second))
+        return graph_fail(a.graph, "cannot add %s to %s", shape_phrase(&second).text,
+                          shape_phrase(&first).text);
+    return emit(a, b, NO_TENSOR, ACTIVATION_NONE);
+}
+
+tensor relu(tensor x)
+{
+    return emit(x, NO_TENSOR, NO_TENSOR, ACTIVATION_RELU);
+}
+
+tensor relu6(tensor x)
+{
+    return emit(x, NO_TENSOR, NO_TENSOR, ACTIVATION_RELU6);
+}
+
+tensor gate_by(tensor x, tensor activated, enum activation activation)
+{
+    return emit(x, NO_TENSOR, activated, activation);
+}
+
+tensor constant(struct graph *graph, struct shape shape, double value)
+{
+    const struct fill_attrs attrs = {value};
+    return graph_add(graph, &(struct node_spec){&op_fill, WITH_ATTRS(&attrs), .out = {shape}});
+}
+
+void increment(tensor counter)
+{
+    graph_add(counter.graph, &(struct node_spec){&op_increment, .in = {counter}});
+}
+
+static tensor emit_dropout(tensor x, tensor seed, tensor step, const struct dropout_attrs *attrs)
+{
+    return graph_add(x.graph, &(struct node_spec){&op_dropout, WITH_ATTRS(attrs),
+                                                  .in = {x, seed, step}, .out = {shape_of(x)}});
+}
+
+tensor drop_elements(tensor x, double probability, tensor seed, tensor step)
+{
+    /* Numbered among dropouts alone, so that fusion and back ends do not change the masks. */
+    uint64_t earlier = 0;
+    for (int i = 0; i < x.graph->node_count; i++)
+        earlier += x.graph->nodes[i]->op == &op_dropout;
+    return emit_dropout(x, seed, step,
+                        &(struct dropout_attrs){probability, random_key(earlier, "dropout")});
+}
+
+static void pointwise_gradient(const struct gradient_rule *rule)
+{
+    rule->d_in[0] = rule->d_out[0];
+}
+
+/* The same key draws the same mask again, so none is stored. */
+static void dropout_gradient(const struct gradient_rule *rule)
+{
+    rule->d_in[0] =
+        emit_dropout(rule->d_out[0], rule->in[1], rule->in[2], ATTRS(dropout_attrs, rule->call));
+}
+
+const struct op_def op_pointwise = {
+    .name = "pointwise",
+    .plain = pointwise_plain,
+    .gradient = pointwise_gradient,
+    .epilogues = EPILOGUE_ALL,
+    .may_overwrite = 1U << 0 | 1U << IN_ADDEND | 1U << IN_GATE,
+};
+
+const struct op_def op_fill = {
+    .name = "fill",
+    .plain = fill_plain,
+};
+
+const struct op_def op_increment = {
+    .name = "increment",
+    .plain = increment_plain,
+    .updates = true,
+};
+
+const struct op_def op_dropout = {
+    .name = "dropout",
+    .plain = dropout_plain,
+    .gradient = dropout_gradient,
+    .may_overwrite = 1U << 0,
+};
