@@ -1,0 +1,30 @@
+#include "backend/backend.h"
+
+#include <stdlib.h>
+
+bool kernel_prepare(struct kernel *kernel, const struct kernel_def *def, struct device *device,
+                    const struct op_def *op, const struct call *call)
+{
+    *kernel = (struct kernel){.def = def, .device = device, .op = op, .call = call};
+    text_append(kernel->name, sizeof kernel->name, "%s", def->name);
+    if (!def->prepare || def->prepare(kernel))
+        return true;
+    kernel_release(kernel);
+    return false;
+}
+
+void kernel_release(struct kernel *kernel)
+{
+    if (kernel->def && kernel->def->release)
+        kernel->def->release(kernel);
+    else
+        free(kernel->state);
+    *kernel = (struct kernel){0};
+}
+
+enum status device_copy_now(struct device *device, void *to, const void *from, size_t bytes,
+                            struct error *error)
+{
+    device->backend->copy(device, STREAM_COMPUTE, to, from, bytes);
+    return device->backend->sync(device, error);
+}

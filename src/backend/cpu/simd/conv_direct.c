@@ -1,0 +1,261 @@
+/*
+ * Dense convolution and its input gradient as a matrix product, pixels by channels.
+ *
+ * Source pixels are read where they lie, through a table of pointers. Only the filter is packed.
+ * A task is a block of pixels by a block of channels; it adds up the source channels one chunk at
+ * a time, so that its part of the packed filter stays in the L2 cache.
+ */
+#include "backend/cpu/simd/patch.h"
+#include "backend/cpu/simd/tile.h"
+
+enum {
+    CHUNK_TERMS = 576,        /* taps times channels: six such rows fit the L1 cache */
+    FILTER_BLOCK = 48 * 1024, /* floats of packed filter in one task and chunk */
+    MAX_TASK_TILES = 32,
+    TASKS_PER_THREAD = 12,
+    /* With fewer channels the loop over one tap is too short, and patches are gathered first. */
+    THIN_CHANNELS = 8,
+};
+
+struct blocking {
+    struct sweep sweep;
+    bool gathers;
+    int taps;      /* as the tiles see them: 1 when gathering */
+    int64_t depth; /* channels, or the length of a patch */
+    int64_t chunks, panels, tiles, panel_blocks, tile_blocks;
+};
+
+struct direct {
+    int phases;
+    size_t zeros_at, threads_at, thread_bytes, pointers_at, patches_at; /* in the workspace */
+    struct blocking blocking[];
+};
+
+static int64_t patch_stride(const struct blocking *blocking)
+{
+    return round_up(blocking->depth + LANES, LANES);
+}
+
+static void choose_blocking(const struct kernel *kernel, int phase, struct blocking *b)
+{
+    const struct sweep *sweep = &b->sweep;
+    sweep_describe(kernel, phase, &b->sweep);
+    b->gathers =
+        kernel->op == &op_conv && sweep->source_channels < THIN_CHANNELS && sweep->tap_count > 1;
+    b->taps = b->gathers ? 1 : sweep->tap_count;
+    b->depth = (int64_t)sweep->source_channels * (b->gathers ? sweep->tap_count : 1);
+    const int64_t terms = MAX(b->depth * b->taps, 1);
+    b->chunks = b->gathers ? 1 : MIN(divide_up(terms, CHUNK_TERMS), divide_up(b->depth, LINE));
+    b->panels = divide_up(sweep->target_channels, TILE_COLUMNS);
+    b->tiles = divide_up(sweep_points(sweep), TILE_ROWS);
+
+    const int64_t fitting_panels = FILTER_BLOCK / (divide_up(terms, b->chunks) * TILE_COLUMNS);
+    b->panel_blocks = divide_up(b->panels, MAX(fitting_panels, 1));
+    b->tile_blocks = divide_up(b->tiles, MAX_TASK_TILES);
+    /* Too few tasks: halve whichever side of a task is longer. */
+    const int64_t wanted = (int64_t)kernel->device->threads * TASKS_PER_THREAD;
+    while (b->tiles && b->panel_blocks * b->tile_blocks < MIN(wanted, b->panels * b->tiles)) {
+        if (b->tile_blocks < b->tiles && b->tiles * b->panel_blocks >= b->panels * b->tile_blocks)
+            b->tile_blocks = MIN(2 * b->tile_blocks, b->tiles);
+        else
+            b->panel_blocks = MIN(2 * b->panel_blocks, b->panels);
+    }
+}
+
+static bool prepare_direct(struct kernel *kernel)
+{
+    const int phases = sweep_count(kernel);
+    if (phases == 0 || ATTRS(conv_attrs, kernel->call)->groups != 1)
+        return false;
+    struct direct *direct = xcalloc(1, sizeof *direct + (size_t)phases * sizeof(struct blocking));
+    kernel->state = direct;
+    direct->phases = phases;
+
+    size_t packed = 0, taps = 0;
+    for (int phase = 0; phase < phases; phase++) {
+        struct blocking *b = &direct->blocking[phase];
+        choose_blocking(kernel, phase, b);
+        packed = MAX(packed, (size_t)(b->depth * b->taps * b->panels * TILE_COLUMNS));
+        taps = MAX(taps, (size_t)b->taps);
+    }
+    const struct blocking *first = &direct->blocking[0];
+    const size_t rows = (size_t)MAX_TASK_TILES * TILE_ROWS;
+    const size_t patches = first->gathers ? rows * (size_t)patch_stride(first) : 0;
+    direct->zeros_at = align_bytes(packed * sizeof(float));
+    direct->threads_at = direct->zeros_at + align_bytes((size_t)first->depth * sizeof(float));
+    direct->pointers_at = align_bytes(rows * sizeof(int64_t));
+    direct->patches_at = direct->pointers_at + align_bytes(rows * taps * sizeof(float *));
+    direct->thread_bytes = direct->patches_at + align_bytes(patches * sizeof(float));
+    kernel->workspace_bytes =
+        direct->threads_at + (size_t)kernel->device->threads * direct->thread_bytes;
+    return true;
+}
+
+/* The packed filter is [chunk][panel][tap][channel of the chunk][TILE_COLUMNS]. */
+static int64_t packed_offset(const struct blocking *b, struct span chunk, int64_t panel)
+{
+    return (chunk.first * b->panels + panel * (chunk.end - chunk.first)) * b->taps * TILE_COLUMNS;
+}
+
+static void pack_panel(const struct kernel *kernel, const struct blocking *b, const float *filter,
+                       struct span chunk, int64_t panel, float *to)
+{
+    const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
+    const int64_t filter_stride = patch_length(conv), length = chunk.end - chunk.first;
+    const int64_t first = panel * TILE_COLUMNS;
+    const int64_t columns = MIN(TILE_COLUMNS, b->sweep.target_channels - first);
+    if (columns < TILE_COLUMNS)
+        clear_run(to, length * b->taps * TILE_COLUMNS);
+    for (int tap = 0; tap < b->taps; tap++, to += length * TILE_COLUMNS) {
+        const float *from = filter + (int64_t)b->sweep.taps[tap].index * conv->in_channels;
+        if (kernel->op == &op_conv_grad_input) {
+            for (int64_t k = 0; k < length; k++)
+                copy_run(to + k * TILE_COLUMNS, from + (chunk.first + k) * filter_stride + first,
+                         columns);
+            continue;
+        }
+        for (int64_t column = 0; column < columns; column++)
+            for (int64_t k = 0; k < length; k++)
+                to[k * TILE_COLUMNS + column] =
+                    from[(first + column) * filter_stride + chunk.first + k];
+    }
+}
+
+/* One row of tiles and one chunk. */
+struct row_pass {
+    const float *const *sources; /* [tap][TILE_ROWS] */
+    int taps;
+    struct span chunk;
+    bool is_first, is_last;
+    float *out;
+    const float *bias;
+    struct epilogue epilogue;
+};
+
+INLINE void multiply_tile(const struct row_pass *pass, const float *packed, int vectors,
+                          struct tile_place place)
+{
+    tile_prefetch(pass->out, place);
+    if (pass->is_last && pass->epilogue.addend)
+        tile_prefetch(pass->epilogue.addend, place);
+    if (pass->is_last && pass->epilogue.gate)
+        tile_prefetch(pass->epilogue.gate, place);
+
+    struct tile tile;
+    tile_clear(&tile, vectors);
+    for (int tap = 0; tap < pass->taps; tap++) {
+        const float *left[TILE_ROWS];
+        UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++)
+            left[row] = pass->sources[tap * TILE_ROWS + row];
+#pragma GCC unroll 4
+        for (int64_t k = pass->chunk.first; k < pass->chunk.end; k++, packed += TILE_COLUMNS)
+            tile_step(&tile, vectors, left, k, packed);
+    }
+    if (!pass->is_first)
+        tile_add(&tile, vectors, pass->out, place);
+    if (pass->is_last)
+        tile_finish(&tile, vectors, pass->bias, &pass->epilogue, place);
+    tile_store(&tile, vectors, pass->out, place);
+}
+
+static __attribute__((noinline)) void multiply_row(const struct row_pass *pass, const float *packed,
+                                                   const int64_t *row_offsets, struct span columns)
+{
+    const int64_t panel_size = (pass->chunk.end - pass->chunk.first) * pass->taps * TILE_COLUMNS;
+    for (int64_t at = columns.first; at < columns.end; at += TILE_COLUMNS, packed += panel_size) {
+        const struct tile_place place = {row_offsets, at, columns.end - at};
+        FOR_TILE_WIDTH(multiply_tile, place, pass, packed);
+    }
+}
+
+/* One thread's tables for the pixels of its current task. */
+struct pixel_tables {
+    int64_t *targets;
+    const float **sources; /* [tile][tap][TILE_ROWS] */
+    float *patches;
+    const float *zeros;
+};
+
+static void fill_tables(const struct kernel *kernel, const struct blocking *b, const float *source,
+                        struct span tiles, const struct pixel_tables *tables)
+{
+    const struct sweep *sweep = &b->sweep;
+    const int64_t first = tiles.first * TILE_ROWS, last = sweep_points(sweep) - 1;
+    struct grid_point point = grid_point_at(sweep->grid, first);
+    for (int64_t row = 0; row < (tiles.end - tiles.first) * TILE_ROWS; row++) {
+        const float **sources =
+            tables->sources + row / TILE_ROWS * b->taps * TILE_ROWS + row % TILE_ROWS;
+        tables->targets[row] = sweep_target(sweep, point);
+        if (b->gathers) {
+            float *patch = tables->patches + row * patch_stride(b);
+            patch_gather(ATTRS(conv_attrs, kernel->call), source, point, (struct span){0, b->depth},
+                         patch);
+            sources[0] = patch;
+        }
+        for (int64_t tap = 0; !b->gathers && tap < b->taps; tap++) {
+            const int64_t offset = sweep_source(sweep, point, (int)tap);
+            sources[tap * TILE_ROWS] = offset < 0 ? tables->zeros : source + offset;
+        }
+        if (first + row < last)
+            grid_point_advance(&point, sweep->grid);
+    }
+}
+
+static void run_task(const struct kernel *kernel, const struct operands *operands,
+                     const struct blocking *b, const struct pixel_tables *tables, int64_t task)
+{
+    const struct span tiles = span_part(b->tiles, 1, task / b->panel_blocks, b->tile_blocks);
+    const struct span columns =
+        span_part(b->sweep.target_channels, TILE_COLUMNS, task % b->panel_blocks, b->panel_blocks);
+    fill_tables(kernel, b, operands->in[0], tiles, tables);
+
+    struct row_pass pass = {.taps = b->taps,
+                            .out = operands->out[0],
+                            .bias = operands->in[2],
+                            .epilogue = epilogue_of(kernel->call, operands)};
+    for (int64_t chunk = 0; chunk < b->chunks; chunk++) {
+        pass.chunk = span_part(b->depth, LINE, chunk, b->chunks);
+        pass.is_first = chunk == 0;
+        pass.is_last = chunk + 1 == b->chunks;
+        const float *packed = (const float *)operands->workspace +
+                              packed_offset(b, pass.chunk, columns.first / TILE_COLUMNS);
+        for (int64_t tile = 0; tile < tiles.end - tiles.first; tile++) {
+            pass.sources = tables->sources + tile * b->taps * TILE_ROWS;
+            multiply_row(&pass, packed, tables->targets + tile * TILE_ROWS, columns);
+        }
+    }
+}
+
+static void run_direct(const struct kernel *kernel, const struct operands *operands)
+{
+    const struct direct *direct = kernel->state;
+    char *workspace = operands->workspace;
+    memset(workspace + direct->zeros_at, 0, direct->threads_at - direct->zeros_at);
+#pragma omp parallel
+    {
+        char *mine =
+            workspace + direct->threads_at + (size_t)omp_get_thread_num() * direct->thread_bytes;
+        const struct pixel_tables tables = {
+            .targets = (int64_t *)mine,
+            .sources = (const float **)(mine + direct->pointers_at),
+            .patches = (float *)(mine + direct->patches_at),
+            .zeros = (const float *)(workspace + direct->zeros_at),
+        };
+        for (int phase = 0; phase < direct->phases; phase++) {
+            const struct blocking *b = &direct->blocking[phase];
+#pragma omp for
+            for (int64_t i = 0; i < b->chunks * b->panels; i++) {
+                const struct span chunk = span_part(b->depth, LINE, i / b->panels, b->chunks);
+                pack_panel(kernel, b, operands->in[1], chunk, i % b->panels,
+                           (float *)workspace + packed_offset(b, chunk, i % b->panels));
+            }
+#pragma omp for schedule(guided)
+            for (int64_t task = 0; task < b->tile_blocks * b->panel_blocks; task++)
+                run_task(kernel, operands, b, &tables, task);
+        }
+    }
+}
+
+VECTOR_KERNEL(conv_direct, op_conv, "direct", .prepare = prepare_direct, .run = run_direct);
+VECTOR_KERNEL(conv_direct_grad_input, op_conv_grad_input, "direct", .prepare = prepare_direct,
+              .run = run_direct);

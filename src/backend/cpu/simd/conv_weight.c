@@ -1,0 +1,166 @@
+/*
+ * A dense convolution's weight gradient as a matrix product, filters by patch elements, summed
+ * over pixels.
+ *
+ * A task owns a block of the result and packs both operands a chunk of pixels at a time. A result
+ * with too few blocks for the threads is also split by pixels, and the slices are added at the
+ * end, so the copies never come to more than a few blocks a thread.
+ */
+#include "backend/cpu/simd/patch.h"
+#include "backend/cpu/simd/tile.h"
+
+enum {
+    CHUNK_PIXELS = 192,
+    BLOCK_FILTERS = 44 * TILE_ROWS,
+    BLOCK_COLUMNS = 288,
+    /* An odd number of cache lines, so that the rows of a panel spread over the L1 cache. */
+    PATCH_STRIDE = BLOCK_COLUMNS + LINE,
+    PACKED_FLOATS = CHUNK_PIXELS * (PATCH_STRIDE + BLOCK_FILTERS),
+    TASKS_PER_THREAD = 8,
+    /* Writing and adding up one more slice costs about as much as this many pixels. */
+    SLICE_COST = 48,
+};
+
+struct blocking {
+    int64_t pixels, filter_blocks, column_blocks, slices;
+};
+
+static bool prepare_weight(struct kernel *kernel)
+{
+    const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
+    if (conv->groups != 1)
+        return false;
+    struct blocking *b = kernel->state = xcalloc(1, sizeof *b);
+    b->pixels = shape_rows(&kernel->call->in[1]);
+    b->filter_blocks = divide_up(conv->out_channels, BLOCK_FILTERS);
+    b->column_blocks = divide_up(patch_length(conv), BLOCK_COLUMNS);
+
+    const int64_t threads = kernel->device->threads, blocks = b->filter_blocks * b->column_blocks;
+    const int64_t most = MIN(divide_up(threads * TASKS_PER_THREAD, blocks), b->pixels);
+    double least_cost = INFINITY;
+    for (int64_t slices = 1; slices <= most; slices++) {
+        /* The extra tenth of a round favours short tasks, which even out a disturbed thread. */
+        const double rounds = (double)divide_up(blocks * slices, threads) + 0.1;
+        const double cost = rounds * ((double)b->pixels / (double)slices + SLICE_COST);
+        if (cost < least_cost) {
+            least_cost = cost;
+            b->slices = slices;
+        }
+    }
+    kernel->workspace_bytes = (size_t)threads * PACKED_FLOATS * sizeof(float) +
+                              (size_t)(b->slices - 1) * shape_bytes(&kernel->call->out[0]);
+    return true;
+}
+
+struct task {
+    const struct conv_attrs *conv;
+    const float *x, *dy;
+    struct span filters, columns;
+    float *patches;   /* [pixel][PATCH_STRIDE] */
+    float *packed_dy; /* [tile][pixel][TILE_ROWS] */
+    float *out;
+};
+
+static void pack_chunk(const struct task *task, struct span pixels)
+{
+    const struct conv_attrs *conv = task->conv;
+    const int64_t width = task->columns.end - task->columns.first;
+    struct grid_point point = grid_point_at(conv->window.out, pixels.first);
+    for (int64_t i = 0; i < pixels.end - pixels.first; i++) {
+        float *patch = task->patches + i * PATCH_STRIDE;
+        patch_gather(conv, task->x, point, task->columns, patch);
+        /* Lanes past the end are never stored, but a stray NaN or denormal could be slow. */
+        if (width % LANES)
+            store(patch + width, (vec){0});
+        grid_point_advance(&point, conv->window.out);
+
+        const float *dy = task->dy + (pixels.first + i) * conv->out_channels;
+        float *to = task->packed_dy + i * TILE_ROWS;
+        int64_t filter = task->filters.first;
+        for (; filter + TILE_ROWS <= task->filters.end; filter += TILE_ROWS) {
+            memcpy(to, dy + filter, TILE_ROWS * sizeof(float));
+            to += (int64_t)CHUNK_PIXELS * TILE_ROWS;
+        }
+        for (int row = 0; filter < task->filters.end && row < TILE_ROWS; row++)
+            to[row] = dy[MIN(filter + row, task->filters.end - 1)];
+    }
+}
+
+INLINE void multiply_tile(const float *dy, const float *patches, int64_t pixels, float *out,
+                          bool is_first, int vectors, struct tile_place place)
+{
+    tile_prefetch(out, place);
+    struct tile tile;
+    tile_clear(&tile, vectors);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < pixels; i++, dy += TILE_ROWS, patches += PATCH_STRIDE)
+        tile_step(&tile, vectors, (const float *[]){dy, dy + 1, dy + 2, dy + 3, dy + 4, dy + 5}, 0,
+                  patches);
+    if (!is_first)
+        tile_add(&tile, vectors, out, place);
+    tile_store(&tile, vectors, out, place);
+}
+
+static void multiply_chunk(const struct task *task, int64_t pixels, bool is_first)
+{
+    const int64_t row_length = patch_length(task->conv);
+    for (int64_t column = task->columns.first; column < task->columns.end; column += TILE_COLUMNS) {
+        const float *patches = task->patches + (column - task->columns.first);
+        const float *dy = task->packed_dy;
+        for (int64_t filter = task->filters.first; filter < task->filters.end;
+             filter += TILE_ROWS) {
+            int64_t offsets[TILE_ROWS];
+            UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++)
+                offsets[row] = MIN(filter + row, task->filters.end - 1) * row_length;
+            const struct tile_place place = {offsets, column, task->columns.end - column};
+            FOR_TILE_WIDTH(multiply_tile, place, dy, patches, pixels, task->out, is_first);
+            dy += (int64_t)CHUNK_PIXELS * TILE_ROWS;
+        }
+    }
+}
+
+static void run_task(const struct task *task, struct span pixels)
+{
+    const int64_t count = pixels.end - pixels.first, chunks = divide_up(count, CHUNK_PIXELS);
+    for (int64_t i = 0; i < chunks; i++) {
+        const struct span part = span_part(count, 1, i, chunks);
+        pack_chunk(task, (struct span){pixels.first + part.first, pixels.first + part.end});
+        multiply_chunk(task, part.end - part.first, i == 0);
+    }
+}
+
+static void run_weight(const struct kernel *kernel, const struct operands *operands)
+{
+    const struct blocking *b = kernel->state;
+    const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
+    const int64_t elements = shape_elements(&kernel->call->out[0]);
+    const int64_t blocks = b->filter_blocks * b->column_blocks;
+    float *out = operands->out[0], *workspace = operands->workspace;
+    float *copies = workspace + (int64_t)kernel->device->threads * PACKED_FLOATS;
+#pragma omp parallel
+    {
+        struct task task = {.conv = conv, .x = operands->in[0], .dy = operands->in[1]};
+        task.patches = workspace + (int64_t)omp_get_thread_num() * PACKED_FLOATS;
+        task.packed_dy = task.patches + (int64_t)CHUNK_PIXELS * PATCH_STRIDE;
+#pragma omp for schedule(dynamic)
+        for (int64_t i = 0; i < blocks * b->slices; i++) {
+            const int64_t slice = i / blocks, block = i % blocks;
+            task.filters = span_part(conv->out_channels, TILE_ROWS, block / b->column_blocks,
+                                     b->filter_blocks);
+            task.columns = span_part(patch_length(conv), TILE_COLUMNS, block % b->column_blocks,
+                                     b->column_blocks);
+            task.out = slice == 0 ? out : copies + (slice - 1) * elements;
+            run_task(&task, span_part(b->pixels, 1, slice, b->slices));
+        }
+        const struct span share = my_share(b->slices > 1 ? elements : 0, LINE);
+        FOR_VECTORS(at, n, share.first, share.end, {
+            vec sum = load_n(out + at, n);
+            for (int64_t slice = 1; slice < b->slices; slice++)
+                sum += load_n(copies + (slice - 1) * elements + at, n);
+            store_n(out + at, sum, n);
+        });
+    }
+}
+
+VECTOR_KERNEL(conv_direct_grad_weight, op_conv_grad_weight, "direct", .prepare = prepare_weight,
+              .run = run_weight);

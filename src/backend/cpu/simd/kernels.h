@@ -1,0 +1,23 @@
+/* What the files of this folder export to each other. */
+#pragma once
+
+#include "backend/cpu/cpu.h"
+#include "backend/cpu/simd/vec.h"
+#include "ops/ops.h"
+
+extern const struct kernel_def ISA(conv_direct), ISA(conv_direct_grad_input);
+extern const struct kernel_def ISA(conv_direct_grad_weight);
+extern const struct kernel_def ISA(depthwise), ISA(depthwise_grad_input);
+extern const struct kernel_def ISA(depthwise_grad_weight);
+extern const struct kernel_def ISA(batch_stats), ISA(batch_norm);
+extern const struct kernel_def ISA(batch_norm_grad_affine), ISA(batch_norm_grad_input);
+extern const struct kernel_def ISA(max_pool), ISA(max_pool_grad), ISA(avg_pool), ISA(avg_pool_grad);
+extern const struct kernel_def ISA(pointwise), ISA(dropout);
+extern const struct kernel_def ISA(reshape), ISA(concat), ISA(slice), ISA(sum_rows);
+extern const struct kernel_def ISA(cross_entropy), ISA(cross_entropy_grad);
+extern const struct kernel_def ISA(sgd), ISA(adam), ISA(rmsprop);
+
+void ISA(finish_in_place)(const struct call *, const struct operands *, const float *bias);
+
+#define VECTOR_KERNEL(symbol, operator, label, ...)                                                \
+    const struct kernel_def ISA(symbol) = {.op = &(operator), .name = ISA_LABEL(label), __VA_ARGS__}

@@ -1,0 +1,55 @@
+#include "backend/cpu/simd/epilogue.h"
+
+static void finish_my_share(const struct call *call, const struct operands *operands,
+                            const float *from)
+{
+    const struct epilogue epilogue = epilogue_of(call, operands);
+    const struct span mine = my_share(shape_elements(&call->out[0]), LINE);
+    float *out = operands->out[0];
+    FOR_VECTORS(at, n, mine.first, mine.end,
+                finish_and_store(epilogue, out, at, load_n(from + at, n), n););
+}
+
+static void run_pointwise(const struct kernel *kernel, const struct operands *operands)
+{
+#pragma omp parallel
+    finish_my_share(kernel->call, operands, operands->in[0]);
+}
+
+void ISA(finish_in_place)(const struct call *call, const struct operands *operands,
+                          const float *bias)
+{
+    float *out = operands->out[0];
+    const int64_t columns = shape_columns(&call->out[0]);
+    const struct epilogue epilogue = epilogue_of(call, operands);
+    if (bias) {
+#pragma omp parallel for
+        for (int64_t start = 0; start < shape_elements(&call->out[0]); start += columns)
+            FOR_VECTORS(c, n, 0, columns, {
+                const vec biased = load_n(out + start + c, n) + load_n(bias + c, n);
+                finish_and_store(epilogue, out, start + c, biased, n);
+            });
+    } else if (call_epilogues(call)) {
+#pragma omp parallel
+        finish_my_share(call, operands, out);
+    }
+}
+
+static void run_dropout(const struct kernel *kernel, const struct operands *operands)
+{
+    const double probability = ATTRS(dropout_attrs, kernel->call)->probability;
+    const uint64_t key = dropout_key(kernel->call, operands->in);
+    /* A table, since a branch on a coin toss is mispredicted half the time. */
+    const float factors[2] = {(float)(1 / (1 - probability)), 0};
+    const float *x = operands->in[0];
+    float *y = operands->out[0];
+#pragma omp parallel
+    {
+        const struct span mine = my_share(shape_elements(&kernel->call->out[0]), LINE);
+        for (int64_t at = mine.first; at < mine.end; at++)
+            y[at] = x[at] * factors[random_unit(key, (uint64_t)at) < probability];
+    }
+}
+
+VECTOR_KERNEL(pointwise, op_pointwise, "vector", .run = run_pointwise);
+VECTOR_KERNEL(dropout, op_dropout, "vector", .run = run_dropout);

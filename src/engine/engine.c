@@ -1,0 +1,241 @@
+#include "engine/engine.h"
+
+#include "base/memory.h"
+#include "engine/fuse.h"
+#include "graph/planner.h"
+
+#include <stdlib.h>
+
+const char *const role_names[ROLES] = {"weights", "gradients", "optimizer", "activations",
+                                       "workspace"};
+
+void engine_init(struct engine *engine, const struct backend *backend)
+{
+    *engine = (struct engine){.backend = backend, .reuses_memory = true};
+}
+
+static void deallocate(struct engine *engine, void *memory, size_t bytes)
+{
+    if (memory)
+        engine->backend->deallocate(engine->device, memory, bytes);
+}
+
+void engine_release(struct engine *engine)
+{
+    for (int i = 0; i < engine->plan_count; i++) {
+        graph_release(&engine->plans[i]->graph);
+        free(engine->plans[i]->offsets);
+        free(engine->plans[i]->steps);
+        free(engine->plans[i]);
+    }
+    free(engine->plans);
+    choices_release(&engine->choices);
+    for (int region = 0; region < REGION_COUNT; region++)
+        deallocate(engine, engine->store.base[region], engine->store.bytes[region]);
+    deallocate(engine, engine->arena, engine->arena_bytes);
+    deallocate(engine, engine->inputs, engine->input_bytes);
+    store_release(&engine->store);
+    *engine = (struct engine){0};
+}
+
+struct plan *engine_begin_plan(struct engine *engine, bool training)
+{
+    struct plan *plan = xcalloc(1, sizeof *plan);
+    plan->engine = engine;
+    graph_init(&plan->graph, &engine->store, training);
+    APPEND(engine->plans, engine->plan_count, plan);
+    return plan;
+}
+
+void plan_fuse(struct plan *plan)
+{
+    fuse_epilogues(&plan->graph, plan->engine->backend->epilogues);
+}
+
+enum status engine_finish_plan(struct plan *plan, struct error *error)
+{
+    struct engine *engine = plan->engine;
+    const struct graph *graph = &plan->graph;
+    plan_fuse(plan);
+    TRY(graph_finish(&plan->graph, error));
+
+    plan->offsets = xcalloc((size_t)graph->value_count, sizeof *plan->offsets);
+    plan->arena_bytes = plan_arena(graph, engine->reuses_memory, plan->offsets);
+    engine->arena_bytes = MAX(engine->arena_bytes, plan->arena_bytes);
+    for (int id = 1; id < graph->value_count; id++) {
+        if (graph->values[id].home == HOME_INPUT) {
+            plan->offsets[id] = engine->input_bytes;
+            engine->input_bytes += align_bytes(shape_bytes(&graph->values[id].shape));
+        }
+    }
+    return ST_OK;
+}
+
+void engine_attach(struct engine *engine, struct device *device)
+{
+    engine->device = engine->choices.device = device;
+    store_place_rest(&engine->store);
+    for (int p = 0; p < engine->plan_count; p++) {
+        struct plan *plan = engine->plans[p];
+        plan->steps = xcalloc((size_t)plan->graph.node_count, sizeof *plan->steps);
+        for (int i = 0; i < plan->graph.node_count; i++) {
+            const struct node *node = plan->graph.nodes[i];
+            plan->steps[i].choice = choices_add_use(&engine->choices, node->op, &node->call);
+        }
+    }
+    /* Trials borrow the arena, and a small batch's can be smaller than one layer's weights. */
+    engine->arena_bytes = MAX(engine->arena_bytes, choices_scratch_needed(&engine->choices));
+}
+
+struct memory_use engine_memory(const struct engine *engine)
+{
+    const struct store *store = &engine->store;
+    size_t activations = 0;
+    for (int i = 0; i < engine->plan_count; i++)
+        activations = MAX(activations, engine->plans[i]->arena_bytes);
+    struct memory_use use = {
+        .by_role = {
+            [ROLE_GRADIENTS] = store->bytes[REGION_GRADIENTS],
+            [ROLE_OPTIMIZER] = store->bytes[REGION_STATE_1] + store->bytes[REGION_STATE_2],
+            [ROLE_ACTIVATIONS] = activations + engine->input_bytes,
+            [ROLE_WORKSPACE] =
+                choices_workspace_needed(&engine->choices) + engine->arena_bytes - activations,
+        }};
+    for (int i = 0; i < store->count; i++)
+        use.by_role[ROLE_WEIGHTS] += align_bytes(shape_bytes(&store->variables[i].shape));
+    for (int role = 0; role < ROLES; role++)
+        use.total += use.by_role[role];
+    return use;
+}
+
+static enum status allocate_buffers(struct engine *engine, struct error *error)
+{
+    struct store *store = &engine->store;
+    for (int region = 0; region < REGION_COUNT; region++)
+        TRY(engine->backend->allocate(engine->device, store->bytes[region], &store->base[region],
+                                      error));
+    TRY(engine->backend->allocate(engine->device, engine->input_bytes, &engine->inputs, error));
+    return engine->backend->allocate(engine->device, engine->arena_bytes, &engine->arena, error);
+}
+
+static enum status initialize_variables(struct engine *engine, uint64_t seed, struct error *error)
+{
+    enum { CHUNK = 1 << 17 };
+    void *staging = xcalloc(CHUNK, sizeof(int64_t));
+    enum status status = ST_OK;
+    for (int i = 0; i < engine->store.count; i++) {
+        const struct variable *variable = &engine->store.variables[i];
+        const int64_t elements = shape_elements(&variable->shape);
+        const size_t size = dtype_bytes(variable->shape.dtype);
+        for (int64_t first = 0; first < elements && status == ST_OK; first += CHUNK) {
+            const int64_t count = MIN(CHUNK, elements - first);
+            const struct store_place place = {REGION_WEIGHTS, i, (size_t)first * size};
+            variable_initial_values(variable, seed, first, count, staging);
+            status = device_copy_now(engine->device, store_address(&engine->store, place), staging,
+                                     (size_t)count * size, error);
+        }
+    }
+    free(staging);
+    return status;
+}
+
+static void *tensor_address(const struct plan *plan, int32_t id)
+{
+    const struct engine *engine = plan->engine;
+    const struct value *value = &plan->graph.values[id];
+    if (id == 0)
+        return NULL;
+    if (value->home == HOME_STORE)
+        return store_address(&engine->store, value->place);
+    return (char *)(value->home == HOME_INPUT ? engine->inputs : engine->arena) + plan->offsets[id];
+}
+
+static void enqueue_steps(const struct plan *plan)
+{
+    for (int i = 0; i < plan->graph.node_count; i++) {
+        const struct kernel *kernel = &plan->steps[i].choice->kernel;
+        kernel->def->run(kernel, &plan->steps[i].operands);
+    }
+}
+
+static void bind_plan(struct plan *plan)
+{
+    const struct engine *engine = plan->engine;
+    for (int i = 0; i < plan->graph.node_count; i++) {
+        const struct node *node = plan->graph.nodes[i];
+        struct operands *operands = &plan->steps[i].operands;
+        for (int slot = 0; slot < MAX_INPUTS; slot++)
+            operands->in[slot] = tensor_address(plan, node->in[slot]);
+        for (int slot = 0; slot < MAX_OUTPUTS; slot++)
+            operands->out[slot] = tensor_address(plan, node->out[slot]);
+        operands->workspace = engine->choices.workspace;
+    }
+    if (engine->backend->capture_begin) {
+        engine->backend->capture_begin(engine->device);
+        enqueue_steps(plan);
+        plan->captured = engine->backend->capture_end(engine->device);
+    }
+}
+
+enum status engine_start(struct engine *engine, uint64_t seed, double tune_seconds,
+                         struct error *error)
+{
+    TRY(allocate_buffers(engine, error));
+    TRY(initialize_variables(engine, seed, error));
+
+    struct scratch scratch;
+    scratch_init(&scratch, engine->device, engine->arena, engine->arena_bytes);
+    const enum status status = choices_settle(&engine->choices, &scratch, tune_seconds, error);
+    scratch_release(&scratch);
+    TRY(status);
+
+    for (int i = 0; i < engine->plan_count; i++)
+        bind_plan(engine->plans[i]);
+    return engine->backend->sync(engine->device, error);
+}
+
+enum status engine_recheck(struct engine *engine, struct error *error)
+{
+    struct scratch scratch;
+    scratch_init(&scratch, engine->device, engine->arena, engine->arena_bytes);
+    const enum status status = choices_recheck(&engine->choices, &scratch, error);
+    scratch_release(&scratch);
+    return status;
+}
+
+void plan_run(const struct plan *plan)
+{
+    if (plan->captured)
+        plan->engine->backend->replay(plan->engine->device, plan->captured);
+    else
+        enqueue_steps(plan);
+}
+
+static int32_t named_tensor(const struct plan *plan, const char *name)
+{
+    const int32_t id = graph_find(&plan->graph, name);
+    if (!id)
+        BUG("the plan has no tensor called %s", name);
+    return id;
+}
+
+void *plan_address(const struct plan *plan, const char *name)
+{
+    return tensor_address(plan, named_tensor(plan, name));
+}
+
+const struct shape *plan_shape(const struct plan *plan, const char *name)
+{
+    return &plan->graph.values[named_tensor(plan, name)].shape;
+}
+
+double plan_plain_share(const struct plan *plan)
+{
+    double plain = 0, total = 0;
+    for (int i = 0; i < plan->graph.node_count; i++) {
+        const struct choice *choice = plan->steps[i].choice;
+        total += choice->seconds;
+        plain += choice_is_plain(choice) ? choice->seconds : 0;
+    }
+    return plain / total;
+}

@@ -1,0 +1,73 @@
+/*
+ * The engine runs the plans of one model. They share its store, its kernels and one arena.
+ *
+ *   engine_init, then engine_begin_plan and engine_finish_plan for each graph: needs no device
+ *   engine_attach: picks kernels, after which engine_memory is exact; still allocates nothing
+ *   engine_start: allocates, initialises, checks and tunes
+ *   plan_run, as often as wanted, then engine_recheck
+ */
+#pragma once
+
+#include "engine/choices.h"
+#include "graph/graph.h"
+
+struct plan_step {
+    struct choice *choice;
+    struct operands operands;
+};
+
+struct plan {
+    struct engine *engine;
+    struct graph graph;
+    size_t *offsets; /* by tensor id: in the arena, or among the engine's inputs */
+    size_t arena_bytes;
+    struct plan_step *steps; /* one for each node */
+    void *captured;
+};
+
+struct engine {
+    const struct backend *backend;
+    struct device *device;
+    bool reuses_memory; /* on, except to test the planner */
+    struct store store;
+    struct plan **plans;
+    int plan_count;
+    struct choices choices;
+    void *arena, *inputs;
+    size_t arena_bytes, input_bytes;
+};
+
+void engine_init(struct engine *, const struct backend *);
+/* Leaves the device open. */
+void engine_release(struct engine *);
+
+/* The engine owns the plan; the caller builds its graph. */
+struct plan *engine_begin_plan(struct engine *, bool training);
+/* Call between the forward pass and differentiation. */
+void plan_fuse(struct plan *);
+enum status engine_finish_plan(struct plan *, struct error *);
+
+void engine_attach(struct engine *, struct device *);
+
+enum role { ROLE_WEIGHTS, ROLE_GRADIENTS, ROLE_OPTIMIZER, ROLE_ACTIVATIONS, ROLE_WORKSPACE, ROLES };
+extern const char *const role_names[ROLES];
+
+struct memory_use {
+    size_t by_role[ROLES], total;
+};
+/* Before engine_attach, this leaves out the workspace. */
+struct memory_use engine_memory(const struct engine *);
+
+enum status engine_start(struct engine *, uint64_t seed, double tune_seconds, struct error *);
+/* Overwrites the arena, and with it the plans' outputs. */
+enum status engine_recheck(struct engine *, struct error *);
+
+/* Enqueues one run on the compute stream. Outputs hold until any plan of the engine runs again. */
+void plan_run(const struct plan *);
+
+/* The device address and shape of an input or output. */
+void *plan_address(const struct plan *, const char *name);
+const struct shape *plan_shape(const struct plan *, const char *name);
+
+/* The share of a run that plain kernels take, judged by their trials. */
+double plan_plain_share(const struct plan *);

@@ -1,0 +1,245 @@
+#include "engine/trial.h"
+
+#include "base/memory.h"
+#include "base/random.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Summing in fp32 errs by about 1e-6 of the typical output, and TF32 by 3e-4. */
+static const double TOLERANCE = 1e-4;
+
+/* Wide enough to reach both corners of ReLU6. */
+static const struct range DEFAULT_RANGE = {-8, 8};
+
+/* Samples are cut back, to no fewer than the minimum, until they cost this many terms. */
+enum { MIN_SAMPLES = 12, SAMPLE_BUDGET = 1 << 18 };
+
+enum { EVENT_START, EVENT_END };
+
+void scratch_init(struct scratch *scratch, struct device *device, void *memory, size_t bytes)
+{
+    *scratch = (struct scratch){.device = device, .memory = memory, .bytes = bytes};
+    scratch->host = device->backend->uses_host_memory ? memory : xcalloc(bytes, 1);
+}
+
+void scratch_release(struct scratch *scratch)
+{
+    if (scratch->host != scratch->memory)
+        free(scratch->host);
+    *scratch = (struct scratch){0};
+}
+
+size_t trial_bytes(const struct op_def *op, const struct call *call)
+{
+    size_t bytes = 0;
+    for (int slot = 0; slot < MAX_INPUTS; slot++)
+        bytes += align_bytes(shape_bytes(&call->in[slot]));
+    for (int slot = 0; !op->updates && slot < call->outputs; slot++)
+        bytes += align_bytes(shape_bytes(&call->out[slot]));
+    return bytes;
+}
+
+static struct range input_range(const struct trial *trial, int slot)
+{
+    struct range ranges[MAX_INPUTS];
+    for (int i = 0; i < MAX_INPUTS; i++)
+        ranges[i] = trial->call->in[i].dtype == DT_F32 ? DEFAULT_RANGE : (struct range){0, 8};
+    if (trial->op->restrict_inputs)
+        trial->op->restrict_inputs(trial->call, ranges);
+    return ranges[slot];
+}
+
+static bool is_updated(const struct trial *trial, int slot)
+{
+    return trial->op->updates && slot < trial->call->outputs;
+}
+
+static bool reads_shared_randoms(const struct trial *trial, int slot)
+{
+    const struct range range = input_range(trial, slot);
+    return trial->call->in[slot].dtype == DT_F32 && !is_updated(trial, slot) &&
+           range.low == DEFAULT_RANGE.low && range.high == DEFAULT_RANGE.high;
+}
+
+static void upload(const struct scratch *scratch, size_t at, size_t bytes)
+{
+    if (scratch->host != scratch->memory)
+        scratch->device->backend->copy(scratch->device, STREAM_COMPUTE, scratch->memory + at,
+                                       scratch->host + at, bytes);
+}
+
+static void fill_own_input(const struct trial *trial, int slot)
+{
+    const struct shape *shape = &trial->call->in[slot];
+    const struct range range = input_range(trial, slot);
+    const uint64_t key = random_key((uint64_t)slot, "trial input");
+    const int64_t elements = shape_elements(shape);
+    void *data = trial->scratch->host + trial->in_at[slot];
+#pragma omp parallel for
+    for (int64_t i = 0; i < elements; i++)
+        element_store(shape->dtype, data, i,
+                      range.low + (range.high - range.low) * random_unit(key, (uint64_t)i));
+    upload(trial->scratch, trial->in_at[slot], shape_bytes(shape));
+}
+
+/* Shared inputs go at the front; everything that is written goes at the back. */
+static void lay_out(struct trial *trial)
+{
+    struct scratch *scratch = trial->scratch;
+    const struct call *call = trial->call;
+    size_t front = 0, back = scratch->bytes;
+    if (trial_bytes(trial->op, call) > scratch->bytes)
+        BUG("the scratch is too small for %s", trial->op->name);
+    for (int slot = 0; slot < MAX_INPUTS; slot++) {
+        const size_t bytes = align_bytes(shape_bytes(&call->in[slot]));
+        if (reads_shared_randoms(trial, slot)) {
+            trial->in_at[slot] = front;
+            front += bytes;
+        } else if (bytes) {
+            trial->in_at[slot] = back -= bytes;
+            fill_own_input(trial, slot);
+        }
+    }
+    for (int slot = 0; slot < call->outputs; slot++) {
+        if (!trial->op->updates)
+            back -= align_bytes(shape_bytes(&call->out[slot]));
+        trial->out_at[slot] = trial->op->updates ? trial->in_at[slot] : back;
+    }
+
+    const size_t have = MIN(scratch->random_bytes, back);
+    if (front > have) {
+        random_fill_uniform((float *)(scratch->host + have), random_key(0, "trial"),
+                            (int64_t)(have / sizeof(float)),
+                            (int64_t)((front - have) / sizeof(float)), DEFAULT_RANGE.low,
+                            DEFAULT_RANGE.high);
+        upload(scratch, have, front - have);
+    }
+    scratch->random_bytes = MAX(have, front);
+}
+
+/* The two ends, where edge cases live, and one at random from each equal stretch between. */
+static void pick_samples(struct trial *trial)
+{
+    const int64_t elements = shape_elements(&trial->call->out[0]);
+    const double terms = fmax(call_flops(trial->op, trial->call) / 2, call_bytes(trial->call) / 4) /
+                         (double)elements;
+    const int64_t wanted =
+        (int64_t)fmin(fmax(SAMPLE_BUDGET / terms, MIN_SAMPLES), TRIAL_MAX_SAMPLES);
+    trial->samples = (int)MIN(wanted, elements);
+    for (int64_t i = 0; i < trial->samples; i++) {
+        const int64_t first = elements * i / trial->samples;
+        const int64_t length = elements * (i + 1) / trial->samples - first;
+        trial->index[i] =
+            first + (int64_t)(random_bits((uint64_t)elements, (uint64_t)i) % (uint64_t)length);
+    }
+    trial->index[0] = 0;
+    trial->index[trial->samples - 1] = elements - 1;
+}
+
+static void compute_expected(struct trial *trial)
+{
+    const struct call *call = trial->call;
+    void *in[MAX_INPUTS];
+    for (int slot = 0; slot < MAX_INPUTS; slot++)
+        in[slot] = trial->scratch->host + trial->in_at[slot];
+#pragma omp parallel for
+    for (int i = 0; i < trial->samples; i++)
+        trial->op->plain(call, in, trial->index[i], trial->expected[i]);
+
+    /* Taken before the epilogue, because clipping an output does not shrink its error. */
+    for (int slot = 0; slot < call->outputs; slot++) {
+        double squares = 0;
+        for (int i = 0; i < trial->samples; i++)
+            squares += trial->expected[i][slot] * trial->expected[i][slot];
+        trial->scale[slot] = sqrt(squares / trial->samples);
+        /* A handful of sums may all lie near zero by chance, which says nothing of their terms. */
+        if (trial->samples < MIN_SAMPLES)
+            trial->scale[slot] = fmax(trial->scale[slot], 1);
+    }
+    for (int i = 0; i < trial->samples; i++)
+        trial->expected[i][0] = apply_epilogue(call, in, trial->index[i], trial->expected[i][0]);
+}
+
+enum status trial_init(struct trial *trial, struct scratch *scratch, const struct op_def *op,
+                       const struct call *call, struct error *error)
+{
+    *trial = (struct trial){.scratch = scratch, .op = op, .call = call};
+    lay_out(trial);
+    pick_samples(trial);
+    compute_expected(trial);
+    return scratch->device->backend->sync(scratch->device, error);
+}
+
+bool trial_accepts(double got, double expected, double scale)
+{
+    return fabs(got - expected) <= TOLERANCE * fmax(scale, fabs(expected));
+}
+
+static char *sample_address(const struct trial *trial, int sample, int slot)
+{
+    const size_t size = dtype_bytes(trial->call->out[slot].dtype);
+    return trial->scratch->memory + trial->out_at[slot] + (size_t)trial->index[sample] * size;
+}
+
+/* So that an element which the kernel leaves alone cannot pass on an earlier run's value. */
+static void reset_outputs(const struct trial *trial)
+{
+    static const uint64_t poison = UINT64_MAX;
+    struct device *device = trial->scratch->device;
+    for (int slot = 0; slot < trial->call->outputs; slot++) {
+        if (is_updated(trial, slot))
+            fill_own_input(trial, slot);
+        for (int i = 0; !is_updated(trial, slot) && i < trial->samples; i++)
+            device->backend->copy(device, STREAM_COMPUTE, sample_address(trial, i, slot), &poison,
+                                  dtype_bytes(trial->call->out[slot].dtype));
+    }
+}
+
+static void judge(const struct trial *trial, int sample, int slot, const void *bits,
+                  struct trial_result *result)
+{
+    const enum dtype dtype = trial->call->out[slot].dtype;
+    const double got = element_load(dtype, bits, 0), expected = trial->expected[sample][slot];
+    const bool matches =
+        dtype_is_real(dtype) ? trial_accepts(got, expected, trial->scale[slot]) : got == expected;
+    if (result->correct && !matches)
+        result->mismatch = format_phrase("element %" PRId64 " of output %d is %.7g, not %.7g",
+                                         trial->index[sample], slot, got, expected);
+    result->correct &= matches;
+}
+
+enum status trial_run(const struct trial *trial, const struct kernel *kernel, void *workspace,
+                      struct trial_result *result, struct error *error)
+{
+    struct device *device = trial->scratch->device;
+    const struct backend *backend = device->backend;
+    const struct call *call = trial->call;
+    struct operands operands = {.workspace = workspace};
+    for (int slot = 0; slot < MAX_INPUTS; slot++)
+        if (has_input(call, slot))
+            operands.in[slot] = trial->scratch->memory + trial->in_at[slot];
+    for (int slot = 0; slot < call->outputs; slot++)
+        operands.out[slot] = trial->scratch->memory + trial->out_at[slot];
+
+    reset_outputs(trial);
+    backend->record(device, STREAM_COMPUTE, EVENT_START);
+    kernel->def->run(kernel, &operands);
+    backend->record(device, STREAM_COMPUTE, EVENT_END);
+    uint64_t got[TRIAL_MAX_SAMPLES][MAX_OUTPUTS] = {0};
+    for (int i = 0; i < trial->samples; i++)
+        for (int slot = 0; slot < call->outputs; slot++)
+            backend->copy(device, STREAM_COMPUTE, &got[i][slot], sample_address(trial, i, slot),
+                          dtype_bytes(call->out[slot].dtype));
+    TRY(backend->sync(device, error));
+
+    *result = (struct trial_result){.seconds = backend->seconds(device, EVENT_START, EVENT_END),
+                                    .correct = true};
+    for (int i = 0; i < trial->samples; i++) {
+        for (int slot = 0; slot < call->outputs; slot++) {
+            judge(trial, i, slot, &got[i][slot], result);
+            result->digest = random_bits(result->digest, got[i][slot]);
+        }
+    }
+    return ST_OK;
+}

@@ -1,0 +1,52 @@
+/*
+ * A trial runs a kernel on random scratch data, times it, and compares sampled outputs with the
+ * plain kernel's. It never touches the store.
+ */
+#pragma once
+
+#include "backend/backend.h"
+
+enum { TRIAL_MAX_SAMPLES = 512 };
+
+/* Borrowed device memory. Its front holds random numbers that trial after trial reads. */
+struct scratch {
+    struct device *device;
+    char *memory;
+    char *host; /* a mirror for the plain kernels, or `memory` itself */
+    size_t bytes, random_bytes;
+};
+
+void scratch_init(struct scratch *, struct device *, void *memory, size_t bytes);
+void scratch_release(struct scratch *);
+
+/* How much scratch a trial of this call needs. */
+size_t trial_bytes(const struct op_def *, const struct call *);
+
+struct trial {
+    struct scratch *scratch;
+    const struct op_def *op;
+    const struct call *call;
+    size_t in_at[MAX_INPUTS], out_at[MAX_OUTPUTS];
+    int samples;
+    int64_t index[TRIAL_MAX_SAMPLES];
+    double expected[TRIAL_MAX_SAMPLES][MAX_OUTPUTS];
+    double scale[MAX_OUTPUTS]; /* the typical size of each output */
+};
+
+/* Makes the inputs and the expected values. A scratch serves one trial at a time. */
+enum status trial_init(struct trial *, struct scratch *, const struct op_def *, const struct call *,
+                       struct error *);
+
+struct trial_result {
+    double seconds;
+    bool correct;
+    struct phrase mismatch; /* the first, if not correct */
+    uint64_t digest;        /* of the sampled outputs' bits */
+};
+
+/* Fails only if the device does. */
+enum status trial_run(const struct trial *, const struct kernel *, void *workspace,
+                      struct trial_result *, struct error *);
+
+/* Whether `got` is within the checks' tolerance of `expected`, among outputs of size `scale`. */
+bool trial_accepts(double got, double expected, double scale);

@@ -1,0 +1,49 @@
+/* The record: the one JSON object that every command produces. docs/record.schema.json is its
+ * definition. Tables, CSV and HTML all derive from records. */
+#pragma once
+
+#include "base/error.h"
+
+#include <jansson.h>
+#include <stdbool.h>
+
+enum { RECORD_SCHEMA = 1 };
+
+/* Status "ok", origin "measured", and empty config, metrics, series and warnings. */
+json_t *record_new(const char *command);
+
+/* Never NULL: text that is not UTF-8 is made printable, and a NULL text or a NaN becomes null. */
+json_t *json_text(const char *);
+json_t *json_number(double);
+
+/* One line, to be freed. */
+char *json_line(const json_t *);
+
+/* These take over `value`. */
+void record_set(json_t *record, const char *key, json_t *value);
+void record_set_config(json_t *record, const char *key, json_t *value);
+
+void record_metric(json_t *record, const char *name, double value, const char *unit);
+void record_count(json_t *record, const char *name, double whole_number, const char *unit);
+void record_interval(json_t *record, const char *name, double value, double low, double high,
+                     const char *unit);
+void record_unknown(json_t *record, const char *name, const char *unit, const char *reason);
+void record_series(json_t *record, const char *name, const double *values, size_t count);
+void record_warn(json_t *record, const char *format, ...) PRINTF_LIKE(2);
+
+/* Sets status and message from the error, and withdraws every figure that is a speed. */
+void record_fail(json_t *record, const struct error *);
+
+/* Reading, by dotted path such as "config.model". What is missing or of another type gives NULL,
+ * "" or NaN, so these are safe on files from anywhere. */
+json_t *json_at(const json_t *, const char *path);
+const char *text_at(const json_t *, const char *path);
+double number_at(const json_t *, const char *path);
+
+double record_value(const json_t *record, const char *metric);
+bool record_is(const json_t *record, const char *command);
+bool record_ok(const json_t *record);
+
+#define FOR_EACH(item, array)                                                                      \
+    for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0)                   \
+        for (json_t * item; (item = json_array_get((array), item##_index)); item##_index++)

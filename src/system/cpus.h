@@ -1,0 +1,16 @@
+#pragma once
+
+struct cpus {
+    char model[128];
+    int present;      /* logical CPUs of the machine */
+    int usable;       /* logical CPUs that this process may run on */
+    int usable_cores; /* the physical cores that those belong to */
+    double quota;     /* in CPUs; infinite without one */
+    int threads;      /* the default: one for each usable core, within the quota */
+};
+
+void cpus_detect(struct cpus *);
+
+/* With OMP_PROC_BIND or OMP_PLACES set, OpenMP pins the main thread before main() starts, and a
+ * child would inherit that one core. A process that starts workers calls this to undo it. */
+void cpus_unpin_main_thread(void);
