@@ -1,0 +1,69 @@
+cmake_minimum_required(VERSION 3.18)
+project(trainmark VERSION 0.1.0 LANGUAGES C)
+
+option(TRAINMARK_TESTS "Build the tests" OFF)
+option(TRAINMARK_WERROR "Treat warnings as errors" OFF)
+option(TRAINMARK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(OpenMP REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hwloc jansson zlib)
+# oneDNN's own CMake package would pull in OpenCL's headers, which nothing here needs.
+find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
+find_library(DNNL_LIBRARY dnnl REQUIRED)
+
+add_library(common INTERFACE)
+target_include_directories(common INTERFACE src)
+target_include_directories(common SYSTEM INTERFACE ${DNNL_INCLUDE_DIR})
+target_compile_definitions(common INTERFACE _GNU_SOURCE TRAINMARK_VERSION="${PROJECT_VERSION}")
+target_compile_options(common INTERFACE
+    -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+    -Wno-missing-field-initializers
+    -ffp-contract=off    # batch norm's kernels must round alike on every instruction set
+    -fno-math-errno
+    -fno-strict-aliasing # an operator's attributes are read through a cast
+    "SHELL:-include ${PROJECT_SOURCE_DIR}/src/base/banned.h"
+    $<$<BOOL:${TRAINMARK_WERROR}>:-Werror>)
+target_link_libraries(common INTERFACE OpenMP::OpenMP_C PkgConfig::LIBRARIES ${DNNL_LIBRARY} m)
+if(TRAINMARK_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+    target_compile_options(common INTERFACE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
+    target_link_options(common INTERFACE ${sanitizers})
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB vector_sources CONFIGURE_DEPENDS src/backend/cpu/simd/*.c)
+list(REMOVE_ITEM sources ${vector_sources} ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+add_library(trainmark_core STATIC ${sources})
+target_link_libraries(trainmark_core PUBLIC common)
+
+# One build of the vector kernels. The remaining arguments are its compiler flags.
+function(add_vector_kernels target isa lanes)
+    add_library(vector_${isa} OBJECT ${vector_sources})
+    target_link_libraries(vector_${isa} PRIVATE common)
+    target_compile_definitions(vector_${isa} PRIVATE ISA_NAME=${isa} LANES=${lanes})
+    target_compile_options(vector_${isa} PRIVATE ${ARGN})
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:vector_${isa}>)
+endfunction()
+
+add_vector_kernels(trainmark_core baseline 4)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+    add_vector_kernels(trainmark_core avx2 8 -mavx2 -mfma)
+    add_vector_kernels(trainmark_core avx512 16 -mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma)
+endif()
+
+add_executable(trainmark src/cli/main.c)
+target_link_libraries(trainmark PRIVATE trainmark_core)
+
+if(TRAINMARK_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,154 @@
+#include "bench/timing.h"
+
+#include "base/memory.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* docs/method.md explains these. */
+static const double STEADY_TOLERANCE = 0.05;
+static const double STEADY_WINDOW_SECONDS = 0.1;
+static const double WARMUP_SHARE = 0.25;
+static const double TIGHT_MARGIN = 0.02;
+static const double MIN_TIMED_SECONDS = 2;
+enum { COUNTED_WARMUP = 2, MIN_TIMED_STEPS = 2, MIN_TIGHT_STEPS = 6 };
+
+/* The mean of the shortest run of steps before `*end` that fills a window, or NaN. */
+static double previous_window(const double *seconds, size_t *end)
+{
+    double sum = 0;
+    size_t count = 0;
+    for (; *end > 0 && sum < STEADY_WINDOW_SECONDS; count++)
+        sum += seconds[--*end];
+    return sum < STEADY_WINDOW_SECONDS ? NAN : sum / (double)count;
+}
+
+static bool last_windows_agree(const struct timing *timing)
+{
+    size_t end = timing->steps;
+    const double latest = previous_window(timing->seconds, &end);
+    const double earlier = previous_window(timing->seconds, &end);
+    return fabs(latest - earlier) <= STEADY_TOLERANCE * latest;
+}
+
+/* Whether the two halves of the timed steps differ by more than both tolerance and noise. */
+static bool drifts(const double *seconds, size_t count)
+{
+    if (count < 4)
+        return false;
+    const struct estimate first = estimate_series(seconds, count / 2);
+    const struct estimate second = estimate_series(seconds + count / 2, count - count / 2);
+    return fabs(first.mean - second.mean) >
+           fmax(STEADY_TOLERANCE * second.mean, hypot(first.margin, second.margin));
+}
+
+static double measure_clock_cost(double (*clock)(void))
+{
+    enum { READS = 1000 };
+    const double start = clock();
+    for (int i = 1; i < READS; i++)
+        clock();
+    return (clock() - start) / READS;
+}
+
+struct loop {
+    const struct timing_policy *policy;
+    int64_t warmup; /* negative while it is still open */
+    double elapsed, timed_seconds, next_look;
+};
+
+static bool is_over(struct loop *loop, const struct timing *timing)
+{
+    const struct timing_policy *policy = loop->policy;
+    if (policy->steps && (int64_t)timing->steps >= policy->steps)
+        return true;
+    if (loop->warmup < 0 || (int64_t)timing->steps < loop->warmup + MIN_TIMED_STEPS)
+        return false;
+    if (loop->elapsed >= policy->duration)
+        return true;
+
+    /* Only as the time doubles: looking after every step would stop on a lucky streak. */
+    const size_t timed = timing->steps - (size_t)loop->warmup;
+    if (!policy->stops_when_tight || timed < MIN_TIGHT_STEPS ||
+        loop->timed_seconds < loop->next_look)
+        return false;
+    loop->next_look = 2 * loop->timed_seconds;
+    const struct estimate step = estimate_series(timing->seconds + loop->warmup, timed);
+    return step.margin <= TIGHT_MARGIN * step.mean;
+}
+
+static void count_step(struct loop *loop, struct timing *timing, double seconds)
+{
+    APPEND(timing->seconds, timing->steps, seconds);
+    if (loop->warmup >= 0 && (int64_t)timing->steps > loop->warmup)
+        loop->timed_seconds += seconds;
+    if (loop->warmup < 0 &&
+        (last_windows_agree(timing) || loop->elapsed >= WARMUP_SHARE * loop->policy->duration))
+        loop->warmup = (int64_t)timing->steps;
+}
+
+static void summarize(const struct loop *loop, struct timing *timing)
+{
+    /* Work that stopped by itself during warm-up still has its last step timed. */
+    const size_t last = timing->steps - 1;
+    timing->warmup = loop->warmup < 0 ? last : MIN((size_t)loop->warmup, last);
+    const double *timed = timing->seconds + timing->warmup;
+    timing->step = estimate_series(timed, timing->steps - timing->warmup);
+    timing->steady = !drifts(timed, timing->steps - timing->warmup);
+}
+
+enum status timing_run(struct timing *timing, const struct timing_policy *policy,
+                       const struct timed_work *work, struct error *error)
+{
+    *timing = (struct timing){.clock_cost = measure_clock_cost(work->clock)};
+    struct loop loop = {.policy = policy, .warmup = policy->warmup, .next_look = MIN_TIMED_SECONDS};
+    if (loop.warmup < 0 && !policy->stops_when_tight)
+        loop.warmup = policy->steps ? MIN(COUNTED_WARMUP, policy->steps - 1) : COUNTED_WARMUP;
+
+    const double start = work->clock();
+    for (bool stop = false; !stop;) {
+        const double before = work->clock();
+        TRY(work->step(work->context, error));
+        const double after = work->clock();
+        loop.elapsed = after - start;
+        count_step(&loop, timing, after - before);
+        stop = is_over(&loop, timing);
+        const double counted = policy->steps ? (double)timing->steps / (double)policy->steps : 0;
+        const double fraction = fmin(fmax(counted, loop.elapsed / policy->duration), 1);
+        if (work->after_step)
+            TRY(work->after_step(work->context, fraction, &stop, error));
+    }
+    summarize(&loop, timing);
+    return ST_OK;
+}
+
+void timing_release(struct timing *timing)
+{
+    free(timing->seconds);
+    *timing = (struct timing){0};
+}
+
+void timing_record_rate(const struct timing *timing, json_t *record, const char *name,
+                        double amount, const char *unit)
+{
+    /* On the log scale, where a time and its rate have the same interval and both stay positive. */
+    const double rate = amount / timing->step.mean;
+    const double factor = exp(timing->step.margin / timing->step.mean);
+    record_interval(record, name, rate, rate / factor, rate * factor, unit);
+}
+
+void timing_record_samples(const struct timing *timing, json_t *record)
+{
+    const size_t timed = timing->steps - timing->warmup;
+    record_series(record, "warmup_seconds", timing->seconds, timing->warmup);
+    record_series(record, "step_seconds", timing->seconds + timing->warmup, timed);
+    record_metric(record, "timer_overhead", timing->clock_cost, "s");
+    record_set(record, "steady", timed < 4 ? json_null() : json_boolean(timing->steady));
+    if (timed < 2)
+        record_warn(record, "Only one step was timed, so the figures have no interval.");
+    if (!timing->steady)
+        record_warn(record,
+                    "Step times never settled: the two halves of the run differ by over "
+                    "%.0f%%. Other work or a changing clock rate can cause that.",
+                    100 * STEADY_TOLERANCE);
+}

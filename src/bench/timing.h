@@ -1,0 +1,45 @@
+/* The one timing loop. It decides warm-up, stopping and statistics for everything that is timed. */
+#pragma once
+
+#include "base/error.h"
+#include "base/statistics.h"
+#include "record/record.h"
+
+#include <stdint.h>
+
+struct timing_policy {
+    int64_t steps;         /* stop after this many, warm-up included; 0 for no such limit */
+    int64_t warmup;        /* negative: two if the steps are counted, else until times are steady */
+    double duration;       /* stop once this many seconds are spent; may be infinite */
+    bool stops_when_tight; /* stop as soon as the interval is narrow enough */
+};
+
+struct timed_work {
+    void *context;
+    /* Timed. Returns once the device has finished the step. */
+    enum status (*step)(void *context, struct error *);
+    /* Optional and untimed, after each step. `fraction` of the run is over, and `*stop` says
+     * whether that step was the last; the callee may set it. */
+    enum status (*after_step)(void *context, double fraction, bool *stop, struct error *);
+    /* clock_seconds, outside tests. */
+    double (*clock)(void);
+};
+
+struct timing {
+    double *seconds; /* every step's; the first `warmup` do not count */
+    size_t steps, warmup;
+    bool steady;
+    struct estimate step; /* of the timed steps' mean */
+    double clock_cost;    /* what reading the clock adds to each step's time */
+};
+
+/* `timing` holds the steps so far even on failure, and must be released. */
+enum status timing_run(struct timing *, const struct timing_policy *, const struct timed_work *,
+                       struct error *);
+void timing_release(struct timing *);
+
+/* The metric `amount` per second, with its interval. */
+void timing_record_rate(const struct timing *, json_t *record, const char *name, double amount,
+                        const char *unit);
+/* The raw samples, and warnings about what they cannot show. */
+void timing_record_samples(const struct timing *, json_t *record);

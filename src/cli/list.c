@@ -1,0 +1,93 @@
+#include "cli/commands.h"
+#include "data/dataset.h"
+#include "models/models.h"
+#include "report/terminal.h"
+
+#include <stdlib.h>
+
+static json_t *describe_model(const struct model *model)
+{
+    struct store store = {0};
+    struct graph graph;
+    graph_init(&graph, &store, false);
+    const struct shape image =
+        SHAPE(DT_F32, 1, model->channels, model->image_size, model->image_size);
+    model->forward(graph_input(&graph, "input", image), &model->defaults);
+    json_t *entry =
+        json_pack("{s:s, s:s, s:I, s:I, s:i, s:i}", "name", model->name, "summary", model->summary,
+                  "parameters", (json_int_t)store_parameter_count(&store), "forward_flops",
+                  (json_int_t)graph_flops(&graph, PASS_FORWARD), "image_size", model->image_size,
+                  "batch", model->batch);
+    graph_release(&graph);
+    store_release(&store);
+    return entry;
+}
+
+static json_t *describe_datasets(void)
+{
+    json_t *list = json_pack("[{s:s, s:s, s:b}]", "name", "synthetic", "summary",
+                             "One random batch, used at every step (the default)", "installed", 1);
+    for (const struct known_dataset *known = known_datasets; known->name; known++) {
+        char *folder = known_dataset_folder(known, NULL);
+        json_array_append_new(list, json_pack("{s:s, s:s, s:b}", "name", known->name, "summary",
+                                              known->summary, "installed", folder != NULL));
+        free(folder);
+    }
+    return list;
+}
+
+static json_t *describe_everything(void)
+{
+    json_t *record = record_new("list"), *all_models = json_array();
+    for (const struct model *model = models; model->name; model++)
+        json_array_append_new(all_models, describe_model(model));
+    record_set(record, "models", all_models);
+    record_set(record, "datasets", describe_datasets());
+    record_set(record, "suites",
+               json_pack("[{s:s, s:s}]", "name", "quick", "summary",
+                         "Two ImageNet models on synthetic data, and convnet on Fashion-MNIST"));
+    return record;
+}
+
+static void print_everything(const json_t *record)
+{
+    printf("%-16s %11s %13s %6s %6s\n", "Models", "parameters", "forward GFLOP", "image", "batch");
+    FOR_EACH (model, json_at(record, "models"))
+        printf("  %-14s %11.0f %13s %6.0f %6.0f   %s\n", text_at(model, "name"),
+               number_at(model, "parameters"),
+               format_number(number_at(model, "forward_flops") / 1e9).text,
+               number_at(model, "image_size"), number_at(model, "batch"),
+               text_at(model, "summary"));
+    puts("\nDatasets");
+    FOR_EACH (dataset, json_at(record, "datasets"))
+        printf("  %-14s %s%s\n", text_at(dataset, "name"), text_at(dataset, "summary"),
+               json_is_true(json_at(dataset, "installed")) ? "" : " (not installed)");
+    printf("  %-14s %s\n", "PATH", "IDX files, or a safetensors file of 'input' and 'target'");
+    puts("\nSuites");
+    FOR_EACH (suite, json_at(record, "suites"))
+        printf("  %-14s %s\n", text_at(suite, "name"), text_at(suite, "summary"));
+}
+
+static enum exit_code list(const struct session *session)
+{
+    /* Merely looking at the list should not leave a folder behind. */
+    const bool makes_record = session->output.json || settings_get(&session->settings, "out");
+    struct error error;
+    enum status status = makes_record ? session_prepare_output(session, &error) : ST_OK;
+    json_t *record = describe_everything();
+    if (status == ST_OK && !session->output.json)
+        print_everything(record);
+    if (status == ST_OK && makes_record)
+        status = session_emit(session, record, session_stamp(session), &error);
+    json_decref(record);
+    return status == ST_OK ? EXIT_OK : exit_with(&error);
+}
+
+const struct command list_command = {
+    .name = "list",
+    .arguments = "",
+    .summary = "List the models, datasets and suites",
+    .examples = "  trainmark list\n",
+    .options = (const struct option_def *const[]){output_options, NULL},
+    .run = list,
+};

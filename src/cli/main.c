@@ -1,0 +1,112 @@
+#include "base/memory.h"
+#include "cli/commands.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct command *const commands[] = {&run_command, &train_command, &system_command,
+                                                 &list_command};
+
+static void print_overview(FILE *stream)
+{
+    fputs("trainmark measures how fast this machine trains neural networks, and checks every "
+          "figure.\n\nUsage: trainmark COMMAND [FLAGS]\n\nCommands:\n",
+          stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  %-22s %s\n",
+                format_phrase("%s %s", commands[i]->name, commands[i]->arguments).text,
+                commands[i]->summary);
+    fputs("\nExamples:\n"
+          "  trainmark run\n"
+          "  trainmark train resnet50 --batch 16,32\n"
+          "  trainmark train convnet --data fashion-mnist --target-accuracy 0.9\n\n"
+          "'trainmark COMMAND --help' lists a command's flags; 'trainmark --version' the version.\n"
+          "Exit codes: 0 success, 1 a run failed, 2 bad usage or input, 3 unsupported here, "
+          "130 interrupted.\n",
+          stream);
+}
+
+static void print_command_help(const struct command *command)
+{
+    printf("Usage: trainmark %s %s%s[FLAGS]\n\n%s.\n\nExamples:\n%s\n"
+           "Flags (those with ,.. take a list, which makes a case for each value):\n",
+           command->name, command->arguments, *command->arguments ? " " : "", command->summary,
+           command->examples);
+    for (const struct option_def *const *table = command->options; *table; table++)
+        options_print_help(*table, stdout);
+}
+
+static enum status find_command(const char *name, const struct command **found, struct error *error)
+{
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        *found = commands[i];
+        if (strcmp(commands[i]->name, name) == 0)
+            return ST_OK;
+        suggestion_consider(&suggestion, commands[i]->name);
+    }
+    suggestion_consider(&suggestion, "--help");
+    suggestion_consider(&suggestion, "--version");
+    return FAIL(error, ST_INVALID, "unknown command '%s'.%s 'trainmark --help' lists them.", name,
+                suggestion_phrase(&suggestion, "").text);
+}
+
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static enum exit_code run_command_line(int count, char **words)
+{
+    const struct command *command;
+    struct error error;
+    bool help = strcmp(words[1], "help") == 0;
+    if (find_command(words[help ? 2 : 1], &command, &error) != ST_OK)
+        return exit_with(&error);
+    for (int i = 2; i < count; i++)
+        help |= asks_for_help(words[i]);
+    if (help) {
+        print_command_help(command);
+        return EXIT_OK;
+    }
+
+    struct session session = {.command_line = words};
+    enum status status =
+        settings_read_arguments(&session.settings, command->options, count - 2, words + 2, &error);
+    if (status == ST_OK)
+        status = session_init(&session, &error);
+    const enum exit_code code = status == ST_OK ? command->run(&session) : exit_with(&error);
+    session_release(&session);
+    return code;
+}
+
+int main(int count, char **words)
+{
+    /* With a standard stream closed, the next file to be opened would receive its output. */
+    for (int descriptor; (descriptor = open("/dev/null", O_RDWR)) >= 0;) {
+        if (descriptor > STDERR_FILENO) {
+            close(descriptor);
+            break;
+        }
+    }
+    /* Past a file-size limit, writes should fail and be cleaned up like any other. */
+    signal(SIGXFSZ, SIG_IGN);
+
+    if (count < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (asks_for_help(words[1]) || (count == 2 && strcmp(words[1], "help") == 0)) {
+        print_overview(stdout);
+        return EXIT_OK;
+    }
+    if (strcmp(words[1], "--version") == 0) {
+        puts("trainmark " TRAINMARK_VERSION);
+        return EXIT_OK;
+    }
+    if (strcmp(words[1], "worker") == 0)
+        return worker_main(count - 2, words + 2);
+    return (int)run_command_line(count, words);
+}

@@ -1,0 +1,130 @@
+#include "cli/runner.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "bench/worker.h"
+#include "report/meter.h"
+#include "report/terminal.h"
+#include "system/cpus.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const struct option_def runner_options[] = {
+    {"repeat", "N", "1", INT_AT(struct runner_config, repeat), .min = 1, .max = 10000,
+     .help = "run each case in this many fresh processes, interleaved"},
+    {"timeout", "SECONDS", REAL_AT(struct runner_config, timeout), .min = 1e-3, .max = 1e8,
+     .help = "fail a case that takes longer (default: one that is silent for an hour)"},
+    {"strict", SWITCH_AT(struct runner_config, strict),
+     .help = "exit 3 if any case is unsupported here, and not only if all are"},
+    {0},
+};
+
+enum status runner_prepare(struct runner *runner, struct error *error)
+{
+    cpus_unpin_main_thread();
+    interruption_watch();
+    TRY(cases_describe(&runner->cases, runner->config.repeat, error));
+    return session_prepare_output(runner->session, error);
+}
+
+static char **worker_arguments(const struct bench_case *of)
+{
+    char **arguments = xcalloc((size_t)of->settings.count + 4, sizeof *arguments);
+    arguments[0] = xstrdup("trainmark");
+    arguments[1] = xstrdup("worker");
+    arguments[2] = xstrdup(of->workload->name);
+    for (int i = 0; i < of->settings.count; i++)
+        arguments[3 + i] =
+            xformat("--%s=%s", of->settings.all[i].option->name, of->settings.all[i].text);
+    return arguments;
+}
+
+static json_t *run_case(const struct runner *runner, const struct bench_case *next,
+                        struct progress *progress)
+{
+    json_t *record = NULL;
+    struct error error = next->obstacle;
+    if (error.status == ST_OK) {
+        char **arguments = worker_arguments(next);
+        struct supervision supervision = {arguments, runner->config.timeout, progress};
+        error.status = supervise(&supervision, &record, &error);
+        if (case_output_file(next))
+            atomic_file_clean_up(case_output_file(next), supervision.worker);
+        for (char **argument = arguments; *argument; argument++)
+            free(*argument);
+        free(arguments);
+    }
+    if (!record)
+        record = json_deep_copy(next->description);
+    if (error.status != ST_OK)
+        record_fail(record, &error);
+    return record;
+}
+
+static void show_result(const struct runner *runner, struct training_table *table, const char *name,
+                        const json_t *record)
+{
+    /* Alone, a case that did not run needs only its message. */
+    if (record_ok(record) || runner->cases.count * runner->config.repeat > 1)
+        print_training_row(runner->session->text, table, name, record);
+    if (!record_ok(record))
+        print_line(stderr, "trainmark: %s: %s", name, text_at(record, "message"));
+    FOR_EACH (warning, json_at(record, "warnings"))
+        print_line(stderr, "warning: %s: %s", name, json_string_value(warning));
+}
+
+enum status runner_run(struct runner *runner, struct error *error)
+{
+    const int64_t count = runner->cases.count, total = count * runner->config.repeat;
+    struct training_table table = {0};
+    struct meter meter;
+    meter_init(&meter);
+    for (int i = 0; i < count; i++)
+        table.name_width = MAX(table.name_width, (int)strlen(runner->cases.all[i].name.text));
+
+    for (int64_t i = 0; i < total && !interruption_requested(); i++) {
+        const struct bench_case *next = &runner->cases.all[i % count];
+        json_t *stamp = session_stamp(runner->session);
+        meter_begin(&meter,
+                    total == 1
+                        ? next->name.text
+                        : format_phrase("%d/%d %s", (int)i + 1, (int)total, next->name.text).text);
+        json_t *record = run_case(runner, next, &meter.progress);
+        meter_clear(&meter);
+        json_array_append_new(runner->records, record);
+        const enum status status = session_emit(runner->session, record, stamp, error);
+        show_result(runner, &table, next->name.text, record);
+        TRY(status);
+    }
+    return ST_OK;
+}
+
+enum exit_code runner_exit_code(const struct runner *runner)
+{
+    size_t unsupported = 0;
+    if (interruption_requested())
+        return EXIT_INTERRUPTED;
+    FOR_EACH (record, runner->records) {
+        if (strcmp(text_at(record, "status"), "failed") == 0)
+            return EXIT_FAILED;
+        unsupported += !record_ok(record);
+    }
+    if (unsupported && (runner->config.strict || unsupported == json_array_size(runner->records)))
+        return EXIT_UNSUPPORTED;
+    return EXIT_OK;
+}
+
+enum exit_code run_with_runner(const struct session *session,
+                               enum status (*body)(struct runner *, struct error *))
+{
+    struct runner runner = {.session = session, .records = json_array()};
+    struct error error;
+    enum status status = settings_apply(&session->settings, runner_options, &runner.config, &error);
+    if (status == ST_OK)
+        status = body(&runner, &error);
+    const enum exit_code code = status == ST_OK ? runner_exit_code(&runner) : exit_with(&error);
+    cases_release(&runner.cases);
+    json_decref(runner.records);
+    return code;
+}

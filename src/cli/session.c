@@ -1,0 +1,92 @@
+#include "cli/session.h"
+
+#include "record/results.h"
+#include "report/terminal.h"
+#include "system/inventory.h"
+#include "workloads/devices.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+const struct option_def output_options[] = {
+    {"json", SWITCH_AT(struct output_config, json),
+     .help = "print each record as one line on standard output, and nothing else there"},
+    {"out", "DIR", "trainmark-results", TEXT_AT(struct output_config, out),
+     .help = "the folder that records are saved in"},
+    {"label", "TEXT", TEXT_AT(struct output_config, label), .help = "a tag for the records"},
+    {0},
+};
+
+enum status session_init(struct session *session, struct error *error)
+{
+    TRY(settings_apply(&session->settings, output_options, &session->output, error));
+    session->id = new_identifier();
+    session->text = session->output.json ? stderr : stdout;
+    session->system = inventory_collect();
+    devices_describe(session->system);
+    return ST_OK;
+}
+
+void session_release(struct session *session)
+{
+    settings_release(&session->settings);
+    json_decref(session->system);
+    *session = (struct session){0};
+}
+
+enum status session_prepare_output(const struct session *session, struct error *error)
+{
+    if (results_prepare(session->output.out, error) == ST_OK)
+        return ST_OK;
+    error->status = ST_INVALID;
+    return error_prefix(error, "--out %s", session->output.out);
+}
+
+json_t *session_stamp(const struct session *session)
+{
+    const time_t now = time(NULL);
+    struct tm parts;
+    char started[32];
+    strftime(started, sizeof started, "%Y-%m-%dT%H:%M:%SZ", gmtime_r(&now, &parts));
+    json_t *words = json_array();
+    for (char *const *word = session->command_line; *word; word++)
+        json_array_append_new(words, json_text(*word));
+    return json_pack("{s:s, s:s, s:s, s:o, s:s, s:o}", "id", new_identifier().text, "invocation",
+                     session->id.text, "started", started, "command_line", words, "version",
+                     TRAINMARK_VERSION, "label",
+                     json_text(session->output.label ? session->output.label : ""));
+}
+
+enum status session_emit(const struct session *session, json_t *record, json_t *stamp,
+                         struct error *error)
+{
+    record_set(record, "run", stamp);
+    record_set(record, "system", json_incref(session->system));
+    /* Printed even if it cannot be saved, so that the result is not lost. */
+    enum status status = results_save(session->output.out, record, error);
+    if (session->output.json) {
+        char *line = json_line(record);
+        if ((puts(line) == EOF || fflush(stdout) != 0) && status == ST_OK)
+            status = FAIL(error, ST_IO, "cannot write to standard output: %s", strerror(errno));
+        free(line);
+    }
+    return status;
+}
+
+enum exit_code exit_with(const struct error *error)
+{
+    print_line(stderr, "trainmark: %s", error->text);
+    switch (error->status) {
+    case ST_INVALID:
+        return EXIT_USAGE;
+    case ST_UNSUPPORTED:
+    case ST_NO_MEMORY:
+        return EXIT_UNSUPPORTED;
+    case ST_INTERRUPTED:
+        return EXIT_INTERRUPTED;
+    default:
+        return EXIT_FAILED;
+    }
+}

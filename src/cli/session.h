@@ -1,0 +1,45 @@
+/* One invocation of the program: where its records go, and what they all share. */
+#pragma once
+
+#include "base/text.h"
+#include "cli/settings.h"
+#include "record/record.h"
+
+enum exit_code {
+    EXIT_OK = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+    EXIT_UNSUPPORTED = 3,
+    EXIT_INTERRUPTED = 130,
+};
+
+struct output_config {
+    bool json;
+    const char *out, *label;
+};
+extern const struct option_def output_options[];
+
+struct session {
+    char *const *command_line; /* ends with NULL */
+    struct settings settings;
+    struct output_config output;
+    struct phrase id;
+    json_t *system;
+    FILE *text; /* for people: standard output, unless that carries records */
+};
+
+enum status session_init(struct session *, struct error *);
+void session_release(struct session *);
+
+/* Call before the work starts, and only once the input is known to be good. */
+enum status session_prepare_output(const struct session *, struct error *);
+
+/* The record's "run" object, as of now. */
+json_t *session_stamp(const struct session *);
+
+/* Adds the stamp, which it takes over, and the system; then saves the record and, with --json,
+ * prints it. */
+enum status session_emit(const struct session *, json_t *record, json_t *stamp, struct error *);
+
+/* Prints the error and returns its exit code. */
+enum exit_code exit_with(const struct error *);

@@ -1,0 +1,77 @@
+#include "base/memory.h"
+#include "cli/commands.h"
+#include "report/terminal.h"
+#include "workloads/devices.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct system_config {
+    const char *required;
+};
+
+static const struct option_def system_options[] = {
+    {"require", "LIST", TEXT_AT(struct system_config, required),
+     .help = "exit 3 unless all of these can be used: cpu, cuda, nccl, mpi"},
+    {0},
+};
+
+/* An unknown name outranks a missing feature, wherever it stands in the list. */
+static enum status check_required(const char *list, struct error *error)
+{
+    char *copy = xstrdup(list), *rest = copy;
+    *error = (struct error){0};
+    for (const char *name; error->status != ST_INVALID && (name = strsep(&rest, ","));) {
+        struct error cause;
+        const enum status status = feature_check(name, &cause);
+        if (status == ST_INVALID)
+            error_set(error, status, "--require: %s", cause.text);
+        else if (status != ST_OK && error->status == ST_OK)
+            error_set(error, status, "--require %s: %s", name, cause.text);
+    }
+    free(copy);
+    return error->status;
+}
+
+static void print_feature(FILE *stream, const char *title, const char *feature)
+{
+    struct error cause;
+    if (feature_check(feature, &cause) != ST_OK)
+        print_line(stream, "%-12s not usable: %s", title, cause.text);
+}
+
+static enum exit_code show_system(const struct session *session)
+{
+    struct system_config config;
+    struct error error, lack = {0};
+    if (settings_apply(&session->settings, system_options, &config, &error) != ST_OK)
+        return exit_with(&error);
+    if (config.required && check_required(config.required, &lack) == ST_INVALID)
+        return exit_with(&lack);
+    if (session_prepare_output(session, &error) != ST_OK)
+        return exit_with(&error);
+
+    if (!session->output.json) {
+        print_system(stdout, session->system);
+        print_feature(stdout, "CUDA", "cuda");
+        print_feature(stdout, "MPI", "mpi");
+    }
+    json_t *record = record_new("system");
+    if (lack.status != ST_OK)
+        record_fail(record, &lack);
+    const enum status status = session_emit(session, record, session_stamp(session), &error);
+    json_decref(record);
+    if (status != ST_OK)
+        return exit_with(&error);
+    return lack.status == ST_OK ? EXIT_OK : exit_with(&lack);
+}
+
+const struct command system_command = {
+    .name = "system",
+    .arguments = "",
+    .summary = "Show what this machine has",
+    .examples = "  trainmark system\n"
+                "  trainmark system --require cuda,mpi\n",
+    .options = (const struct option_def *const[]){system_options, output_options, NULL},
+    .run = show_system,
+};

@@ -1,0 +1,38 @@
+#include "cli/commands.h"
+#include "cli/runner.h"
+#include "report/terminal.h"
+#include "workloads/train_config.h"
+
+static enum status train_all(struct runner *runner, struct error *error)
+{
+    const struct session *session = runner->session;
+    if (!settings_get(&session->settings, "model"))
+        return FAIL(error, ST_INVALID,
+                    "train needs a model, as in 'trainmark train resnet50'. 'trainmark list' shows "
+                    "them all.");
+    TRY(cases_add_sweep(&runner->cases, &train_workload, &session->settings, error));
+    TRY(runner_prepare(runner, error));
+    TRY(runner_run(runner, error));
+    print_training_findings(session->text, runner->records);
+    print_line(session->text, "Records: %s", session->output.out);
+    return ST_OK;
+}
+
+static enum exit_code train(const struct session *session)
+{
+    return run_with_runner(session, train_all);
+}
+
+const struct command train_command = {
+    .name = "train",
+    .arguments = "MODEL",
+    .summary = "Measure training throughput, memory and time to accuracy",
+    .examples = "  trainmark train resnet50\n"
+                "  trainmark train resnet50,vgg16 --batch 8,16 --json\n"
+                "  trainmark train convnet --data fashion-mnist --target-accuracy 0.9\n"
+                "  trainmark train resnet18 --weights in.safetensors --data batch.safetensors \\\n"
+                "      --optimizer sgd --lr 0.1 --steps 1 --save out.safetensors\n",
+    .options =
+        (const struct option_def *const[]){train_options, runner_options, output_options, NULL},
+    .run = train,
+};

@@ -1,0 +1,43 @@
+/* From the flags that every workload shares to an open device. */
+#pragma once
+
+#include "backend/backend.h"
+#include "base/options.h"
+#include "record/record.h"
+
+struct device_config {
+    const char *name;
+    int64_t threads;
+    int isa, precision;
+};
+
+extern const char *const cpu_isa_names[], *const precision_names[];
+
+/* clang-format off */
+#define DEVICE_OPTIONS(S)                                                                          \
+    {"device", "NAME", "auto", TEXT_AT(S, device.name), .flags = OPTION_SWEEP,                     \
+     .help = "auto, cpu, cuda[:N|:all], or reference for the slow plain kernels alone"},           \
+    {"threads", "N", INT_AT(S, device.threads), .min = 1, .max = 4096, .flags = OPTION_SWEEP,      \
+     .help = "threads of one rank (default: the usable cores, within the cgroup quota)"},          \
+    {"isa", "NAME", CHOICE_AT(S, device.isa), .choices = cpu_isa_names, .flags = OPTION_SWEEP,     \
+     .help = "hold the CPU to an instruction set"},                                                \
+    {"precision", "TYPE", "fp32", CHOICE_AT(S, device.precision), .choices = precision_names,      \
+     .flags = OPTION_SWEEP, .help = "arithmetic; this version runs only fp32"}
+/* clang-format on */
+
+struct device_choice {
+    const struct backend *backend;
+    struct device_settings settings;
+};
+
+/* Fills in the record's config, even when the answer is ST_UNSUPPORTED. Opens nothing. */
+enum status device_choose(const struct device_config *, struct device_choice *, json_t *record,
+                          struct error *);
+enum status device_open(const struct device_choice *, struct device **, json_t *record,
+                        struct error *);
+
+/* Adds what the back ends know to an inventory. */
+void devices_describe(json_t *system);
+
+/* ST_UNSUPPORTED, with the reason, unless "cpu", "cuda", "nccl" or "mpi" can be used here. */
+enum status feature_check(const char *feature, struct error *);

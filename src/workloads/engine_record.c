@@ -1,0 +1,58 @@
+#include "workloads/engine_record.h"
+
+static const double PLAIN_SHARE_WARNING = 0.05;
+
+void record_memory(json_t *record, const struct engine *engine)
+{
+    const struct memory_use use = engine_memory(engine);
+    record_count(record, "planned_memory", (double)use.total, "B");
+    for (int role = 0; role < ROLES; role++)
+        record_count(record, format_phrase("memory_%s", role_names[role]).text,
+                     (double)use.by_role[role], "B");
+}
+
+static json_t *describe_rejections(json_t *record, const struct choice *choice)
+{
+    json_t *list = json_array();
+    for (int i = 0; i < choice->rejection_count; i++) {
+        const struct rejection *rejection = &choice->rejections[i];
+        const char *mismatch = rejection->mismatch.text;
+        json_t *entry = json_pack("{s:s, s:s, s:f}", "kernel", rejection->name, "reason",
+                                  *mismatch ? "wrong" : "slower", "seconds", rejection->seconds);
+        json_array_append_new(list, entry);
+        if (!*mismatch)
+            continue;
+        record_set(entry, "detail", json_string(mismatch));
+        record_warn(record,
+                    "The %s kernel for %s (%s) was wrong in the same way twice (%s), and "
+                    "was passed over.",
+                    rejection->name, call_name(choice->op, &choice->call).text,
+                    call_shapes(&choice->call).text, mismatch);
+    }
+    return list;
+}
+
+void record_kernels(json_t *record, const struct plan *timed)
+{
+    const struct choices *choices = &timed->engine->choices;
+    json_t *kernels = json_array();
+    for (int i = 0; i < choices->count; i++) {
+        const struct choice *choice = choices->all[i];
+        json_t *entry =
+            json_pack("{s:s, s:s, s:s, s:i, s:f}", "op", call_name(choice->op, &choice->call).text,
+                      "shapes", call_shapes(&choice->call).text, "kernel", choice->kernel.name,
+                      "uses", choice->uses, "seconds", choice->seconds);
+        if (choice->rejection_count)
+            record_set(entry, "rejected", describe_rejections(record, choice));
+        json_array_append_new(kernels, entry);
+    }
+    record_set(record, "kernels", kernels);
+
+    const double share = plan_plain_share(timed);
+    record_metric(record, "plain_share", share, "1");
+    if (share > PLAIN_SHARE_WARNING)
+        record_warn(record,
+                    "Plain kernels take %.0f%% of a step, so this is not the speed that the "
+                    "machine is capable of.",
+                    100 * share);
+}

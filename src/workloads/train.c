@@ -1,0 +1,236 @@
+/* The `train` workload: check, train under the timing loop, check again, save. */
+#include "workloads/train.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "data/checkpoint.h"
+#include "system/host_memory.h"
+#include "workloads/engine_record.h"
+#include "workloads/trainer.h"
+#include "workloads/workload.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct series {
+    double *values;
+    size_t count;
+};
+
+struct training {
+    const struct train_job *job;
+    struct trainer trainer;
+    struct progress *progress;
+    struct timing timing;
+    double first_step_at;
+    struct series loss, data_seconds, accuracy, tested_at_step, tested_at_seconds;
+};
+
+static void note(struct series *series, double value)
+{
+    APPEND(series->values, series->count, value);
+}
+
+static double latest(const struct series *series)
+{
+    return series->count ? series->values[series->count - 1] : NAN;
+}
+
+static enum status take_step(void *context, struct error *error)
+{
+    return trainer_step(&((struct training *)context)->trainer, error);
+}
+
+static enum status test_model(struct training *run, struct error *error)
+{
+    double accuracy;
+    run->progress->report(run->progress, "testing", NAN, "");
+    TRY(trainer_test(&run->trainer, &accuracy, error));
+    note(&run->accuracy, accuracy);
+    note(&run->tested_at_step, (double)run->trainer.steps);
+    note(&run->tested_at_seconds, clock_seconds() - run->first_step_at);
+    return ST_OK;
+}
+
+static bool reached_target(const struct training *run)
+{
+    return latest(&run->accuracy) >= run->job->config->target_accuracy;
+}
+
+static void report_step(const struct training *run, double fraction)
+{
+    const struct train_job *job = run->job;
+    const int64_t steps = run->trainer.steps;
+    struct phrase state = format_phrase("step %" PRId64 ", loss %.3f", steps, run->trainer.loss);
+    if (run->accuracy.count)
+        text_append(state.text, sizeof state.text, ", %.1f%% right", 100 * latest(&run->accuracy));
+    /* A target is most likely met as the schedule ends, long before the time limit. */
+    if (!isnan(job->config->target_accuracy) && steps <= job->schedule_steps)
+        fraction = fmax(fraction, (double)steps / (double)job->schedule_steps);
+    run->progress->report(run->progress, "training", fraction, state.text);
+}
+
+static enum status after_step(void *context, double fraction, bool *stop, struct error *error)
+{
+    struct training *run = context;
+    const struct train_job *job = run->job;
+    const struct trainer *trainer = &run->trainer;
+    note(&run->loss, trainer->loss);
+    note(&run->data_seconds, trainer->data_seconds);
+    if (!isfinite(trainer->loss))
+        return FAIL(error, ST_WRONG_RESULT,
+                    "the loss became %s at step %" PRId64 ". Too high an --lr does that, and so do "
+                    "data or weights that are not finite",
+                    isnan(trainer->loss) ? "NaN" : "infinite", trainer->steps);
+    report_step(run, fraction);
+
+    const bool counts_epochs = job->config->epochs != UNSET || !isnan(job->config->target_accuracy);
+    const bool ends_epoch = counts_epochs && trainer->steps % job->steps_per_epoch == 0;
+    if (trainer->plans.testing && (*stop || ends_epoch))
+        TRY(test_model(run, error));
+    /* --steps means exactly that many, whatever else was asked. */
+    *stop |= reached_target(run) && job->config->steps == UNSET;
+    return ST_OK;
+}
+
+static void record_learning(const struct training *run, json_t *record)
+{
+    record_series(record, "loss", run->loss.values, run->loss.count);
+    if (!run->accuracy.count)
+        return;
+    record_metric(record, "accuracy", latest(&run->accuracy), "1");
+    record_series(record, "accuracy", run->accuracy.values, run->accuracy.count);
+    record_series(record, "accuracy_step", run->tested_at_step.values, run->accuracy.count);
+    record_series(record, "accuracy_seconds", run->tested_at_seconds.values, run->accuracy.count);
+}
+
+static void record_speed(const struct training *run, json_t *record)
+{
+    const struct timing *timing = &run->timing;
+    const struct graph *graph = &run->trainer.plans.training->graph;
+    const double flops = graph_flops(graph, PASS_FORWARD) + graph_flops(graph, PASS_BACKWARD);
+    timing_record_rate(timing, record, "throughput", (double)run->job->batch, "samples/s");
+    timing_record_rate(timing, record, "flop_rate", flops, "FLOP/s");
+    timing_record_samples(timing, record);
+    record_count(record, "training_flops", flops / (double)run->job->batch, "FLOP");
+    record_metric(
+        record, "data_wait",
+        mean_of(run->data_seconds.values + timing->warmup, timing->steps - timing->warmup), "s");
+    record_count(record, "peak_memory", host_memory_peak(), "B");
+}
+
+static enum status record_target(const struct training *run, json_t *record, struct error *error)
+{
+    const double target = run->job->config->target_accuracy;
+    if (isnan(target))
+        return ST_OK;
+    for (size_t i = 0; i < run->accuracy.count; i++) {
+        if (run->accuracy.values[i] >= target) {
+            record_metric(record, "time_to_target", run->tested_at_seconds.values[i], "s");
+            return ST_OK;
+        }
+    }
+    record_unknown(record, "time_to_target", "s", "the target was not reached");
+    return FAIL(error, ST_MISSED_TARGET,
+                "the accuracy is %.2f%% after %" PRId64
+                " steps and %s, short of the target of %g%%",
+                100 * latest(&run->accuracy), run->trainer.steps,
+                format_seconds(latest(&run->tested_at_seconds)).text, 100 * target);
+}
+
+static enum status time_and_verify(struct training *run, json_t *record, struct error *error)
+{
+    struct engine *engine = run->trainer.plans.training->engine;
+    const struct timed_work work = {run, take_step, after_step, clock_seconds};
+    run->progress->report(run->progress, "training", 0, "");
+    run->first_step_at = clock_seconds();
+    const enum status status = timing_run(&run->timing, &run->job->policy, &work, error);
+    record_learning(run, record);
+    TRY(status);
+
+    run->progress->report(run->progress, "checking the kernels again", 1, "");
+    TRY(engine_recheck(engine, error));
+    record_count(record, "kernels_checked", engine->choices.count, "1");
+    record_speed(run, record);
+    if (run->job->config->save) {
+        run->progress->report(run->progress, "saving", 1, "");
+        TRY(checkpoint_save(run->job->config->save, &engine->store, engine->device, error));
+    }
+    return record_target(run, record, error);
+}
+
+static enum status start_engine(const struct train_job *job, struct train_plans plans,
+                                json_t *record, struct error *error)
+{
+    struct engine *engine = plans.training->engine;
+    TRY(engine_start(engine, (uint64_t)job->config->seed, job->config->tune_seconds, error));
+    record_memory(record, engine);
+    record_kernels(record, plans.training);
+    if (!job->config->weights)
+        return ST_OK;
+    return checkpoint_load(&job->checkpoint, &engine->store, engine->device, error);
+}
+
+enum status train_on(const struct train_job *job, struct device *device, json_t *record,
+                     struct progress *progress, struct error *error)
+{
+    struct engine engine;
+    struct train_plans plans;
+    struct training run = {.job = job, .progress = progress};
+    progress->report(progress, "checking and tuning kernels", 0, "");
+    enum status status = train_job_fit(job, device, &engine, &plans, error);
+    if (status == ST_OK)
+        status = start_engine(job, plans, record, error);
+    if (status == ST_OK) {
+        trainer_init(&run.trainer, job, plans);
+        record_metric(record, "startup", clock_seconds() - job->opened_at, "s");
+        status = time_and_verify(&run, record, error);
+    }
+    const struct series *all[] = {&run.loss, &run.data_seconds, &run.accuracy, &run.tested_at_step,
+                                  &run.tested_at_seconds};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        free(all[i]->values);
+    timing_release(&run.timing);
+    trainer_release(&run.trainer);
+    engine_release(&engine);
+    return status;
+}
+
+static enum status train_describe(const void *config, json_t *record, struct error *error)
+{
+    struct train_job job;
+    const enum status status = train_job_init(&job, config, record, error);
+    train_job_release(&job);
+    return status;
+}
+
+static enum status train_run(const void *config, json_t *record, struct progress *progress,
+                             struct error *error)
+{
+    struct train_job job;
+    struct device *device = NULL;
+    enum status status = train_job_init(&job, config, record, error);
+    if (status == ST_OK)
+        status = device_open(&job.device, &device, record, error);
+    if (status == ST_OK)
+        status = train_on(&job, device, record, progress, error);
+    if (device)
+        device->backend->close(device);
+    train_job_release(&job);
+    return status;
+}
+
+static const char *train_output_file(const void *config)
+{
+    return ((const struct train_config *)config)->save;
+}
+
+const struct workload train_workload = {
+    .name = "train",
+    .command = "train",
+    .options = train_options,
+    .config_size = sizeof(struct train_config),
+    .describe = train_describe,
+    .run = train_run,
+    .output_file = train_output_file,
+};

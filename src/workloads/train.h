@@ -1,0 +1,8 @@
+#pragma once
+
+#include "bench/progress.h"
+#include "workloads/train_job.h"
+
+/* Plans, checks, trains and times the job on an open device, and fills in the record. */
+enum status train_on(const struct train_job *, struct device *, json_t *record, struct progress *,
+                     struct error *);
