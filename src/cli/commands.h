@@ -12,5 +12,8 @@ struct command {
 
 extern const struct command run_command, train_command, system_command, list_command;
 
+/* In the order of the help, ending with NULL. */
+extern const struct command *const commands[];
+
 /* Not for users: `trainmark worker WORKLOAD FLAGS` runs one case for a supervising parent. */
 int worker_main(int count, char *const *arguments);

@@ -1,4 +1,3 @@
-#include "base/memory.h"
 #include "cli/commands.h"
 
 #include <fcntl.h>
@@ -6,15 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct command *const commands[] = {&run_command, &train_command, &system_command,
-                                                 &list_command};
-
 static void print_overview(FILE *stream)
 {
     fputs("trainmark measures how fast this machine trains neural networks, and checks every "
           "figure.\n\nUsage: trainmark COMMAND [FLAGS]\n\nCommands:\n",
           stream);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
+    for (size_t i = 0; commands[i]; i++)
         fprintf(stream, "  %-22s %s\n",
                 format_phrase("%s %s", commands[i]->name, commands[i]->arguments).text,
                 commands[i]->summary);
@@ -41,7 +37,7 @@ static void print_command_help(const struct command *command)
 static enum status find_command(const char *name, const struct command **found, struct error *error)
 {
     struct suggestion suggestion = {.typed = name};
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+    for (size_t i = 0; commands[i]; i++) {
         *found = commands[i];
         if (strcmp(commands[i]->name, name) == 0)
             return ST_OK;

@@ -14,6 +14,6 @@ enum status checkpoint_match(const struct safetensors *, const struct store *,
 enum status checkpoint_load(const struct safetensors *, const struct store *, struct device *,
                             struct error *);
 
-/* The file appears whole or not at all. */
+/* The file appears whole or not at all. Values that are not finite are refused. */
 enum status checkpoint_save(const char *path, const struct store *, struct device *,
                             struct error *);

@@ -210,10 +210,9 @@ static int most_promising_first(const void *a, const void *b, void *best_flop_ra
     return (first < second) - (first > second);
 }
 
-static enum status tune(struct choices *choices, struct scratch *scratch, double seconds,
+static enum status tune(struct choices *choices, struct scratch *scratch, double deadline,
                         struct error *error)
 {
-    const double deadline = clock_seconds() + seconds;
     const size_t count = (size_t)choices->count;
     struct choice **order = xcalloc(count, sizeof(struct choice *));
     double best_flop_rate = 1;
@@ -234,10 +233,11 @@ static enum status tune(struct choices *choices, struct scratch *scratch, double
 enum status choices_settle(struct choices *choices, struct scratch *scratch, double tune_seconds,
                            struct error *error)
 {
+    const double deadline = clock_seconds() + tune_seconds;
     TRY(resize_workspace(choices, choices_workspace_needed(choices), error));
     for (int i = 0; i < choices->count; i++)
         TRY(find_correct(choices, choices->all[i], scratch, error));
-    TRY(tune(choices, scratch, tune_seconds, error));
+    TRY(tune(choices, scratch, deadline, error));
     return resize_workspace(choices, choices_workspace_needed(choices), error);
 }
 

@@ -37,8 +37,8 @@ struct choice *choices_add_use(struct choices *, const struct op_def *, const st
 size_t choices_scratch_needed(const struct choices *);
 size_t choices_workspace_needed(const struct choices *);
 
-/* Finds a kernel that passes for every call. Then other candidates challenge, where most time is
- * to be won, until `tune_seconds` are spent. Leaves the workspace allocated. */
+/* Finds a kernel that passes for every call. In what is then left of `tune_seconds`, others
+ * challenge it where most time is to be won. Leaves the workspace allocated. */
 enum status choices_settle(struct choices *, struct scratch *, double tune_seconds, struct error *);
 
 /* After timing: any chosen kernel that is now wrong fails the run. */

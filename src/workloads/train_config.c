@@ -42,15 +42,16 @@ const struct option_def train_options[] = {
     {"lr", "X", REAL_AT(S, rate), .max = 1e38, SWEEP,
      .help = "learning rate, or a schedule's peak"},
     {"momentum", "X", REAL_AT(S, momentum), .max = 1, SWEEP, .help = "momentum of sgd or rmsprop"},
-    {"weight-decay", "X", REAL_AT(S, weight_decay), .max = 1e38, SWEEP, .help = "weight decay"},
+    {"weight-decay", "X", REAL_AT(S, weight_decay), .max = 1e6, SWEEP, .help = "weight decay"},
     {"schedule", "NAME", CHOICE_AT(S, schedule), .choices = schedule_names, SWEEP,
      .help = "how the rate changes over the run"},
     {"dropout", "P", REAL_AT(S, dropout), .max = 1, SWEEP,
      .help = "probability of dropping, in models that have dropout"},
 
     DEVICE_OPTIONS(S),
-    {"tune", "SECONDS", "0.5", REAL_AT(S, tune_seconds), .max = 3600,
-     .help = "time for trying other kernels before timing; 0 makes runs repeat bit for bit"},
+    {"tune", "SECONDS", "1.5", REAL_AT(S, tune_seconds), .max = 3600,
+     .help = "try other kernels until checking and tuning have taken this long; with 0, runs "
+             "repeat bit for bit"},
 
     {"ranks", "N", "1", INT_AT(S, ranks), .min = 1, .max = 1 << 20, SWEEP,
      .help = "processes that train together; this version runs only 1"},

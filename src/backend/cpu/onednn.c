@@ -36,10 +36,12 @@ enum status onednn_open(const char *isa, struct onednn **opened, struct error *e
         dnnl_set_max_cpu_isa(strcmp(isa, "avx2") == 0 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
 
     struct onednn *onednn = xcalloc(1, sizeof *onednn);
+    dnnl_status_t status = dnnl_engine_create(&onednn->engine, dnnl_cpu, 0);
+#if DNNL_VERSION_MAJOR * 100 + DNNL_VERSION_MINOR >= 205
     /* ONEDNN_DEFAULT_FPMATH_MODE could otherwise turn fp32 into bf16 behind our back. */
-    dnnl_status_t status = dnnl_set_default_fpmath_mode(dnnl_fpmath_mode_strict);
     if (status == dnnl_success)
-        status = dnnl_engine_create(&onednn->engine, dnnl_cpu, 0);
+        status = dnnl_set_default_fpmath_mode(dnnl_fpmath_mode_strict);
+#endif
     if (status == dnnl_success)
         status = dnnl_stream_create(&onednn->stream, onednn->engine, dnnl_stream_default_flags);
     if (status == dnnl_success)

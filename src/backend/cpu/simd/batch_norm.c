@@ -52,7 +52,7 @@ struct moments {
 INLINE struct term_pair moment_terms(const void *context, int64_t at, int64_t channel, int64_t n)
 {
     const struct moments *moments = context;
-    const vec offset = load_n(moments->x + at, n) - load(moments->origin + channel);
+    const vec offset = load_streaming(moments->x + at, n) - load(moments->origin + channel);
     return (struct term_pair){offset, offset * offset};
 }
 
@@ -136,9 +136,10 @@ static struct backward backward_of(const struct call *call, const struct operand
 INLINE struct term_pair centered_and_gated(const struct backward *b, int64_t at, int64_t channel,
                                            int64_t n)
 {
-    const vec centered = load_n(b->x + at, n) - load(b->factors.mean + channel);
+    const vec centered = load_streaming(b->x + at, n) - load(b->factors.mean + channel);
     const vec normalized = scale_and_shift(&b->factors, centered, channel);
-    return (struct term_pair){centered, gate_vec(b->gate, normalized, load_n(b->dy + at, n))};
+    return (struct term_pair){centered,
+                              gate_vec(b->gate, normalized, load_streaming(b->dy + at, n))};
 }
 
 INLINE struct term_pair affine_terms(const void *context, int64_t at, int64_t channel, int64_t n)

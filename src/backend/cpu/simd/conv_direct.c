@@ -13,15 +13,16 @@ enum {
     FILTER_BLOCK = 48 * 1024, /* floats of packed filter in one task and chunk */
     MAX_TASK_TILES = 32,
     TASKS_PER_THREAD = 12,
-    /* With fewer channels the loop over one tap is too short, and patches are gathered first. */
-    THIN_CHANNELS = 8,
+    LEAD_TILES = 2, /* the hardware's prefetchers do not follow six interleaved rows */
+    /* With fewer channels the loop over one tap is too short, so a tap is a whole filter row. */
+    THIN_CHANNELS = 16,
 };
 
 struct blocking {
     struct sweep sweep;
-    bool gathers;
-    int taps;      /* as the tiles see them: 1 when gathering */
-    int64_t depth; /* channels, or the length of a patch */
+    bool by_rows;
+    int taps;      /* as the tiles see them */
+    int64_t depth; /* the elements of one of those */
     int64_t chunks, panels, tiles, panel_blocks, tile_blocks;
 };
 
@@ -33,19 +34,19 @@ struct direct {
 
 static int64_t patch_stride(const struct blocking *blocking)
 {
-    return round_up(blocking->depth + LANES, LANES);
+    return round_up(blocking->depth * blocking->taps + LANES, LANES);
 }
 
 static void choose_blocking(const struct kernel *kernel, int phase, struct blocking *b)
 {
     const struct sweep *sweep = &b->sweep;
     sweep_describe(kernel, phase, &b->sweep);
-    b->gathers =
-        kernel->op == &op_conv && sweep->source_channels < THIN_CHANNELS && sweep->tap_count > 1;
-    b->taps = b->gathers ? 1 : sweep->tap_count;
-    b->depth = (int64_t)sweep->source_channels * (b->gathers ? sweep->tap_count : 1);
+    b->by_rows = kernel->op == &op_conv && sweep->source_channels < THIN_CHANNELS;
+    const int merged = b->by_rows ? ATTRS(conv_attrs, kernel->call)->window.kernel[1] : 1;
+    b->taps = sweep->tap_count / merged;
+    b->depth = (int64_t)sweep->source_channels * merged;
     const int64_t terms = MAX(b->depth * b->taps, 1);
-    b->chunks = b->gathers ? 1 : MIN(divide_up(terms, CHUNK_TERMS), divide_up(b->depth, LINE));
+    b->chunks = MIN(divide_up(terms, CHUNK_TERMS), divide_up(b->depth, LINE));
     b->panels = divide_up(sweep->target_channels, TILE_COLUMNS);
     b->tiles = divide_up(sweep_points(sweep), TILE_ROWS);
 
@@ -80,7 +81,7 @@ static bool prepare_direct(struct kernel *kernel)
     }
     const struct blocking *first = &direct->blocking[0];
     const size_t rows = (size_t)MAX_TASK_TILES * TILE_ROWS;
-    const size_t patches = first->gathers ? rows * (size_t)patch_stride(first) : 0;
+    const size_t patches = first->by_rows ? rows * (size_t)patch_stride(first) : 0;
     direct->zeros_at = align_bytes(packed * sizeof(float));
     direct->threads_at = direct->zeros_at + align_bytes((size_t)first->depth * sizeof(float));
     direct->pointers_at = align_bytes(rows * sizeof(int64_t));
@@ -107,7 +108,9 @@ static void pack_panel(const struct kernel *kernel, const struct blocking *b, co
     if (columns < TILE_COLUMNS)
         clear_run(to, length * b->taps * TILE_COLUMNS);
     for (int tap = 0; tap < b->taps; tap++, to += length * TILE_COLUMNS) {
-        const float *from = filter + (int64_t)b->sweep.taps[tap].index * conv->in_channels;
+        const float *from =
+            filter +
+            (b->by_rows ? tap * b->depth : (int64_t)b->sweep.taps[tap].index * conv->in_channels);
         if (kernel->op == &op_conv_grad_input) {
             for (int64_t k = 0; k < length; k++)
                 copy_run(to + k * TILE_COLUMNS, from + (chunk.first + k) * filter_stride + first,
@@ -127,6 +130,7 @@ struct row_pass {
     int taps;
     struct span chunk;
     bool is_first, is_last;
+    int64_t source_lead, target_lead; /* how far ahead to prefetch */
     float *out;
     const float *bias;
     struct epilogue epilogue;
@@ -135,11 +139,11 @@ struct row_pass {
 INLINE void multiply_tile(const struct row_pass *pass, const float *packed, int vectors,
                           struct tile_place place)
 {
-    tile_prefetch(pass->out, place);
+    tile_prefetch(pass->out + pass->target_lead, place);
     if (pass->is_last && pass->epilogue.addend)
-        tile_prefetch(pass->epilogue.addend, place);
+        tile_prefetch(pass->epilogue.addend + pass->target_lead, place);
     if (pass->is_last && pass->epilogue.gate)
-        tile_prefetch(pass->epilogue.gate, place);
+        tile_prefetch(pass->epilogue.gate + pass->target_lead, place);
 
     struct tile tile;
     tile_clear(&tile, vectors);
@@ -147,8 +151,15 @@ INLINE void multiply_tile(const struct row_pass *pass, const float *packed, int 
         const float *left[TILE_ROWS];
         UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++)
             left[row] = pass->sources[tap * TILE_ROWS + row];
-#pragma GCC unroll 4
-        for (int64_t k = pass->chunk.first; k < pass->chunk.end; k++, packed += TILE_COLUMNS)
+        int64_t k = pass->chunk.first;
+        for (; k + LINE <= pass->chunk.end; k += LINE) {
+            UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++)
+                __builtin_prefetch(left[row] + k + pass->source_lead);
+            UNROLLED_FOR (int i = 0; i < LINE; i++, packed += TILE_COLUMNS)
+                tile_step(&tile, vectors, left, k + i, packed);
+        }
+#pragma GCC unroll 2
+        for (; k < pass->chunk.end; k++, packed += TILE_COLUMNS)
             tile_step(&tile, vectors, left, k, packed);
     }
     if (!pass->is_first)
@@ -176,6 +187,26 @@ struct pixel_tables {
     const float *zeros;
 };
 
+/* A window that crosses the left or right edge is no run of the image, and is copied to `patch`. */
+INLINE void point_at_rows(const struct conv_attrs *conv, const float *x, struct grid_point point,
+                          const float *zeros, float *patch, const float **sources)
+{
+    const struct window *window = &conv->window;
+    const int left = point.column * window->stride[1] - window->pad[1];
+    const bool inside = left >= 0 && left + window->kernel[1] <= window->in[1];
+    if (!inside)
+        patch_gather(conv, x, point, (struct span){0, patch_length(conv)}, patch);
+    for (int64_t tap = 0; tap < window->kernel[0]; tap++, sources += TILE_ROWS) {
+        const int64_t row = window_source(window, 0, point.row, tap);
+        if (!inside)
+            *sources = patch + tap * window->kernel[1] * conv->in_channels;
+        else if (row < 0)
+            *sources = zeros;
+        else
+            *sources = x + pixel_index(window->in, point.sample, row, left) * conv->in_channels;
+    }
+}
+
 static void fill_tables(const struct kernel *kernel, const struct blocking *b, const float *source,
                         struct span tiles, const struct pixel_tables *tables)
 {
@@ -186,13 +217,10 @@ static void fill_tables(const struct kernel *kernel, const struct blocking *b, c
         const float **sources =
             tables->sources + row / TILE_ROWS * b->taps * TILE_ROWS + row % TILE_ROWS;
         tables->targets[row] = sweep_target(sweep, point);
-        if (b->gathers) {
-            float *patch = tables->patches + row * patch_stride(b);
-            patch_gather(ATTRS(conv_attrs, kernel->call), source, point, (struct span){0, b->depth},
-                         patch);
-            sources[0] = patch;
-        }
-        for (int64_t tap = 0; !b->gathers && tap < b->taps; tap++) {
+        if (b->by_rows)
+            point_at_rows(ATTRS(conv_attrs, kernel->call), source, point, tables->zeros,
+                          tables->patches + row * patch_stride(b), sources);
+        for (int64_t tap = 0; !b->by_rows && tap < b->taps; tap++) {
             const int64_t offset = sweep_source(sweep, point, (int)tap);
             sources[tap * TILE_ROWS] = offset < 0 ? tables->zeros : source + offset;
         }
@@ -209,7 +237,11 @@ static void run_task(const struct kernel *kernel, const struct operands *operand
         span_part(b->sweep.target_channels, TILE_COLUMNS, task % b->panel_blocks, b->panel_blocks);
     fill_tables(kernel, b, operands->in[0], tiles, tables);
 
+    const struct sweep *sweep = &b->sweep;
+    const int64_t lead = (int64_t)LEAD_TILES * TILE_ROWS;
     struct row_pass pass = {.taps = b->taps,
+                            .source_lead = lead * sweep->source_step[1] * sweep->source_channels,
+                            .target_lead = lead * sweep->target_step[1] * sweep->target_channels,
                             .out = operands->out[0],
                             .bias = operands->in[2],
                             .epilogue = epilogue_of(kernel->call, operands)};

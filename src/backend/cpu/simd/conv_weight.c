@@ -86,6 +86,55 @@ static void pack_chunk(const struct task *task, struct span pixels)
     }
 }
 
+/* Packing would otherwise wait for memory while the arithmetic units stand idle, so the next
+ * chunk is fetched a few pixels at a time between the tiles of this one. */
+struct lookahead {
+    struct span pixels;
+    struct grid_point point;
+    int64_t pixels_per_tile;
+    int64_t x_offset, x_length; /* the end of a patch, which earlier patches have not covered */
+};
+
+static struct lookahead lookahead_over(const struct task *task, struct span pixels)
+{
+    const struct conv_attrs *conv = task->conv;
+    const struct window *window = &conv->window;
+    const int64_t width = task->columns.end - task->columns.first;
+    const int64_t tiles = divide_up(width, TILE_COLUMNS) *
+                          divide_up(task->filters.end - task->filters.first, TILE_ROWS);
+    const int64_t row_length = (int64_t)window->kernel[1] * conv->in_channels;
+    const int64_t row = (task->columns.end - 1) / row_length;
+    const int64_t length =
+        MIN(width, (int64_t)MIN(window->kernel[1], window->stride[1]) * conv->in_channels);
+    const int64_t corner = pixel_index(window->in, 0, row - window->pad[0], -window->pad[1]);
+    return (struct lookahead){
+        .pixels = pixels,
+        .point = grid_point_at(window->out, pixels.first),
+        .pixels_per_tile = divide_up(pixels.end - pixels.first, tiles),
+        .x_offset = corner * conv->in_channels + task->columns.end - row * row_length - length,
+        .x_length = length,
+    };
+}
+
+INLINE void look_ahead(const struct task *task, struct lookahead *next)
+{
+    const struct conv_attrs *conv = task->conv;
+    const struct window *window = &conv->window;
+    const int64_t end = MIN(next->pixels.first + next->pixels_per_tile, next->pixels.end);
+    for (; next->pixels.first < end; next->pixels.first++) {
+        const float *dy = task->dy + next->pixels.first * conv->out_channels;
+        for (int64_t at = task->filters.first; at < task->filters.end; at += LINE)
+            __builtin_prefetch(dy + at, 0, 2);
+        const int64_t pixel = pixel_index(window->in, next->point.sample,
+                                          (int64_t)next->point.row * window->stride[0],
+                                          (int64_t)next->point.column * window->stride[1]);
+        const float *x = task->x + (pixel * conv->in_channels + next->x_offset);
+        for (int64_t at = 0; at < next->x_length; at += LINE)
+            __builtin_prefetch(x + at, 0, 2);
+        grid_point_advance(&next->point, window->out);
+    }
+}
+
 INLINE void multiply_tile(const float *dy, const float *patches, int64_t pixels, float *out,
                           bool is_first, int vectors, struct tile_place place)
 {
@@ -101,7 +150,8 @@ INLINE void multiply_tile(const float *dy, const float *patches, int64_t pixels,
     tile_store(&tile, vectors, out, place);
 }
 
-static void multiply_chunk(const struct task *task, int64_t pixels, bool is_first)
+static void multiply_chunk(const struct task *task, int64_t pixels, bool is_first,
+                           struct lookahead next)
 {
     const int64_t row_length = patch_length(task->conv);
     for (int64_t column = task->columns.first; column < task->columns.end; column += TILE_COLUMNS) {
@@ -113,6 +163,7 @@ static void multiply_chunk(const struct task *task, int64_t pixels, bool is_firs
             UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++)
                 offsets[row] = MIN(filter + row, task->filters.end - 1) * row_length;
             const struct tile_place place = {offsets, column, task->columns.end - column};
+            look_ahead(task, &next);
             FOR_TILE_WIDTH(multiply_tile, place, dy, patches, pixels, task->out, is_first);
             dy += (int64_t)CHUNK_PIXELS * TILE_ROWS;
         }
@@ -125,7 +176,9 @@ static void run_task(const struct task *task, struct span pixels)
     for (int64_t i = 0; i < chunks; i++) {
         const struct span part = span_part(count, 1, i, chunks);
         pack_chunk(task, (struct span){pixels.first + part.first, pixels.first + part.end});
-        multiply_chunk(task, part.end - part.first, i == 0);
+        const struct span next = {pixels.first + part.end,
+                                  pixels.first + span_part(count, 1, i + 1, chunks).end};
+        multiply_chunk(task, part.end - part.first, i == 0, lookahead_over(task, next));
     }
 }
 

@@ -62,7 +62,7 @@ static bool prepare_sum_rows(struct kernel *kernel)
 INLINE struct term_pair own_value(const void *x, int64_t at, int64_t column, int64_t n)
 {
     (void)column;
-    return (struct term_pair){.first = load_n((const float *)x + at, n)};
+    return (struct term_pair){.first = load_streaming((const float *)x + at, n)};
 }
 
 static void run_sum_rows(const struct kernel *kernel, const struct operands *operands)

@@ -1,0 +1,65 @@
+"""Runs each side in a fresh process, and summarises ratios."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+TRAINMARK = HERE.parent / "build" / "trainmark"
+
+# Without these, PyTorch spends much of a step faulting in pages that it has just given back.
+TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "16000000000"}
+
+Json = dict[str, Any]
+
+
+def _json_from(command: list[str], environment: dict[str, str]) -> Json:
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    result: Json = json.loads(done.stdout)
+    return result
+
+
+def trainmark(*arguments: object) -> Json:
+    with tempfile.TemporaryDirectory() as out:
+        return _json_from([str(TRAINMARK), *map(str, arguments), "--json", "--out", out], {})
+
+
+def tuned_pytorch(task: str, config: Json) -> Json:
+    """Runs a task of pytorch_peer.py with the settings of a trainmark record."""
+    script = str(HERE / "pytorch_peer.py")
+    return _json_from([sys.executable, script, task, json.dumps(config)], TUNED_ALLOCATOR)
+
+
+def alternate(
+    rounds: int, ours: Callable[[int], Json], peer: Callable[[Json], Json]
+) -> Iterator[tuple[Json, Json]]:
+    """Pairs of results from back-to-back runs, so that a slow minute slows both sides."""
+    for index in range(rounds):
+        record = ours(index)
+        yield record, peer(record["config"])
+
+
+def metric(record: Json, name: str) -> float:
+    return float(record["metrics"][name]["value"])
+
+
+def spread(values: list[float], digits: int = 2) -> str:
+    """The median, then the range."""
+    middle, low, high = statistics.median(values), min(values), max(values)
+    return f"{middle:.{digits}f} ({low:.{digits}f}-{high:.{digits}f})"
+
+
+def describe_machine() -> str:
+    system = trainmark("system")["system"]
+    return (
+        f"{system['cpu']}, {system['default_threads']} threads, {system['isa']}, "
+        f"oneDNN {system['libraries']['onednn']}"
+    )

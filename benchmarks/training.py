@@ -1,0 +1,58 @@
+"""Training throughput and peak memory beside tuned PyTorch. Exits 1 if a target is missed."""
+
+import argparse
+import statistics
+import sys
+
+from harness import alternate, describe_machine, metric, spread, trainmark, tuned_pytorch
+
+TARGET_RATIO = 1.1
+STARTUP_LIMITS = {"resnet50": 3.0}
+
+# Two are warm-up. The rest take a few seconds at least.
+STEPS = {"resnet50": 5, "mobilenet_v2": 14, "squeezenet1_1": 18, "vgg16": 4}
+
+
+def compare(model: str, rounds: int) -> bool:
+    pairs = list(
+        alternate(
+            rounds,
+            lambda _: trainmark("train", model, "--steps", STEPS.get(model, 6)),
+            lambda config: tuned_pytorch("throughput", config),
+        )
+    )
+    ours = [metric(record, "throughput") for record, _ in pairs]
+    theirs = [peer["throughput"] for _, peer in pairs]
+    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
+    our_memory = max(metric(record, "peak_memory") for record, _ in pairs) / 2**30
+    their_memory = min(peer["peak_memory"] for _, peer in pairs) / 2**30
+    startups = [metric(record, "startup") for record, _ in pairs]
+    print(
+        f"| {model} | {pairs[0][0]['config']['batch']} | {statistics.median(ours):.3g} "
+        f"| {statistics.median(theirs):.3g} | {spread(ratios)} "
+        f"| {our_memory:.2f} / {their_memory:.2f} | {spread(startups, 1)} |",
+        flush=True,
+    )
+    return bool(
+        statistics.median(ratios) >= TARGET_RATIO
+        and our_memory < their_memory
+        and statistics.median(startups) <= STARTUP_LIMITS.get(model, float("inf"))
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--models", default=",".join(STEPS))
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    print(describe_machine())
+    print("| Model | Batch | trainmark | PyTorch | Ratio | Peak GiB | Start-up, s |")
+    print("|---|---|---|---|---|---|---|")
+    models = arguments.models.split(",")
+    missed = [model for model in models if not compare(model, arguments.rounds)]
+    if missed:
+        sys.exit(f"Missed a target: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()

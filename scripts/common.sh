@@ -1,0 +1,91 @@
+# Shared by the scripts beside it. Messages go to standard error, so that `scripts/run --json` works.
+# shellcheck shell=bash
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/trainmark
+
+say() {
+    echo "$*" >&2
+}
+
+# Installs those of the Debian packages that are missing, or else says which they are.
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "This is not Debian or Ubuntu. Install the equivalents of: $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package in "$@"; do
+        if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
+            missing+=("$package")
+        fi
+    done
+    ((${#missing[@]})) || return 0
+
+    ((EUID == 0)) || as_root=(sudo)
+    if ((EUID == 0)) || command -v sudo >/dev/null; then
+        say "Installing ${as_root[*]:+with sudo }these packages: ${missing[*]}"
+        # One unreachable source fails the update, though the packages may come from another.
+        "${as_root[@]}" apt-get -qq update >&2 || true
+        if "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+            apt-get -qq install --no-install-recommends "${missing[@]}" >&2; then
+            return
+        fi
+    fi
+    say "Install these packages, then run this again:"
+    say "  apt-get install ${missing[*]}"
+    return 1
+}
+
+need_build_packages() {
+    need_packages gcc libc6-dev cmake ninja-build pkg-config libdnnl-dev libhwloc-dev \
+        libjansson-dev zlib1g-dev dataset-fashion-mnist "$@"
+}
+
+# configure FOLDER [CMAKE FLAGS]
+configure() {
+    local folder=$1
+    shift
+    cmake -S "$ROOT" -B "$folder" -G Ninja --log-level=WARNING "$@" >/dev/null
+}
+
+# build_in FOLDER [CMAKE FLAGS]
+build_in() {
+    configure "$@"
+    cmake --build "$1" >&2
+}
+
+# Prints the folder of an environment that holds exactly these packages, making it if need be.
+# environment NAME INSTALLER PACKAGE...
+environment() {
+    local folder
+    folder=$CACHE/$1-$(echo "$@" | cksum | cut -d' ' -f1)
+    if [[ ! -e $folder/.complete ]]; then
+        say "Installing into $folder: ${*:3}"
+        mkdir -p "$CACHE" && rm -rf "$folder" && "$2" "$folder" "${@:3}" >&2 || return 1
+        touch "$folder/.complete"
+    fi
+    echo "$folder"
+}
+
+with_pip() {
+    need_packages python3-venv && /usr/bin/python3 -m venv "$1" && "$1/bin/pip" install -q "${@:2}"
+}
+
+with_conda() {
+    micromamba create -q -y -p "$1" -c conda-forge --override-channels "${@:2}"
+}
+
+# Prints an interpreter that has PyTorch. conda-forge has a build for the CPU alone; PyPI's runs the
+# same CPU code, but brings 3 GB of CUDA libraries and 300 MB more resident memory.
+pytorch_python() {
+    local folder
+    if command -v micromamba >/dev/null; then
+        folder=$(environment pytorch with_conda python=3.11 'pytorch=2.13.*=cpu*' \
+            'torchvision=0.28.*=cpu*' safetensors pytest jsonschema) || return 1
+    else
+        folder=$(environment pytorch with_pip torch==2.13.0 torchvision==0.28.0 safetensors \
+            pytest jsonschema) || return 1
+    fi
+    echo "$folder/bin/python"
+}

@@ -1,0 +1,205 @@
+#include "op_cases.h"
+
+#include "nn/gradient.h"
+#include "nn/nn.h"
+#include "support.h"
+
+tensor build_convolution(const tensor *x, const struct op_case *c)
+{
+    return convolve(x[0], x[1], x[2], c->window, MAX(c->number, 1));
+}
+
+/* Forward it ends in conv+add+relu6, and backward in conv_grad_input+add+relu_grad. */
+static tensor residual(const tensor *x, const struct op_case *c)
+{
+    const tensor start = relu(x[0]);
+    return relu6(add(convolve(start, x[1], x[2], c->window, MAX(c->number, 1)), start));
+}
+
+static tensor product(const tensor *x, const struct op_case *c)
+{
+    return matmul(x[0], c->number & 1, x[1], c->number & 2, x[2]);
+}
+
+static tensor dense_relu(const tensor *x, const struct op_case *c)
+{
+    return relu(product((tensor[]){relu6(x[0]), x[1], x[2]}, c));
+}
+
+static tensor maximum(const tensor *x, const struct op_case *c)
+{
+    return pool_max(c->number ? relu(x[0]) : x[0], c->window);
+}
+
+static tensor average(const tensor *x, const struct op_case *c)
+{
+    return c->number ? adaptive_avg_pool(relu(x[0]), c->number) : pool_average(x[0], c->window);
+}
+
+/* `number` is the activation; a fourth input is added before it. */
+static tensor by_batch(const tensor *x, const struct op_case *c)
+{
+    struct graph *graph = x[0].graph;
+    const tensor mean = graph_variable(graph, "m", c->inputs[1], VARIABLE_STATISTIC, CONSTANT(0));
+    const tensor spread = graph_variable(graph, "v", c->inputs[1], VARIABLE_STATISTIC, CONSTANT(1));
+    tensor y = normalize_by_batch(x[0], x[1], x[2], mean, spread, 1e-5, 0.1);
+    y = x[3].id ? add(y, x[3]) : y;
+    return c->number == ACTIVATION_RELU ? relu(y) : c->number == ACTIVATION_RELU6 ? relu6(y) : y;
+}
+
+static tensor by_constants(const tensor *x, const struct op_case *c)
+{
+    const tensor mean = constant(x[0].graph, c->inputs[1], 0.25);
+    const tensor variance = constant(x[0].graph, c->inputs[1], 2);
+    return relu(normalize_by(x[0], x[1], x[2], mean, variance, 1e-3));
+}
+
+static tensor sums(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    const tensor both = relu6(add(x[0], x[1]));
+    return add(add(both, both), x[0]);
+}
+
+static tensor dropped(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    return dropout(x[0], 0.3);
+}
+
+static tensor joined(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    return join(relu(x[0]), x[1], x[2]);
+}
+
+static tensor flattened(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    return flatten(x[0]);
+}
+
+static tensor column_sums(const tensor *x, const struct op_case *c)
+{
+    return sum_rows(x[0], SHAPE(DT_F32, shape_columns(&c->inputs[0])));
+}
+
+static tensor loss(const tensor *x, const struct op_case *c)
+{
+    const struct shape rows = SHAPE(DT_I64, c->inputs[0].dim[0]);
+    return cross_entropy(x[0], graph_input(x[0].graph, "target", rows));
+}
+
+#define F(...)                                                                                     \
+    {                                                                                              \
+        DT_F32, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t),                                \
+        {                                                                                          \
+            __VA_ARGS__                                                                            \
+        }                                                                                          \
+    }
+#define SQUARE(kernel, stride, pad) .window = {{kernel, kernel}, {stride, stride}, {pad, pad}}
+#define CONV(name, ...)                                                                            \
+    {                                                                                              \
+        "conv " name, build_convolution, __VA_ARGS__                                               \
+    }
+#define LARGE .is_large = true
+
+/* clang-format off */
+const struct op_case op_cases[] = {
+    CONV("3x3", {F(2, 17, 5, 7), F(19, 17, 3, 3), F(19)}, SQUARE(3, 1, 1)),
+    CONV("1x1", {F(3, 9, 3, 5), F(7, 9, 1, 1)}, SQUARE(1, 1, 0)),
+    CONV("1x1 strided", {F(2, 18, 6, 5), F(9, 18, 1, 1)}, SQUARE(1, 2, 0)),
+    CONV("stem", {F(2, 3, 13, 10), F(10, 3, 7, 7), F(10)}, SQUARE(7, 2, 3)),
+    CONV("grey", {F(2, 1, 6, 6), F(16, 1, 3, 3)}, SQUARE(3, 1, 1)),
+    CONV("1x7", {F(1, 20, 4, 9), F(3, 20, 1, 7)}, .window = {{1, 7}, {1, 1}, {0, 3}}),
+    CONV("rows left over", {F(2, 5, 9, 12), F(6, 5, 3, 2)}, .window = {{3, 2}, {4, 3}, {0, 1}}),
+    CONV("one pixel", {F(1, 33, 1, 1), F(1, 33, 3, 3), F(1)}, SQUARE(3, 2, 1)),
+    CONV("grouped", {F(2, 6, 5, 5), F(9, 2, 3, 3), F(9)}, SQUARE(3, 1, 1), .number = 3),
+    CONV("depthwise", {F(2, 13, 6, 5), F(13, 1, 3, 3), F(13)}, SQUARE(3, 1, 1), .number = 13),
+    CONV("depthwise strided", {F(2, 9, 8, 7), F(9, 1, 5, 5)}, SQUARE(5, 2, 2), .number = 9),
+    CONV("deep", {F(1, 150, 5, 6), F(275, 150, 3, 3), F(275)}, SQUARE(3, 1, 1), LARGE),
+    CONV("deep 1x1", {F(1, 1301, 3, 5), F(130, 1301, 1, 1)}, SQUARE(1, 1, 0), LARGE),
+    CONV("many pixels", {F(3, 16, 47, 45), F(24, 16, 3, 3)}, SQUARE(3, 2, 1), LARGE),
+    CONV("depthwise wide", {F(2, 141, 19, 33), F(141, 1, 3, 3)}, SQUARE(3, 2, 1), .number = 141, LARGE),
+    CONV("again, input", {F(2, 3, 6, 5), F(4, 3, 3, 3)}, SQUARE(3, 2, 1), .again = 1),
+    CONV("again, filter", {F(2, 3, 6, 5), F(4, 3, 3, 3)}, SQUARE(3, 2, 1), .again = 2),
+    {"residual", residual, {F(2, 11, 4, 5), F(11, 11, 3, 3), F(11)}, SQUARE(3, 1, 1)},
+    {"residual, deep", residual, {F(1, 90, 5, 5), F(90, 90, 3, 3), F(90)}, SQUARE(3, 1, 1), LARGE},
+    {"residual, depthwise", residual, {F(2, 75, 4, 5), F(75, 1, 3, 3)}, SQUARE(3, 1, 1), .number = 75},
+    {"residual, again", residual, {F(1, 5, 4, 3), F(5, 5, 3, 3)}, SQUARE(3, 1, 1), .again = 1},
+
+    {"matmul", product, {F(5, 7), F(7, 19), F(19)}},
+    {"matmul, a transposed", product, {F(7, 5), F(7, 3)}, .number = 1},
+    {"matmul, b transposed", product, {F(1, 33), F(9, 33), F(9)}, .number = 2},
+    {"matmul, both transposed", product, {F(7, 5), F(1, 7)}, .number = 3},
+    {"matmul, again", product, {F(4, 6), F(5, 6)}, .number = 2, .again = 1},
+    {"dense", dense_relu, {F(5, 21), F(13, 21), F(13)}, .number = 2},
+
+    {"max pool 2x2", maximum, {F(2, 19, 7, 6)}, SQUARE(2, 2, 0)},
+    {"max pool, padded", maximum, {F(2, 5, 7, 8)}, SQUARE(3, 2, 1), .number = 1},
+    {"max pool, rounded up", maximum, {F(1, 33, 8, 2)}, .window = {{3, 3}, {2, 2}, {0, 0}, true}},
+    {"max pool with gaps", maximum, {F(1, 3, 9, 9)}, SQUARE(2, 3, 0)},
+    {"average pool, padded", average, {F(2, 11, 5, 4)}, SQUARE(3, 1, 1)},
+    {"average pool, again", average, {F(1, 3, 6, 6)}, SQUARE(2, 2, 0), .again = 1},
+    {"global pool", average, {F(3, 21, 5, 3)}, .number = 1},
+    {"adaptive pool, down", average, {F(1, 9, 10, 8)}, .number = 7},
+    {"adaptive pool, up", average, {F(2, 9, 2, 1)}, .number = 7},
+
+    {"batch norm", by_batch, {F(3, 13, 3, 5), F(13), F(13)}},
+    {"batch norm, rows", by_batch, {F(9, 1), F(1), F(1)}},
+    {"batch norm, relu", by_batch, {F(2, 37, 3, 3), F(37), F(37)}, .number = ACTIVATION_RELU},
+    {"batch norm, relu6", by_batch, {F(2, 8, 5, 3), F(8), F(8)}, .number = ACTIVATION_RELU6},
+    {"batch norm, add", by_batch, {F(2, 7, 3, 3), F(7), F(7), F(2, 7, 3, 3)}, .number = ACTIVATION_RELU},
+    {"batch norm, long", by_batch, {F(5, 19, 31, 29), F(19), F(19)}, .number = ACTIVATION_RELU6, LARGE},
+    {"batch norm, frozen", by_constants, {F(2, 11, 3, 3), F(11), F(11)}},
+
+    {"sums", sums, {F(7, 9), F(7, 9)}},
+    {"dropout", dropped, {F(3, 5, 3, 3)}},
+    {"concat", joined, {F(2, 3, 2, 3), F(2, 17, 2, 3), F(2, 1, 2, 3)}},
+    {"flatten", flattened, {F(2, 5, 3, 4)}},
+    {"column sums", column_sums, {F(3, 21, 2, 3)}},
+    {"column sums, again", column_sums, {F(4, 5)}, .again = 1},
+    {"cross entropy", loss, {F(5, 37)}},
+    {"cross entropy, few classes", loss, {F(6, 2)}},
+    {0},
+};
+/* clang-format on */
+
+static tensor weighted_sum(tensor y, tensor weights)
+{
+    const tensor row = reshape(y, SHAPE(DT_F32, 1, dim(weights, 0)));
+    return matmul(row, false, weights, false, NO_TENSOR);
+}
+
+static tensor weights_for(tensor y, const char *name)
+{
+    const struct shape shape = shape_of(y);
+    return graph_input(y.graph, name, SHAPE(DT_F32, shape_elements(&shape), 1));
+}
+
+struct plan *build_op_case(struct engine *engine, const struct op_case *c)
+{
+    struct plan *plan = engine_begin_plan(engine, true);
+    tensor x[CASE_INPUTS + 1] = {0}, gradients[CASE_INPUTS + 1];
+    int count = 0;
+    for (; count < CASE_INPUTS && c->inputs[count].dtype; count++)
+        x[count] = graph_input(&plan->graph, format_phrase("x%d", count).text, c->inputs[count]);
+
+    tensor y = c->build(x, c);
+    if (c->again) {
+        /* The inner weights count as an input, which is what makes a linear case's result vary. */
+        const tensor inner = weights_for(y, format_phrase("x%d", count).text);
+        gradient(weighted_sum(y, inner), 1, &x[c->again - 1], &y);
+        x[count++] = inner;
+    }
+    graph_output(y, "y");
+    const tensor total = weighted_sum(y, weights_for(y, "w"));
+    graph_output(total, "total");
+    plan_fuse(plan);
+    gradient(total, count, x, gradients);
+    for (int i = 0; i < count; i++)
+        if (gradients[i].id)
+            graph_output(copy_of(gradients[i]), format_phrase("d%d", i).text);
+    ASSERT_OK(engine_finish_plan(plan, &error));
+    return plan;
+}
