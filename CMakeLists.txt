@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.20)
 project(trainmark VERSION 0.1.0 LANGUAGES C)
 
 option(TRAINMARK_TESTS "Build the tests" OFF)
@@ -51,6 +51,10 @@ function(add_vector_kernels target isa lanes)
     target_link_libraries(vector_${isa} PRIVATE common)
     target_compile_definitions(vector_${isa} PRIVATE ISA_NAME=${isa} LANES=${lanes})
     target_compile_options(vector_${isa} PRIVATE ${ARGN})
+    # Editors and clang-tidy need to see each file only once.
+    if(NOT isa STREQUAL avx2 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+        set_target_properties(vector_${isa} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+    endif()
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:vector_${isa}>)
 endfunction()
 

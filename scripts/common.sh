@@ -37,21 +37,13 @@ need_packages() {
     return 1
 }
 
-need_build_packages() {
-    need_packages gcc libc6-dev cmake ninja-build pkg-config libdnnl-dev libhwloc-dev \
-        libjansson-dev zlib1g-dev dataset-fashion-mnist "$@"
-}
-
-# configure FOLDER [CMAKE FLAGS]
-configure() {
-    local folder=$1
-    shift
-    cmake -S "$ROOT" -B "$folder" -G Ninja --log-level=WARNING "$@" >/dev/null
-}
+# shellcheck disable=SC2034  # used by the scripts that source this one
+BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdnnl-dev libhwloc-dev libjansson-dev
+    zlib1g-dev dataset-fashion-mnist)
 
 # build_in FOLDER [CMAKE FLAGS]
 build_in() {
-    configure "$@"
+    cmake -S "$ROOT" -B "$1" -G Ninja "${@:2}" >/dev/null
     cmake --build "$1" >&2
 }
 

@@ -10,8 +10,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { SMALLEST_PAGE = 4096 };
-
 void host_device_init(struct host_device *host, const struct backend *backend, int threads)
 {
     static const struct kernel_def *const no_candidates[] = {NULL};
@@ -45,11 +43,6 @@ enum status host_allocate(struct device *device, size_t bytes, void **memory, st
     }
     /* Only advice. Huge pages make the first touch far cheaper, and strided reads too. */
     madvise(*memory, bytes, MADV_HUGEPAGE);
-    /* Touched now so that no trial or step pays for it, and by all threads to spread it by NUMA. */
-    volatile char *pages = *memory;
-#pragma omp parallel for
-    for (size_t at = 0; at < bytes; at += SMALLEST_PAGE)
-        pages[at] = 0;
     return ST_OK;
 }
 

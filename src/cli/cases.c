@@ -69,8 +69,10 @@ static void pick_values(struct bench_case *picked, const struct settings *sweep,
         if (!belongs_to(picked->workload, setting))
             continue;
         const int64_t values = value_count(setting);
-        combinations /= values;
-        char *value = nth_value(setting, index / combinations % values);
+        /* What is left of the index picks among the later lists. */
+        index *= values;
+        char *value = nth_value(setting, index / combinations);
+        index %= combinations;
         settings_put(&picked->settings, setting->option, value);
         /* The batch has a column of its own. */
         if (setting->option->flags & OPTION_POSITIONAL)

@@ -184,7 +184,7 @@ enum status engine_start(struct engine *engine, uint64_t seed, double tune_secon
     TRY(initialize_variables(engine, seed, error));
 
     struct scratch scratch;
-    scratch_init(&scratch, engine->device, engine->arena, engine->arena_bytes);
+    scratch_init(&scratch, engine->device, engine->arena, choices_scratch_needed(&engine->choices));
     const enum status status = choices_settle(&engine->choices, &scratch, tune_seconds, error);
     scratch_release(&scratch);
     TRY(status);
@@ -197,7 +197,7 @@ enum status engine_start(struct engine *engine, uint64_t seed, double tune_secon
 enum status engine_recheck(struct engine *engine, struct error *error)
 {
     struct scratch scratch;
-    scratch_init(&scratch, engine->device, engine->arena, engine->arena_bytes);
+    scratch_init(&scratch, engine->device, engine->arena, choices_scratch_needed(&engine->choices));
     const enum status status = choices_recheck(&engine->choices, &scratch, error);
     scratch_release(&scratch);
     return status;

@@ -16,11 +16,16 @@ static const struct range DEFAULT_RANGE = {-8, 8};
 enum { MIN_SAMPLES = 12, SAMPLE_BUDGET = 1 << 18 };
 
 enum { EVENT_START, EVENT_END };
+enum { SMALLEST_PAGE = 4096 };
 
 void scratch_init(struct scratch *scratch, struct device *device, void *memory, size_t bytes)
 {
     *scratch = (struct scratch){.device = device, .memory = memory, .bytes = bytes};
     scratch->host = device->backend->uses_host_memory ? memory : xcalloc(bytes, 1);
+    /* Otherwise the first candidate to write to a page would be timed with its fault. */
+#pragma omp parallel for
+    for (size_t at = 0; at < bytes; at += SMALLEST_PAGE)
+        scratch->host[at] = 0;
 }
 
 void scratch_release(struct scratch *scratch)

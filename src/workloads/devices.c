@@ -1,6 +1,5 @@
 #include "workloads/devices.h"
 
-#include "backend/cpu/cpu.h"
 #include "backend/cpu/onednn.h"
 #include "base/memory.h"
 #include "system/cpus.h"

@@ -1,7 +1,7 @@
 /* From the flags that every workload shares to an open device. */
 #pragma once
 
-#include "backend/backend.h"
+#include "backend/cpu/cpu.h"
 #include "base/options.h"
 #include "record/record.h"
 
@@ -11,7 +11,7 @@ struct device_config {
     int isa, precision;
 };
 
-extern const char *const cpu_isa_names[], *const precision_names[];
+extern const char *const precision_names[];
 
 /* clang-format off */
 #define DEVICE_OPTIONS(S)                                                                          \

@@ -47,7 +47,7 @@ BAD_TENSOR_FILES = {
     "backward offsets": (lone(data_offsets=[4, 0]), "tensor 'input' lacks"),
     "overlap": (
         with_header(
-            dict.fromkeys("ab", {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}), b"x"
+            {name: {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]} for name in "ab"}, b"x"
         ),
         "overlaps another",
     ),

@@ -6,7 +6,7 @@
 
 static atomic_int allocations;
 
-// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-reserved-identifier)
 #define COUNTED(type, name, parameters, arguments)                                                 \
     type __real_##name parameters;                                                                 \
     type __wrap_##name parameters;                                                                 \
@@ -23,7 +23,7 @@ COUNTED(char *, strdup, (const char *text), (text))
 COUNTED(int, vasprintf, (char **text, const char *format, va_list args), (text, format, args))
 COUNTED(void *, mmap, (void *at, size_t size, int access, int flags, int file, off_t offset),
         (at, size, access, flags, file, offset))
-// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)
+// NOLINTEND(bugprone-reserved-identifier)
 
 static void assert_steps_allocate_nothing(const char *model, const char *data,
                                           const char *optimizer)

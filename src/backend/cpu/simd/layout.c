@@ -55,7 +55,7 @@ static void run_slice(const struct kernel *kernel, const struct operands *operan
 
 static bool prepare_sum_rows(struct kernel *kernel)
 {
-    kernel->workspace_bytes = column_sums_bytes(kernel, shape_elements(&kernel->call->out[0]));
+    kernel->workspace_bytes = column_sums_bytes(kernel, shape_columns(&kernel->call->out[0]));
     return true;
 }
 
@@ -67,7 +67,7 @@ INLINE struct term_pair own_value(const void *x, int64_t at, int64_t column, int
 
 static void run_sum_rows(const struct kernel *kernel, const struct operands *operands)
 {
-    const int64_t columns = shape_elements(&kernel->call->out[0]);
+    const int64_t columns = shape_columns(&kernel->call->out[0]);
     const int64_t rows = shape_elements(&kernel->call->in[0]) / columns;
     float *out = operands->out[0];
 #pragma omp parallel
