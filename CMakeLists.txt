@@ -15,7 +15,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(OpenMP REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hwloc jansson zlib)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hwloc jansson yaml-0.1 zlib)
 # oneDNN's own CMake package would pull in OpenCL's headers, which nothing here needs.
 find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
 find_library(DNNL_LIBRARY dnnl REQUIRED)
@@ -42,7 +42,18 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB vector_sources CONFIGURE_DEPENDS src/backend/cpu/simd/*.c)
 list(REMOVE_ITEM sources ${vector_sources} ${PROJECT_SOURCE_DIR}/src/cli/main.c)
-add_library(trainmark_core STATIC ${sources})
+
+file(GLOB suites CONFIGURE_DEPENDS suites/*.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suites})
+foreach(suite ${suites})
+    get_filename_component(name ${suite} NAME_WE)
+    file(READ ${suite} bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" escaped ${bytes})
+    string(APPEND suite_rows "    {\"${name}\", \"${escaped}\"},\n")
+endforeach()
+configure_file(src/cli/builtin_suites.c.in builtin_suites.c @ONLY)
+
+add_library(trainmark_core STATIC ${sources} ${PROJECT_BINARY_DIR}/builtin_suites.c)
 target_link_libraries(trainmark_core PUBLIC common)
 
 # One build of the vector kernels. The remaining arguments are its compiler flags.

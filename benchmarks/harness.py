@@ -32,6 +32,10 @@ def trainmark(*arguments: object) -> Json:
         return _json_from([str(TRAINMARK), *map(str, arguments), "--json", "--out", out], {})
 
 
+def run_quietly(*arguments: object) -> None:
+    subprocess.run([str(TRAINMARK), *map(str, arguments)], check=True, capture_output=True)
+
+
 def tuned_pytorch(task: str, config: Json) -> Json:
     """Runs a task of pytorch_peer.py with the settings of a trainmark record."""
     script = str(HERE / "pytorch_peer.py")

@@ -39,7 +39,7 @@ need_packages() {
 
 # shellcheck disable=SC2034  # used by the scripts that source this one
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdnnl-dev libhwloc-dev libjansson-dev
-    zlib1g-dev dataset-fashion-mnist)
+    libyaml-dev zlib1g-dev dataset-fashion-mnist)
 
 # build_in FOLDER [CMAKE FLAGS]
 build_in() {

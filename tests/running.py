@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = Path(os.environ.get("TRAINMARK", ROOT / "build" / "trainmark"))
 SANITIZED = "TRAINMARK_SANITIZED" in os.environ
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
-VALIDATOR = jsonschema.Draft202012Validator(
+VALIDATOR = jsonschema.Draft7Validator(
     json.loads((ROOT / "docs" / "record.schema.json").read_text())
 )
 

@@ -39,7 +39,7 @@ struct kernel {
 
 /* Work on one stream runs in order. Streams wait for each other through events. */
 enum stream { STREAM_COMPUTE, STREAM_COPY, STREAM_COMMUNICATION };
-enum { DEVICE_EVENTS = 64 };
+enum { DEVICE_EVENTS = 1 << 14 };
 
 struct device_settings {
     int threads;

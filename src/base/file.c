@@ -52,6 +52,13 @@ void mapped_file_drop_pages(const struct mapped_file *file)
     madvise((void *)file->bytes, file->size, MADV_DONTNEED);
 }
 
+/* A link stays a link, and the file behind it is replaced. */
+static char *real_name(const char *path)
+{
+    char *target = realpath(path, NULL);
+    return target ? target : xstrdup(path);
+}
+
 static char *temporary_name(const char *path, pid_t writer)
 {
     const char *slash = strrchr(path, '/');
@@ -66,8 +73,8 @@ enum status atomic_file_open(struct atomic_file *file, const char *path, struct 
     /* The rename would replace a device such as /dev/null with a plain file. */
     if (stat(path, &facts) == 0 ? !S_ISREG(facts.st_mode) : errno != ENOENT)
         return FAIL(error, ST_IO, "cannot write %s: not the name of a regular file", path);
-    file->path = xstrdup(path);
-    file->temporary = temporary_name(path, getpid());
+    file->path = real_name(path);
+    file->temporary = temporary_name(file->path, getpid());
     unlink(file->temporary);
     file->stream = fopen(file->temporary, "wxe");
     if (file->stream)
@@ -100,8 +107,9 @@ void atomic_file_discard(struct atomic_file *file)
 
 void atomic_file_clean_up(const char *path, pid_t writer)
 {
-    char *temporary = temporary_name(path, writer);
+    char *target = real_name(path), *temporary = temporary_name(target, writer);
     unlink(temporary);
+    free(target);
     free(temporary);
 }
 

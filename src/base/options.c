@@ -57,7 +57,8 @@ static enum status parse_choice(const struct option_def *option, const char *tex
         }
         suggestion_consider(&suggestion, option->choices[i]);
     }
-    return FAIL(error, ST_INVALID, "--%s: '%s' is not one of %s.%s", option->name, text,
+    return FAIL(error, ST_INVALID, "%s%s: '%s' is not one of %s.%s",
+                option->flags & OPTION_POSITIONAL ? "" : "--", option->name, text,
                 list_choices(option).text, suggestion_phrase(&suggestion, "").text);
 }
 

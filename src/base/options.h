@@ -25,6 +25,8 @@ struct option_def {
     double min, max;
     const char *const *choices; /* ends with NULL; the field holds an index */
     unsigned flags;
+    const char *implied;  /* the value of the bare flag, if it may go without one */
+    const char *replaces; /* options, between spaces, that it cancels in a weaker source */
 };
 
 /* Compilation fails if the field does not have the type that the option stores. */

@@ -4,8 +4,13 @@
 
 #include <math.h>
 
-/* Few, long batches: each must outlast the correlation for their means to be independent. */
-enum { BATCHES = 6 };
+bool all_finite(const float *values, size_t count)
+{
+    bool finite = true;
+    for (size_t i = 0; i < count; i++)
+        finite &= isfinite(values[i]) != 0;
+    return finite;
+}
 
 double mean_of(const double *values, size_t count)
 {
@@ -28,7 +33,7 @@ double student_t95(double degrees_of_freedom)
 struct estimate estimate_series(const double *values, size_t count)
 {
     struct estimate estimate = {.mean = mean_of(values, count), .margin = NAN};
-    const size_t batches = MIN(count, BATCHES);
+    const size_t batches = MIN(count, SERIES_BATCHES);
     if (batches < 2)
         return estimate;
 

@@ -45,6 +45,8 @@ void text_append(char *buffer, size_t size, const char *format, ...)
 
 struct phrase format_number(double value)
 {
+    if (!isfinite(value))
+        return (struct phrase){"-"};
     int decimals = 0;
     for (double scaled = fabs(value); scaled > 0 && scaled < 99.95 && decimals < 12; decimals++)
         scaled *= 10;
@@ -54,6 +56,8 @@ struct phrase format_number(double value)
 struct phrase format_bytes(double bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB"};
+    if (!isfinite(bytes))
+        return (struct phrase){"-"};
     size_t unit = 0;
     for (; bytes >= 1024 && unit + 1 < COUNT_OF(units); unit++)
         bytes /= 1024;
@@ -64,6 +68,8 @@ struct phrase format_bytes(double bytes)
 
 struct phrase format_seconds(double seconds)
 {
+    if (!isfinite(seconds))
+        return (struct phrase){"-"};
     if (seconds < 1)
         return format_phrase("%s ms", format_number(1000 * seconds).text);
     return format_phrase("%s s", format_number(seconds).text);
@@ -82,6 +88,12 @@ bool ends_with(const char *text, const char *suffix)
 
 char *text_printable(const char *text)
 {
+    size_t plain = 0;
+    while (text[plain] >= ' ' && text[plain] <= '~')
+        plain++;
+    if (!text[plain])
+        return xstrdup(text);
+
     /* Records are UTF-8 whatever the user's locale, so this call decodes under its own. */
     const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     const locale_t previous = uselocale(utf8);
@@ -90,7 +102,8 @@ char *text_printable(const char *text)
         mbstate_t state = {0};
         wchar_t letter = 0;
         const size_t length = mbrtowc(&letter, copy + at, size - at, &state);
-        if (length > 4 || letter > 0x10ffff || iswcntrl((wint_t)letter))
+        /* XML has no U+FFFE or U+FFFF. */
+        if (length > 4 || letter > 0x10ffff || (letter | 1) == 0xffff || iswcntrl((wint_t)letter))
             copy[at++] = '?';
         else
             at += length;

@@ -17,7 +17,7 @@ struct phrase format_phrase(const char *format, ...) PRINTF_LIKE(1);
 /* Appends to the string in `buffer`, cutting what does not fit. */
 void text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
 
-/* Three significant digits and never an exponent: 5.12, 48.3, 12345. */
+/* Three significant digits and never an exponent: 5.12, 48.3, 12345. Unknowns read as "-". */
 struct phrase format_number(double);
 /* "1.12 GiB" */
 struct phrase format_bytes(double bytes);

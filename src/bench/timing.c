@@ -31,15 +31,34 @@ static bool last_windows_agree(const struct timing *timing)
     return fabs(latest - earlier) <= STEADY_TOLERANCE * latest;
 }
 
-/* Whether the two halves of the timed steps differ by more than both tolerance and noise. */
-static bool drifts(const double *seconds, size_t count)
+/* Whether the means of a few blocks of steps lie on a slope that their scatter cannot explain. */
+static bool has_trend(const double *seconds, size_t count)
+{
+    enum { BLOCKS = 8 };
+    const size_t blocks = MIN(count, BLOCKS);
+    const double mean = mean_of(seconds, count);
+    double xx = 0, xy = 0, yy = 0;
+    for (size_t i = 0; i < blocks; i++) {
+        const size_t first = count * i / blocks, end = count * (i + 1) / blocks;
+        const double x = (double)i - (double)(blocks - 1) / 2;
+        const double y = mean_of(seconds + first, end - first) - mean;
+        xx += x * x;
+        xy += x * y;
+        yy += y * y;
+    }
+    const double explained = xy * xy / xx, degrees = (double)(blocks - 2);
+    return explained > pow(student_t95(degrees), 2) * (yy - explained) / degrees;
+}
+
+static enum steadiness judge_steadiness(const double *seconds, size_t count)
 {
     if (count < 4)
-        return false;
-    const struct estimate first = estimate_series(seconds, count / 2);
-    const struct estimate second = estimate_series(seconds + count / 2, count - count / 2);
-    return fabs(first.mean - second.mean) >
-           fmax(STEADY_TOLERANCE * second.mean, hypot(first.margin, second.margin));
+        return STEADINESS_UNKNOWN;
+    const double first = mean_of(seconds, count / 2);
+    const double second = mean_of(seconds + count / 2, count - count / 2);
+    if (fabs(first - second) <= STEADY_TOLERANCE * second)
+        return STEADY;
+    return has_trend(seconds, count) ? DRIFTING : STEADINESS_UNKNOWN;
 }
 
 static double measure_clock_cost(double (*clock)(void))
@@ -94,7 +113,7 @@ static void summarize(const struct loop *loop, struct timing *timing)
     timing->warmup = loop->warmup < 0 ? last : MIN((size_t)loop->warmup, last);
     const double *timed = timing->seconds + timing->warmup;
     timing->step = estimate_series(timed, timing->steps - timing->warmup);
-    timing->steady = !drifts(timed, timing->steps - timing->warmup);
+    timing->steadiness = judge_steadiness(timed, timing->steps - timing->warmup);
 }
 
 enum status timing_run(struct timing *timing, const struct timing_policy *policy,
@@ -112,6 +131,9 @@ enum status timing_run(struct timing *timing, const struct timing_policy *policy
         const double after = work->clock();
         loop.elapsed = after - start;
         count_step(&loop, timing, after - before);
+        if (loop.elapsed >= policy->duration && (int64_t)timing->steps < policy->warmup)
+            return FAIL(error, ST_TIMEOUT, "--duration was spent after %zu of the --warmup steps",
+                        timing->steps);
         stop = is_over(&loop, timing);
         const double counted = policy->steps ? (double)timing->steps / (double)policy->steps : 0;
         const double fraction = fmin(fmax(counted, loop.elapsed / policy->duration), 1);
@@ -142,11 +164,15 @@ void timing_record_samples(const struct timing *timing, json_t *record)
     const size_t timed = timing->steps - timing->warmup;
     record_series(record, "warmup_seconds", timing->seconds, timing->warmup);
     record_series(record, "step_seconds", timing->seconds + timing->warmup, timed);
+    record_count(record, "timed_steps", (double)timed, "1");
     record_metric(record, "timer_overhead", timing->clock_cost, "s");
-    record_set(record, "steady", timed < 4 ? json_null() : json_boolean(timing->steady));
+    record_set(record, "steady",
+               timing->steadiness == STEADINESS_UNKNOWN
+                   ? json_null()
+                   : json_boolean(timing->steadiness == STEADY));
     if (timed < 2)
         record_warn(record, "Only one step was timed, so the figures have no interval.");
-    if (!timing->steady)
+    if (timing->steadiness == DRIFTING)
         record_warn(record,
                     "Step times never settled: the two halves of the run differ by over "
                     "%.0f%%. Other work or a changing clock rate can cause that.",

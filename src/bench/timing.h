@@ -25,10 +25,12 @@ struct timed_work {
     double (*clock)(void);
 };
 
+enum steadiness { STEADINESS_UNKNOWN, STEADY, DRIFTING };
+
 struct timing {
     double *seconds; /* every step's; the first `warmup` do not count */
     size_t steps, warmup;
-    bool steady;
+    enum steadiness steadiness;
     struct estimate step; /* of the timed steps' mean */
     double clock_cost;    /* what reading the clock adds to each step's time */
 };

@@ -1,17 +1,21 @@
 #include "cli/cases.h"
 
 #include "base/memory.h"
+#include "base/random.h"
 #include "bench/worker.h"
+#include "cli/mistakes.h"
+#include "probes/probe.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static const struct workload *const workloads[] = {&train_workload};
+const struct workload *const workloads[] = {&train_workload, &probe_workload, NULL};
 
 const struct workload *workload_find(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(workloads); i++)
+    for (size_t i = 0; workloads[i]; i++)
         if (strcmp(workloads[i]->name, name) == 0)
             return workloads[i];
     return NULL;
@@ -28,32 +32,6 @@ void cases_release(struct cases *cases)
     *cases = (struct cases){0};
 }
 
-static int64_t value_count(const struct setting *setting)
-{
-    /* A path may have a comma in it. */
-    if (!(setting->option->flags & OPTION_SWEEP) ||
-        (setting->option->type == OPTION_TEXT && access(setting->text, F_OK) == 0))
-        return 1;
-    int64_t count = 1;
-    for (const char *at = setting->text; *at; at++)
-        count += *at == ',';
-    return count;
-}
-
-static char *nth_value(const struct setting *setting, int64_t index)
-{
-    const char *start = setting->text;
-    if (value_count(setting) == 1)
-        return xstrdup(start);
-    for (; index > 0; index--)
-        start = strchr(start, ',') + 1;
-    start += strspn(start, " ");
-    size_t length = strcspn(start, ",");
-    while (length && start[length - 1] == ' ')
-        length--;
-    return xformat("%.*s", (int)length, start);
-}
-
 static bool belongs_to(const struct workload *workload, const struct setting *setting)
 {
     return option_find(workload->options, setting->option->name) == setting->option;
@@ -68,15 +46,17 @@ static void pick_values(struct bench_case *picked, const struct settings *sweep,
         const struct setting *setting = &sweep->all[i];
         if (!belongs_to(picked->workload, setting))
             continue;
-        const int64_t values = value_count(setting);
+        const int64_t values = setting_value_count(setting);
         /* What is left of the index picks among the later lists. */
         index *= values;
-        char *value = nth_value(setting, index / combinations);
+        char *value = setting_value(setting, index / combinations);
         index %= combinations;
         settings_put(&picked->settings, setting->option, value);
         /* The batch has a column of its own. */
         if (setting->option->flags & OPTION_POSITIONAL)
-            picked->name = format_phrase("%s", value);
+            picked->name = picked->workload == &train_workload
+                               ? format_phrase("%s", value)
+                               : format_phrase("%s %s", picked->workload->name, value);
         else if (values > 1 && strcmp(setting->option->name, "batch") != 0)
             text_append(swept.text, sizeof swept.text, " %s=%s", setting->option->name, value);
         free(value);
@@ -85,20 +65,27 @@ static void pick_values(struct bench_case *picked, const struct settings *sweep,
 }
 
 enum status cases_add_sweep(struct cases *cases, const struct workload *workload,
-                            const struct settings *sweep, struct error *error)
+                            const struct settings *sweep, const char *place, struct error *error)
 {
     int64_t combinations = 1;
     for (int i = 0; i < sweep->count; i++) {
-        combinations *= belongs_to(workload, &sweep->all[i]) ? value_count(&sweep->all[i]) : 1;
+        combinations *=
+            belongs_to(workload, &sweep->all[i]) ? setting_value_count(&sweep->all[i]) : 1;
         if (cases->count + combinations > MAX_CASES)
             return FAIL(error, ST_INVALID, "the lists make more than %d cases", MAX_CASES);
     }
     for (int64_t index = 0; index < combinations; index++) {
         APPEND(cases->all, cases->count,
-               (struct bench_case){workload, .config = xcalloc(1, workload->config_size)});
+               (struct bench_case){workload, .place = format_phrase("%s", place),
+                                   .config = xcalloc(1, workload->config_size)});
         struct bench_case *added = &cases->all[cases->count - 1];
         pick_values(added, sweep, index, combinations);
-        TRY(settings_apply(&added->settings, workload->options, added->config, error));
+        if (settings_apply(&added->settings, workload->options, added->config, error) != ST_OK) {
+            settings_release(&added->settings);
+            free(added->config);
+            cases->count--;
+            return error->status;
+        }
     }
     return ST_OK;
 }
@@ -108,36 +95,59 @@ const char *case_output_file(const struct bench_case *of)
     return of->workload->output_file ? of->workload->output_file(of->config) : NULL;
 }
 
-static enum status check_outputs(const struct cases *cases, int64_t repeats, struct error *error)
+json_t *case_command(const struct bench_case *of)
 {
-    for (int i = 0; i < cases->count; i++) {
-        const char *path = case_output_file(&cases->all[i]);
-        bool repeated = repeats > 1;
-        for (int other = 0; path && other < i; other++)
-            repeated |= case_output_file(&cases->all[other]) &&
-                        strcmp(case_output_file(&cases->all[other]), path) == 0;
-        if (path && repeated)
-            return FAIL(
-                error, ST_INVALID,
-                "--save %s: several runs would overwrite each other there. Save one at a time",
-                path);
+    json_t *words = json_pack("[ss]", "trainmark", of->workload->name);
+    for (int i = 0; i < of->settings.count; i++) {
+        const struct option_def *option = of->settings.all[i].option;
+        const char *text = of->settings.all[i].text;
+        char *flag = xformat("--%s=%s", option->name, text);
+        if (option->flags & OPTION_POSITIONAL)
+            json_array_insert_new(words, 2, json_text(text));
+        else
+            json_array_append_new(words, json_text(flag));
+        free(flag);
     }
-    return ST_OK;
+    return words;
 }
 
-enum status cases_describe(struct cases *cases, int64_t repeats, struct error *error)
+struct phrase case_key(const struct bench_case *of)
 {
-    TRY(check_outputs(cases, repeats, error));
-    for (int i = 0; i < cases->count; i++) {
+    char *text = json_dumps(json_at(of->description, "config"), JSON_SORT_KEYS);
+    const struct phrase key =
+        format_phrase("%016" PRIx64, random_key(random_key(0, of->workload->name), text));
+    free(text);
+    return key;
+}
+
+static void check_output(const struct bench_case *of, int64_t repeats, json_t *outputs,
+                         json_t *mistakes)
+{
+    const char *path = case_output_file(of);
+    if (path && (repeats > 1 || json_object_get(outputs, path)))
+        mistakes_add(mistakes, of->place.text,
+                     "--save %s: several runs would overwrite each other there. Save one at a time",
+                     path);
+    if (path)
+        json_row(outputs, path);
+}
+
+enum status cases_describe(struct cases *cases, int64_t repeats, json_t *marks, json_t *mistakes,
+                           struct error *error)
+{
+    json_t *outputs = json_object();
+    for (int i = 0; i < cases->count && !mistakes_are_full(mistakes) && !interruption_requested();
+         i++) {
         struct bench_case *next = &cases->all[i];
-        if (interruption_requested())
-            return FAIL(error, ST_INTERRUPTED, "interrupted before the first case");
-        next->description = record_new(next->workload->command);
+        next->description = record_new(next->workload->name);
         if (next->workload->describe(next->config, next->description, &next->obstacle) ==
-            ST_INVALID) {
-            *error = next->obstacle;
-            return ST_INVALID;
-        }
+            ST_INVALID)
+            mistakes_add(mistakes, next->place.text, "%s", next->obstacle.text);
+        json_object_update(json_at(next->description, "config"), marks);
+        check_output(next, repeats, outputs, mistakes);
     }
-    return ST_OK;
+    json_decref(outputs);
+    if (interruption_requested())
+        return FAIL(error, ST_INTERRUPTED, "interrupted before the first case");
+    return mistakes_report(mistakes, error);
 }

@@ -11,6 +11,7 @@ struct bench_case {
     const struct workload *workload;
     struct settings settings;
     void *config;
+    struct phrase place;   /* "FILE:LINE" in a suite, or empty */
     struct phrase name;    /* the model, and what tells it from the others of its sweep */
     json_t *description;   /* the record as far as it is known before running */
     struct error obstacle; /* what already rules out running it here */
@@ -26,13 +27,22 @@ void cases_release(struct cases *);
 /* Adds a case for each combination of the settings that belong to the workload. The first list
  * changes slowest. */
 enum status cases_add_sweep(struct cases *, const struct workload *, const struct settings *,
-                            struct error *);
+                            const char *place, struct error *);
 
-/* Finds bad input in any case, before the first one runs. */
-enum status cases_describe(struct cases *, int64_t repeats, struct error *);
+/* Finds bad input in any case before the first one runs, and reports it with earlier `mistakes`.
+ * `marks` are further settings for every record, or NULL. */
+enum status cases_describe(struct cases *, int64_t repeats, json_t *marks, json_t *mistakes,
+                           struct error *);
+
+/* The words that would run this case alone. */
+json_t *case_command(const struct bench_case *);
+/* Equal for described cases that have the same settings. */
+struct phrase case_key(const struct bench_case *);
 
 /* The file that the case writes, or NULL. */
 const char *case_output_file(const struct bench_case *);
 
+/* Ends with NULL. The first option of each is what it is run on. */
+extern const struct workload *const workloads[];
 /* NULL for an unknown name. */
 const struct workload *workload_find(const char *name);

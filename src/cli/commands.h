@@ -10,10 +10,14 @@ struct command {
     enum exit_code (*run)(const struct session *);
 };
 
-extern const struct command run_command, train_command, system_command, list_command;
+extern const struct command run_command, train_command, probe_command, compare_command,
+    report_command, system_command, list_command;
 
 /* In the order of the help, ending with NULL. */
 extern const struct command *const commands[];
+
+/* What `run SUITE --dry-run` does. */
+enum exit_code list_suite_cases(const struct session *, const char *suite);
 
 /* Not for users: `trainmark worker WORKLOAD FLAGS` runs one case for a supervising parent. */
 int worker_main(int count, char *const *arguments);

@@ -1,9 +1,23 @@
 #include "cli/commands.h"
+#include "cli/runner.h"
+#include "cli/suite.h"
 #include "data/dataset.h"
 #include "models/models.h"
 #include "report/terminal.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+struct list_config {
+    const char *suite;
+    bool yaml;
+};
+
+static const struct option_def list_options[] = {
+    {"suite", TEXT_AT(struct list_config, suite), .flags = OPTION_POSITIONAL},
+    {"yaml", SWITCH_AT(struct list_config, yaml), .help = "print the suite as a file to edit"},
+    {0},
+};
 
 static json_t *describe_model(const struct model *model)
 {
@@ -36,6 +50,27 @@ static json_t *describe_datasets(void)
     return list;
 }
 
+static json_t *describe_suites(void)
+{
+    json_t *list = json_array();
+    for (const struct builtin_suite *builtin = builtin_suites; builtin->name; builtin++) {
+        const struct suite_text text = {builtin->name, builtin->yaml, strlen(builtin->yaml)};
+        struct suite suite;
+        struct cases cases = {0};
+        json_t *mistakes = json_object();
+        suite_read(&suite,
+                   &(struct suite_request){&text, false, &(struct settings){0}, runner_options},
+                   &cases, mistakes);
+        json_array_append_new(list, json_pack("{s:s, s:s, s:i, s:s}", "name", builtin->name,
+                                              "summary", suite.summary.text, "cases", cases.count,
+                                              "yaml", builtin->yaml));
+        settings_release(&suite.for_runner);
+        cases_release(&cases);
+        json_decref(mistakes);
+    }
+    return list;
+}
+
 static json_t *describe_everything(void)
 {
     json_t *record = record_new("list"), *all_models = json_array();
@@ -43,9 +78,7 @@ static json_t *describe_everything(void)
         json_array_append_new(all_models, describe_model(model));
     record_set(record, "models", all_models);
     record_set(record, "datasets", describe_datasets());
-    record_set(record, "suites",
-               json_pack("[{s:s, s:s}]", "name", "quick", "summary",
-                         "Two ImageNet models on synthetic data, and convnet on Fashion-MNIST"));
+    record_set(record, "suites", describe_suites());
     return record;
 }
 
@@ -68,7 +101,16 @@ static void print_everything(const json_t *record)
         printf("  %-14s %s\n", text_at(suite, "name"), text_at(suite, "summary"));
 }
 
-static enum exit_code list(const struct session *session)
+static enum status print_suite(const char *name, struct error *error)
+{
+    struct suite_text text;
+    TRY(suite_text_open(&text, name, error));
+    fwrite(text.yaml, 1, text.size, stdout);
+    suite_text_release(&text);
+    return ST_OK;
+}
+
+static enum exit_code list_everything(const struct session *session)
 {
     /* Merely looking at the list should not leave a folder behind. */
     const bool makes_record = session->output.json || settings_get(&session->settings, "out");
@@ -83,11 +125,27 @@ static enum exit_code list(const struct session *session)
     return status == ST_OK ? EXIT_OK : exit_with(&error);
 }
 
+static enum exit_code list(const struct session *session)
+{
+    struct list_config config;
+    struct error error;
+    enum status status = settings_apply(&session->settings, list_options, &config, &error);
+    if (status == ST_OK && config.yaml && (!config.suite || session->output.json))
+        status = FAIL(&error, ST_INVALID,
+                      "--yaml prints one suite and no record, as in 'trainmark list quick --yaml'");
+    if (status == ST_OK && config.yaml)
+        status = print_suite(config.suite, &error);
+    else if (status == ST_OK)
+        return config.suite ? list_suite_cases(session, config.suite) : list_everything(session);
+    return status == ST_OK ? EXIT_OK : exit_with(&error);
+}
+
 const struct command list_command = {
     .name = "list",
-    .arguments = "",
-    .summary = "List the models, datasets and suites",
-    .examples = "  trainmark list\n",
-    .options = (const struct option_def *const[]){output_options, NULL},
+    .arguments = "[SUITE]",
+    .summary = "List the models, datasets and suites, or one suite's cases",
+    .examples = "  trainmark list\n"
+                "  trainmark list quick --yaml > mine.yaml\n",
+    .options = (const struct option_def *const[]){list_options, output_options, NULL},
     .run = list,
 };

@@ -17,7 +17,8 @@ static void print_overview(FILE *stream)
     fputs("\nExamples:\n"
           "  trainmark run\n"
           "  trainmark train resnet50 --batch 16,32\n"
-          "  trainmark train convnet --data fashion-mnist --target-accuracy 0.9\n\n"
+          "  trainmark train convnet --data fashion-mnist --target-accuracy 0.9\n"
+          "  trainmark compare offer-a offer-b\n\n"
           "'trainmark COMMAND --help' lists a command's flags; 'trainmark --version' the version.\n"
           "Exit codes: 0 success, 1 a run failed, 2 bad usage or input, 3 unsupported here, "
           "130 interrupted.\n",
@@ -87,8 +88,9 @@ int main(int count, char **words)
             break;
         }
     }
-    /* Past a file-size limit, writes should fail and be cleaned up like any other. */
+    /* Past a file-size limit or into a closed pipe, a write should fail like any other. */
     signal(SIGXFSZ, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
 
     if (count < 2) {
         print_overview(stderr);
@@ -104,5 +106,9 @@ int main(int count, char **words)
     }
     if (strcmp(words[1], "worker") == 0)
         return worker_main(count - 2, words + 2);
-    return (int)run_command_line(count, words);
+    const enum exit_code code = run_command_line(count, words);
+    if (code != EXIT_OK || (fflush(stdout) == 0 && !ferror(stdout)))
+        return (int)code;
+    fputs("trainmark: cannot write to standard output\n", stderr);
+    return EXIT_FAILED;
 }

@@ -1,50 +1,107 @@
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "cli/mistakes.h"
 #include "cli/runner.h"
+#include "cli/suite.h"
+#include "report/phrases.h"
+#include "report/report.h"
 #include "report/terminal.h"
 #include "workloads/train_config.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 struct run_config {
     const char *suite;
+    bool small, dry_run, resume;
 };
 
+#define S struct run_config
+
 static const struct option_def run_options[] = {
-    {"suite", .initial = "quick", TEXT_AT(struct run_config, suite), .flags = OPTION_POSITIONAL},
+    {"suite", .initial = "quick", TEXT_AT(S, suite), .flags = OPTION_POSITIONAL},
+    {"small", SWITCH_AT(S, small),
+     .help = "use the suite's smaller sizes, and mark the records so"},
+    {"dry-run", SWITCH_AT(S, dry_run), .help = "check the suite and list its cases, running none"},
+    {"resume", SWITCH_AT(S, resume), .help = "leave out the cases that are finished in --out"},
     {0},
 };
 
-static char *const quick_cases[][6] = {
-    {"squeezenet1_1", "--batch=16", "--duration=5"},
-    {"resnet50", "--batch=8", "--duration=15"},
-    {"convnet", "--data=fashion-mnist", "--target-accuracy=0.9", "--duration=120"},
-};
-
-static enum status add_quick_cases(struct runner *runner, struct error *error)
+static enum status read_suite(struct runner *runner, const struct run_config *config,
+                              struct suite *suite, struct error *error)
 {
-    const struct option_def *const tables[] = {train_options, NULL};
-    enum status status = ST_OK;
-    for (size_t i = 0; i < COUNT_OF(quick_cases) && status == ST_OK; i++) {
-        struct settings settings = {0};
-        int count = 0;
-        while (quick_cases[i][count])
-            count++;
-        status = settings_read_arguments(&settings, tables, count, quick_cases[i], error);
-        settings_put_all(&settings, &runner->session->settings);
-        if (status == ST_OK)
-            status = cases_add_sweep(&runner->cases, &train_workload, &settings, error);
-        settings_release(&settings);
-    }
+    const struct settings *flags = &runner->session->settings;
+    struct suite_text text;
+    for (int i = 0; i < flags->count; i++)
+        TRY(setting_check(&flags->all[i], error));
+    TRY(suite_text_open(&text, config->suite, error));
+    suite_read(suite, &(struct suite_request){&text, config->small, flags, runner_options},
+               &runner->cases, runner->mistakes);
+    suite_text_release(&text);
+    settings_overlay(&suite->for_runner, flags, runner_options);
+    const enum status status =
+        settings_apply(&suite->for_runner, runner_options, &runner->config, error);
+    settings_release(&suite->for_runner);
+    if (config->small && !suite->can_shrink && !json_object_size(runner->mistakes))
+        mistakes_add(runner->mistakes, config->suite,
+                     "--small needs a 'small:' section, in the suite or in a case");
+
+    runner->marks = json_pack("{s:o}", "suite", json_text(suite->name.text));
+    if (config->small)
+        record_set(runner->marks, "small", json_true());
     return status;
 }
 
-static enum status emit_summary(const struct runner *runner, const char *suite, json_t *stamp,
-                                struct error *error)
+static json_t *new_summary(const struct runner *runner)
 {
-    json_t *summary = record_new("run"), *cases = json_array();
+    json_t *summary = record_new("run");
+    json_object_update(json_at(summary, "config"), runner->marks);
+    return summary;
+}
+
+static enum status list_cases(struct runner *runner, struct error *error)
+{
+    const struct session *session = runner->session;
+    json_t *summary = new_summary(runner), *planned = json_array();
+    record_set_config(summary, "dry_run", json_true());
+    record_set(summary, "planned", planned);
+    for (int64_t i = 0; i < runner->cases.count * runner->config.repeat; i++) {
+        const struct bench_case *next = &runner->cases.all[i % runner->cases.count];
+        json_t *words = case_command(next);
+        char *line = shell_line(words);
+        const char *remark = runner_take_finished(runner, next) ? "finished" : next->obstacle.text;
+        if (!session->output.json)
+            print_line(stdout, "%s%s%s", line, *remark ? "   # " : "", remark);
+        json_array_append_new(planned, json_pack("{s:o, s:O, s:o}", "command", words, "config",
+                                                 json_at(next->description, "config"), "remark",
+                                                 json_text(remark)));
+        free(line);
+    }
+    const enum status status = session_print(session, summary, session_stamp(session), error);
+    json_decref(summary);
+    return status;
+}
+
+static void print_opening(const struct runner *runner, const struct run_config *config,
+                          const struct suite *suite)
+{
+    const struct session *session = runner->session;
+    const double seconds =
+        config->small || config->resume ? NAN : suite->seconds * (double)runner->config.repeat;
+    const struct phrase length = isnan(seconds)  ? format_phrase("%d cases", runner->cases.count)
+                                 : seconds < 150 ? format_phrase("about %.0f s", seconds)
+                                                 : format_phrase("about %.0f min", seconds / 60);
+    print_line(session->text, "trainmark %s, suite %s%s: %s. Ctrl-C keeps what is finished.",
+               TRAINMARK_VERSION, suite->name.text, config->small ? " (small)" : "", length.text);
+    print_line(session->text, "%s.%s", machine_phrase(session->system).text,
+               number_at(session->system, "nvidia_gpus") > 0 ? ""
+                                                             : " No NVIDIA GPU: using the CPU.");
+    fputc('\n', session->text);
+}
+
+static enum status emit_summary(const struct runner *runner, json_t *stamp, struct error *error)
+{
+    json_t *summary = new_summary(runner), *cases = json_array();
     size_t finished = 0;
-    record_set_config(summary, "suite", json_text(suite));
     FOR_EACH (record, runner->records) {
         json_array_append(cases, json_at(record, "run.id"));
         finished += record_ok(record);
@@ -67,25 +124,54 @@ static enum status emit_summary(const struct runner *runner, const char *suite, 
     return status;
 }
 
+/* The records are safe by now, so a report that cannot be made is only a warning. */
+static void write_report(const struct runner *runner)
+{
+    const struct session *session = runner->session;
+    struct stored_records stored;
+    struct error error;
+    char *path = xformat("%s/report.html", session->output.out);
+    json_t *unused = json_array();
+    enum status status = records_read(&stored, session->output.out, &error);
+    if (status == ST_OK) {
+        struct page page;
+        report_page(&page, &stored, unused);
+        status = page_save(&page, path, unused, &error);
+        page_release(&page);
+    }
+    if (!runner->finished)
+        print_sentences(stderr, "warning: ", stored.passed_over);
+    if (status != ST_OK)
+        print_line(stderr, "warning: no report was written: %s", error.text);
+    else
+        print_line(session->text, "Report: %s      Next: %s", path,
+                   runner_exit_code(runner) == EXIT_INTERRUPTED
+                       ? "the same command with --resume"
+                       : "trainmark train resnet50 --batch 8,16 --profile");
+    records_release(&stored);
+    json_decref(unused);
+    free(path);
+}
+
 static enum status run_suite(struct runner *runner, struct error *error)
 {
     const struct session *session = runner->session;
     struct run_config config;
+    struct suite suite;
     TRY(settings_apply(&session->settings, run_options, &config, error));
-    if (strcmp(config.suite, "quick") != 0)
-        return FAIL(error, ST_INVALID, "unknown suite '%s'. Did you mean quick?", config.suite);
-    TRY(add_quick_cases(runner, error));
-    TRY(runner_prepare(runner, error));
+    TRY(read_suite(runner, &config, &suite, error));
+    TRY(runner_check(runner, error));
+    if (config.resume)
+        TRY(runner_resume(runner, error));
+    if (config.dry_run)
+        return list_cases(runner, error);
+    TRY(session_prepare_output(session, error));
 
-    print_line(session->text, "trainmark %s, suite quick. Ctrl-C keeps what is finished.",
-               TRAINMARK_VERSION);
-    print_line(session->text, "%s.", machine_phrase(session->system).text);
-    fputc('\n', session->text);
+    print_opening(runner, &config, &suite);
     TRY(runner_run(runner, error));
-    fputc('\n', session->text);
-    print_training_findings(session->text, runner->records);
-    print_line(session->text, "Records: %s      Next: trainmark train --help", session->output.out);
-    return emit_summary(runner, config.suite, session_stamp(session), error);
+    TRY(emit_summary(runner, session_stamp(session), error));
+    write_report(runner);
+    return ST_OK;
 }
 
 static enum exit_code run(const struct session *session)
@@ -93,12 +179,24 @@ static enum exit_code run(const struct session *session)
     return run_with_runner(session, run_suite);
 }
 
+enum exit_code list_suite_cases(const struct session *session, const char *suite)
+{
+    struct session dry = *session;
+    dry.settings = (struct settings){0};
+    settings_put(&dry.settings, option_find(run_options, "suite"), suite);
+    settings_put(&dry.settings, option_find(run_options, "dry-run"), "yes");
+    const enum exit_code code = run(&dry);
+    settings_release(&dry.settings);
+    return code;
+}
+
 const struct command run_command = {
     .name = "run",
     .arguments = "[SUITE]",
-    .summary = "Run a suite, by default 'quick'",
+    .summary = "Run a built-in or YAML suite (default quick), and write the report",
     .examples = "  trainmark run\n"
-                "  trainmark run quick --threads 1 --label one-core\n",
+                "  trainmark run quick --repeat 3 --out offer-a\n"
+                "  trainmark list quick --yaml > mine.yaml; trainmark run mine.yaml --dry-run\n",
     .options = (const struct option_def *const[]){run_options, train_options, runner_options,
                                                   output_options, NULL},
     .run = run,

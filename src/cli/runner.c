@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "bench/worker.h"
+#include "record/reading.h"
 #include "report/meter.h"
 #include "report/terminal.h"
 #include "system/cpus.h"
@@ -20,12 +21,46 @@ const struct option_def runner_options[] = {
     {0},
 };
 
-enum status runner_prepare(struct runner *runner, struct error *error)
+enum status runner_check(struct runner *runner, struct error *error)
 {
     cpus_unpin_main_thread();
     interruption_watch();
-    TRY(cases_describe(&runner->cases, runner->config.repeat, error));
-    return session_prepare_output(runner->session, error);
+    return cases_describe(&runner->cases, runner->config.repeat, runner->marks, runner->mistakes,
+                          error);
+}
+
+enum status runner_resume(struct runner *runner, struct error *error)
+{
+    const struct output_config *output = &runner->session->output;
+    struct stored_records stored = {0};
+    const enum status status =
+        is_folder(output->out) ? records_read(&stored, output->out, error) : ST_OK;
+    json_t *label = json_text(output->label ? output->label : "");
+    runner->finished = json_object();
+    print_sentences(stderr, "warning: ", stored.passed_over);
+    FOR_EACH (record, stored.all) {
+        const char *key = text_at(record, "run.case");
+        if (!record_ok(record) || !json_equal(json_at(record, "run.label"), label) ||
+            !json_equal(json_at(record, "system.host"), json_at(runner->session->system, "host")))
+            continue;
+        if (!json_object_get(runner->finished, key))
+            record_set(runner->finished, key, json_array());
+        json_array_append(json_object_get(runner->finished, key), record);
+    }
+    json_decref(label);
+    records_release(&stored);
+    return status;
+}
+
+json_t *runner_take_finished(struct runner *runner, const struct bench_case *of)
+{
+    json_t *waiting = json_object_get(runner->finished, case_key(of).text);
+    json_t *record = json_array_get(waiting, 0);
+    if (record) {
+        json_array_append(runner->records, record);
+        json_array_remove(waiting, 0);
+    }
+    return record;
 }
 
 static char **worker_arguments(const struct bench_case *of)
@@ -57,46 +92,68 @@ static json_t *run_case(const struct runner *runner, const struct bench_case *ne
     }
     if (!record)
         record = json_deep_copy(next->description);
+    json_object_update(json_at(record, "config"), runner->marks);
     if (error.status != ST_OK)
         record_fail(record, &error);
     return record;
 }
 
-static void show_result(const struct runner *runner, struct training_table *table, const char *name,
+static void show_result(const struct runner *runner, struct screen *screen, const char *name,
                         const json_t *record)
 {
     /* Alone, a case that did not run needs only its message. */
     if (record_ok(record) || runner->cases.count * runner->config.repeat > 1)
-        print_training_row(runner->session->text, table, name, record);
+        screen_add(screen, name, record);
     if (!record_ok(record))
         print_line(stderr, "trainmark: %s: %s", name, text_at(record, "message"));
-    FOR_EACH (warning, json_at(record, "warnings"))
-        print_line(stderr, "warning: %s: %s", name, json_string_value(warning));
+    print_sentences(stderr, format_phrase("warning: %s: ", name).text, json_at(record, "warnings"));
 }
 
 enum status runner_run(struct runner *runner, struct error *error)
 {
     const int64_t count = runner->cases.count, total = count * runner->config.repeat;
-    struct training_table table = {0};
+    struct screen screen = {runner->session->text, .is_brief = runner->marks != NULL};
     struct meter meter;
     meter_init(&meter);
     for (int i = 0; i < count; i++)
-        table.name_width = MAX(table.name_width, (int)strlen(runner->cases.all[i].name.text));
+        screen.name_width = MAX(screen.name_width, (int)strlen(runner->cases.all[i].name.text));
 
     for (int64_t i = 0; i < total && !interruption_requested(); i++) {
         const struct bench_case *next = &runner->cases.all[i % count];
+        const char *name = next->name.text;
+        json_t *record = runner_take_finished(runner, next);
+        if (record) {
+            screen_add(&screen, name, record);
+            continue;
+        }
         json_t *stamp = session_stamp(runner->session);
-        meter_begin(&meter,
-                    total == 1
-                        ? next->name.text
-                        : format_phrase("%d/%d %s", (int)i + 1, (int)total, next->name.text).text);
-        json_t *record = run_case(runner, next, &meter.progress);
+        record_set(stamp, "case", json_string(case_key(next).text));
+        record_set(stamp, "case_command", case_command(next));
+        meter_begin(&meter, total == 1
+                                ? name
+                                : format_phrase("%d/%d %s", (int)i + 1, (int)total, name).text);
+        record = run_case(runner, next, &meter.progress);
         meter_clear(&meter);
         json_array_append_new(runner->records, record);
         const enum status status = session_emit(runner->session, record, stamp, error);
-        show_result(runner, &table, next->name.text, record);
+        show_result(runner, &screen, name, record);
         TRY(status);
     }
+    screen_finish(&screen, runner->records);
+    return ST_OK;
+}
+
+enum status runner_run_sweep(struct runner *runner, const struct workload *workload,
+                             struct error *error)
+{
+    const struct session *session = runner->session;
+    TRY(cases_add_sweep(&runner->cases, workload, &session->settings, "", error));
+    TRY(runner_check(runner, error));
+    TRY(session_prepare_output(session, error));
+    TRY(runner_run(runner, error));
+    print_line(session->text, "Records: %s      Charts: trainmark report%s%s", session->output.out,
+               settings_get(&session->settings, "out") ? " " : "",
+               settings_get(&session->settings, "out") ? session->output.out : "");
     return ST_OK;
 }
 
@@ -118,13 +175,16 @@ enum exit_code runner_exit_code(const struct runner *runner)
 enum exit_code run_with_runner(const struct session *session,
                                enum status (*body)(struct runner *, struct error *))
 {
-    struct runner runner = {.session = session, .records = json_array()};
+    struct runner runner = {.session = session, .mistakes = json_object(), .records = json_array()};
     struct error error;
     enum status status = settings_apply(&session->settings, runner_options, &runner.config, &error);
     if (status == ST_OK)
         status = body(&runner, &error);
     const enum exit_code code = status == ST_OK ? runner_exit_code(&runner) : exit_with(&error);
     cases_release(&runner.cases);
+    json_decref(runner.mistakes);
+    json_decref(runner.marks);
+    json_decref(runner.finished);
     json_decref(runner.records);
     return code;
 }

@@ -15,17 +15,28 @@ struct runner {
     const struct session *session;
     struct runner_config config;
     struct cases cases;
-    json_t *records; /* of the cases that have ended */
+    json_t *mistakes;
+    json_t *marks;    /* settings that a suite adds to every record; NULL outside one */
+    json_t *finished; /* for --resume: arrays of stored records, by their case's key */
+    json_t *records;  /* of the cases that have ended */
 };
 
 /* Gives `body` a runner with no cases, and returns the exit code of its error or of its records. */
 enum exit_code run_with_runner(const struct session *,
                                enum status (*body)(struct runner *, struct error *));
 
-/* Once the cases have been added: finds bad input, then a results folder that cannot be written. */
-enum status runner_prepare(struct runner *, struct error *);
+/* Once the cases have been added: finds bad input in any of them. */
+enum status runner_check(struct runner *, struct error *);
+
+/* Has the cases that this host has finished under this label, in the results folder, left out. */
+enum status runner_resume(struct runner *, struct error *);
+/* The stored record that stands for the case's next run, or NULL. Each is given out once. */
+json_t *runner_take_finished(struct runner *, const struct bench_case *);
 
 /* Fails only if a record cannot be kept. A case that fails is recorded, and the rest go on. */
 enum status runner_run(struct runner *, struct error *);
+
+/* All of the above, for a command whose flags are one sweep of a workload. */
+enum status runner_run_sweep(struct runner *, const struct workload *, struct error *);
 
 enum exit_code runner_exit_code(const struct runner *);

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <yaml.h>
 
 const struct option_def output_options[] = {
     {"json", SWITCH_AT(struct output_config, json),
@@ -26,6 +27,9 @@ enum status session_init(struct session *session, struct error *error)
     session->text = session->output.json ? stderr : stdout;
     session->system = inventory_collect();
     devices_describe(session->system);
+    record_set(json_at(session->system, "libraries"), "jansson", json_string(JANSSON_VERSION));
+    record_set(json_at(session->system, "libraries"), "libyaml",
+               json_string(yaml_get_version_string()));
     return ST_OK;
 }
 
@@ -59,20 +63,42 @@ json_t *session_stamp(const struct session *session)
                      json_text(session->output.label ? session->output.label : ""));
 }
 
-enum status session_emit(const struct session *session, json_t *record, json_t *stamp,
-                         struct error *error)
+static enum status print_record(const struct session *session, const json_t *record,
+                                struct error *error)
+{
+    if (!session->output.json)
+        return ST_OK;
+    char *line = json_line(record);
+    const bool printed = puts(line) != EOF && fflush(stdout) == 0;
+    free(line);
+    return printed ? ST_OK
+                   : FAIL(error, ST_IO, "cannot write to standard output: %s", strerror(errno));
+}
+
+static void sign(const struct session *session, json_t *record, json_t *stamp)
 {
     record_set(record, "run", stamp);
     record_set(record, "system", json_incref(session->system));
+}
+
+enum status session_print(const struct session *session, json_t *record, json_t *stamp,
+                          struct error *error)
+{
+    sign(session, record, stamp);
+    return print_record(session, record, error);
+}
+
+enum status session_emit(const struct session *session, json_t *record, json_t *stamp,
+                         struct error *error)
+{
+    struct error printing;
+    sign(session, record, stamp);
+    const enum status saved = results_save(session->output.out, record, error);
     /* Printed even if it cannot be saved, so that the result is not lost. */
-    enum status status = results_save(session->output.out, record, error);
-    if (session->output.json) {
-        char *line = json_line(record);
-        if ((puts(line) == EOF || fflush(stdout) != 0) && status == ST_OK)
-            status = FAIL(error, ST_IO, "cannot write to standard output: %s", strerror(errno));
-        free(line);
-    }
-    return status;
+    if (print_record(session, record, &printing) == ST_OK || saved != ST_OK)
+        return saved;
+    *error = printing;
+    return printing.status;
 }
 
 enum exit_code exit_with(const struct error *error)

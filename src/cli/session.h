@@ -41,5 +41,8 @@ json_t *session_stamp(const struct session *);
  * prints it. */
 enum status session_emit(const struct session *, json_t *record, json_t *stamp, struct error *);
 
+/* The same without saving, for a record that holds no result. */
+enum status session_print(const struct session *, json_t *record, json_t *stamp, struct error *);
+
 /* Prints the error and returns its exit code. */
 enum exit_code exit_with(const struct error *);

@@ -5,6 +5,9 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+enum { MAX_LIST_LENGTH = 1000 };
 
 void settings_release(struct settings *settings)
 {
@@ -27,10 +30,79 @@ void settings_put(struct settings *settings, const struct option_def *option, co
     APPEND(settings->all, settings->count, (struct setting){option, copy});
 }
 
-void settings_put_all(struct settings *settings, const struct settings *from)
+static void drop_replaced(struct settings *settings, const char *replaced)
 {
-    for (int i = 0; i < from->count; i++)
-        settings_put(settings, from->all[i].option, from->all[i].text);
+    int kept = 0;
+    for (int i = 0; i < settings->count; i++) {
+        if (strstr(replaced, format_phrase(" %s ", settings->all[i].option->name).text))
+            free(settings->all[i].text);
+        else
+            settings->all[kept++] = settings->all[i];
+    }
+    settings->count = kept;
+}
+
+void settings_overlay(struct settings *settings, const struct settings *stronger,
+                      const struct option_def *table)
+{
+    for (int i = 0; i < stronger->count; i++) {
+        const struct option_def *option = option_find(table, stronger->all[i].option->name);
+        if (option && option->replaces)
+            drop_replaced(settings, option->replaces);
+    }
+    for (int i = 0; i < stronger->count; i++) {
+        const struct option_def *option = option_find(table, stronger->all[i].option->name);
+        if (option)
+            settings_put(settings, option, stronger->all[i].text);
+    }
+}
+
+int64_t setting_value_count(const struct setting *setting)
+{
+    /* A path may have a comma in it. */
+    if (!(setting->option->flags & OPTION_SWEEP) ||
+        (setting->option->type == OPTION_TEXT && access(setting->text, F_OK) == 0))
+        return 1;
+    int64_t count = 1;
+    for (const char *at = setting->text; *at; at++)
+        count += *at == ',';
+    return count;
+}
+
+char *setting_value(const struct setting *setting, int64_t index)
+{
+    const char *start = setting->text;
+    if (setting_value_count(setting) == 1)
+        return xstrdup(start);
+    for (; index > 0; index--)
+        start = strchr(start, ',') + 1;
+    start += strspn(start, " ");
+    size_t length = strcspn(start, ",");
+    while (length && start[length - 1] == ' ')
+        length--;
+    return xformat("%.*s", (int)length, start);
+}
+
+enum status setting_check(const struct setting *setting, struct error *error)
+{
+    struct option_def option = *setting->option;
+    union {
+        int64_t whole;
+        double real;
+        const char *text;
+    } field;
+    const int64_t count = setting_value_count(setting);
+    enum status status = ST_OK;
+    option.offset = 0;
+    if (count > MAX_LIST_LENGTH)
+        return FAIL(error, ST_INVALID, "--%s: a list has %d values at most", option.name,
+                    MAX_LIST_LENGTH);
+    for (int64_t i = 0; i < count && status == ST_OK; i++) {
+        char *value = setting_value(setting, i);
+        status = option_parse(&option, value, &field, error);
+        free(value);
+    }
+    return status;
 }
 
 const char *settings_get(const struct settings *settings, const char *name)
@@ -67,21 +139,27 @@ enum status find_option(const struct option_def *const *tables, const char *name
                 name, suggestion_phrase(&suggestion, prefix).text);
 }
 
+/* Only a command's own table, which is its first, has arguments without a flag. */
+static const struct option_def *next_positional(const struct settings *settings,
+                                                const struct option_def *table)
+{
+    for (; table->name; table++)
+        if (table->flags & OPTION_POSITIONAL && !settings_get(settings, table->name))
+            return table;
+    return NULL;
+}
+
 static enum status read_positional(struct settings *settings,
                                    const struct option_def *const *tables, const char *word,
                                    struct error *error)
 {
-    for (; *tables; tables++) {
-        for (const struct option_def *option = *tables; option->name; option++) {
-            if (option->flags & OPTION_POSITIONAL && !settings_get(settings, option->name)) {
-                settings_put(settings, option, word);
-                return ST_OK;
-            }
-        }
-    }
-    return FAIL(error, ST_INVALID,
-                "unexpected argument '%s'. Write a list with commas and no spaces, as in 16,32",
-                word);
+    const struct option_def *option = next_positional(settings, tables[0]);
+    if (!option)
+        return FAIL(error, ST_INVALID,
+                    "unexpected argument '%s'. Write a list with commas and no spaces, as in 16,32",
+                    word);
+    settings_put(settings, option, word);
+    return ST_OK;
 }
 
 /* Reads the flag at arguments[*at], and moves on past its value. */
@@ -95,11 +173,16 @@ static enum status read_flag(struct settings *settings, const struct option_def 
     if (word != arguments[*at] + 2)
         return FAIL(error, ST_INVALID, "unknown flag '%s'. Did you mean --%s?", arguments[*at],
                     name.text);
+    const bool is_followed = *at + 1 < count && !starts_with(arguments[*at + 1], "--");
+    /* After a flag whose value is optional, a word is first of all the command's own argument. */
     if (equals)
         settings_put(settings, option, equals + 1);
     else if (option->type == OPTION_SWITCH)
         settings_put(settings, option, "yes");
-    else if (*at + 1 < count && !starts_with(arguments[*at + 1], "--"))
+    else if (option->implied && (!is_followed || (next_positional(settings, tables[0]) &&
+                                                  strcmp(arguments[*at + 1], "-") != 0)))
+        settings_put(settings, option, option->implied);
+    else if (is_followed)
         settings_put(settings, option, arguments[++*at]);
     else
         return FAIL(error, ST_INVALID, "--%s needs a value", option->name);

@@ -17,9 +17,17 @@ void settings_release(struct settings *);
 
 /* Copies `text`, and replaces an earlier value of the same option. */
 void settings_put(struct settings *, const struct option_def *, const char *text);
-void settings_put_all(struct settings *, const struct settings *from);
+/* Takes from a stronger source each setting whose name `table` has, dropping those it replaces. */
+void settings_overlay(struct settings *, const struct settings *stronger,
+                      const struct option_def *table);
 /* NULL if it was not given. */
 const char *settings_get(const struct settings *, const char *name);
+
+/* A setting that sweeps holds a list. Its values are to be freed. */
+int64_t setting_value_count(const struct setting *);
+char *setting_value(const struct setting *, int64_t index);
+/* Whether each value would parse. */
+enum status setting_check(const struct setting *, struct error *);
 
 /* Sets the table's defaults, then those of the settings that belong to it. The config borrows
  * their text. */

@@ -1,6 +1,6 @@
 #include "base/memory.h"
 #include "cli/commands.h"
-#include "report/terminal.h"
+#include "report/tables.h"
 #include "workloads/devices.h"
 
 #include <stdlib.h>
@@ -33,11 +33,12 @@ static enum status check_required(const char *list, struct error *error)
     return error->status;
 }
 
-static void print_feature(FILE *stream, const char *title, const char *feature)
+static void add_feature(struct table *table, const char *title, const char *feature)
 {
     struct error cause;
-    if (feature_check(feature, &cause) != ST_OK)
-        print_line(stream, "%-12s not usable: %s", title, cause.text);
+    const bool usable = feature_check(feature, &cause) == ST_OK;
+    table_cell(table, "%s", title);
+    table_cell(table, "%s%s", usable ? "usable" : "not usable: ", usable ? "" : cause.text);
 }
 
 static enum exit_code show_system(const struct session *session)
@@ -52,9 +53,10 @@ static enum exit_code show_system(const struct session *session)
         return exit_with(&error);
 
     if (!session->output.json) {
-        print_system(stdout, session->system);
-        print_feature(stdout, "CUDA", "cuda");
-        print_feature(stdout, "MPI", "mpi");
+        struct table table = system_table(session->system);
+        add_feature(&table, "CUDA", "cuda");
+        add_feature(&table, "MPI", "mpi");
+        table_print(&table, stdout);
     }
     json_t *record = record_new("system");
     if (lack.status != ST_OK)

@@ -1,21 +1,14 @@
 #include "cli/commands.h"
 #include "cli/runner.h"
-#include "report/terminal.h"
 #include "workloads/train_config.h"
 
 static enum status train_all(struct runner *runner, struct error *error)
 {
-    const struct session *session = runner->session;
-    if (!settings_get(&session->settings, "model"))
+    if (!settings_get(&runner->session->settings, "model"))
         return FAIL(error, ST_INVALID,
                     "train needs a model, as in 'trainmark train resnet50'. 'trainmark list' shows "
                     "them all.");
-    TRY(cases_add_sweep(&runner->cases, &train_workload, &session->settings, error));
-    TRY(runner_prepare(runner, error));
-    TRY(runner_run(runner, error));
-    print_training_findings(session->text, runner->records);
-    print_line(session->text, "Records: %s", session->output.out);
-    return ST_OK;
+    return runner_run_sweep(runner, &train_workload, error);
 }
 
 static enum exit_code train(const struct session *session)
@@ -27,7 +20,7 @@ const struct command train_command = {
     .name = "train",
     .arguments = "MODEL",
     .summary = "Measure training throughput, memory and time to accuracy",
-    .examples = "  trainmark train resnet50\n"
+    .examples = "  trainmark train resnet50 --profile\n"
                 "  trainmark train resnet50,vgg16 --batch 8,16 --json\n"
                 "  trainmark train convnet --data fashion-mnist --target-accuracy 0.9\n"
                 "  trainmark train resnet18 --weights in.safetensors --data batch.safetensors \\\n"

@@ -18,7 +18,7 @@ int worker_main(int count, char *const *arguments)
     const struct option_def *const tables[] = {workload->options, NULL};
     struct settings settings = {0};
     void *config = xcalloc(1, workload->config_size);
-    json_t *record = record_new(workload->command);
+    json_t *record = record_new(workload->name);
     enum status status =
         settings_read_arguments(&settings, tables, count - 1, arguments + 1, &error);
     if (status == ST_OK)

@@ -174,14 +174,8 @@ static enum status save_entry(FILE *stream, const struct entry *entry, const str
         const int64_t count = MIN(piece, elements - first);
         status = device_copy_now(device, held, piece_address(store, entry, first),
                                  (size_t)count * size, error);
-        for (int64_t i = 0; i < count && status == ST_OK; i++) {
-            const double value = element_load(dtype, held, i);
-            element_store(dtype, saved, saved_index(entry, i), value);
-            /* A loss is taken before its update, so only this shows a last step that diverged. */
-            if (!isfinite(value))
-                status = FAIL(error, ST_WRONG_RESULT, "'%s' is not finite, so nothing was saved",
-                              entry->name);
-        }
+        for (int64_t i = 0; i < count; i++)
+            element_store(dtype, saved, saved_index(entry, i), element_load(dtype, held, i));
         fwrite(saved, size, (size_t)count, stream);
     }
     free(held);

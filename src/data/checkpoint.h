@@ -10,10 +10,10 @@
 enum status checkpoint_match(const struct safetensors *, const struct store *,
                              const char *unused_prefix, struct error *);
 
-/* For a file that has been matched. Any floating-point type is converted. */
+/* For a file that has been matched. Other floating-point types are converted. */
 enum status checkpoint_load(const struct safetensors *, const struct store *, struct device *,
                             struct error *);
 
-/* The file appears whole or not at all. Values that are not finite are refused. */
+/* The file appears whole or not at all. */
 enum status checkpoint_save(const char *path, const struct store *, struct device *,
                             struct error *);

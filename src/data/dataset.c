@@ -12,7 +12,7 @@
 
 const struct known_dataset known_datasets[] = {
     {"fashion-mnist", "70,000 grey 28x28 images of clothes in 10 classes, by Zalando Research",
-     "dataset-fashion-mnist"},
+     "dataset-fashion-mnist", "60000x1x28x28-c7a95b27"},
     {0},
 };
 
@@ -48,6 +48,8 @@ static enum status open_known(const struct known_dataset *known, const char *fir
                     known->name, known->package);
     const enum status status = idx_open(folder, dataset, error);
     free(folder);
+    if (status == ST_OK)
+        (*dataset)->is_impostor = strcmp((*dataset)->fingerprint.text, known->fingerprint) != 0;
     return status;
 }
 
@@ -86,6 +88,17 @@ enum status dataset_open(const struct dataset_request *request, struct dataset *
         return FAIL(error, ST_INVALID, "--data: '%s' is neither a file nor a known dataset.%s",
                     request->name, suggestion_phrase(&suggestion, "").text);
     return open_path(request->name, dataset, error);
+}
+
+bool is_dataset_file(const char *path)
+{
+    struct mapped_file file;
+    struct error ignored;
+    const bool is_idx = mapped_file_open(&file, path, &ignored) == ST_OK &&
+                        looks_like_idx(file.bytes, file.size) &&
+                        !looks_like_safetensors(file.bytes, file.size);
+    mapped_file_release(&file);
+    return is_idx;
 }
 
 void dataset_close(struct dataset *dataset)

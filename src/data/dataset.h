@@ -18,6 +18,7 @@ struct dataset {
     int64_t samples[SPLITS]; /* 0 for a split that is not there */
     int64_t largest_label;
     bool labels_name_classes; /* every class occurs, so the labels tell how many there are */
+    bool is_impostor;         /* found under a known dataset's name, with other content */
     bool shuffles;
     bool repeats_one_batch;
     struct phrase fingerprint; /* of the content, wherever it lies */
@@ -43,8 +44,11 @@ struct dataset_request {
 enum status dataset_open(const struct dataset_request *, struct dataset **, struct error *);
 void dataset_close(struct dataset *);
 
+/* Whether the file is one of several that make up a dataset. */
+bool is_dataset_file(const char *path);
+
 struct known_dataset {
-    const char *name, *summary, *package;
+    const char *name, *summary, *package, *fingerprint;
 };
 /* Ends with a row that has no name. */
 extern const struct known_dataset known_datasets[];

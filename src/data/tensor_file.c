@@ -2,6 +2,7 @@
 #include "data/dataset.h"
 
 #include "base/memory.h"
+#include "base/random.h"
 #include "data/safetensors.h"
 #include "ops/plain/loss.h"
 
@@ -79,16 +80,20 @@ static enum status scan_labels(struct tensor_file *data, struct error *error)
     return ST_OK;
 }
 
-/* The labels, and no more than 64 stretches of the images, so that a huge file opens at once. */
+/* The labels, and all images up to 256 MiB. So that a huge file opens quickly, that much of one is
+ * sampled, at offsets that cannot fall into step with its images. */
 static struct phrase fingerprint(const struct tensor_file *data)
 {
-    enum { STRETCHES = 64, STRETCH_BYTES = 1 << 16 };
+    enum { STRETCHES = 4096, STRETCH_BYTES = 1 << 16 };
     const struct stored_tensor *input = data->input;
     uLong sum = crc32_z(0, data->target->bytes, data->target->size);
     for (size_t i = 0; i < STRETCHES; i++) {
         const size_t first = input->size * i / STRETCHES, end = input->size * (i + 1) / STRETCHES;
-        sum = crc32_z(sum, input->bytes + first, MIN(end - first, STRETCH_BYTES));
+        const size_t length = MIN(end - first, STRETCH_BYTES);
+        sum = crc32_z(sum, input->bytes + first + random_bits(0, i) % (end - first - length + 1),
+                      length);
     }
+    mapped_file_drop_pages(&data->file.file);
     return format_phrase("%s-%08lx", shape_phrase(&input->shape).text, sum);
 }
 

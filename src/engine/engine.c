@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include "base/memory.h"
+#include "base/statistics.h"
 #include "engine/fuse.h"
 #include "graph/planner.h"
 
@@ -152,10 +153,23 @@ static void *tensor_address(const struct plan *plan, int32_t id)
 
 static void enqueue_steps(const struct plan *plan)
 {
+    struct device *device = plan->engine->device;
     for (int i = 0; i < plan->graph.node_count; i++) {
         const struct kernel *kernel = &plan->steps[i].choice->kernel;
+        if (plan->times_nodes)
+            device->backend->record(device, STREAM_COMPUTE, FIRST_NODE_EVENT + 2 * i);
         kernel->def->run(kernel, &plan->steps[i].operands);
+        if (plan->times_nodes)
+            device->backend->record(device, STREAM_COMPUTE, FIRST_NODE_EVENT + 2 * i + 1);
     }
+}
+
+struct node_time plan_node_time(const struct plan *plan, int node)
+{
+    struct device *device = plan->engine->device;
+    const int start = FIRST_NODE_EVENT + 2 * node;
+    return (struct node_time){device->backend->seconds(device, FIRST_NODE_EVENT, start),
+                              device->backend->seconds(device, start, start + 1)};
 }
 
 static void bind_plan(struct plan *plan)
@@ -198,14 +212,38 @@ enum status engine_recheck(struct engine *engine, struct error *error)
 {
     struct scratch scratch;
     scratch_init(&scratch, engine->device, engine->arena, choices_scratch_needed(&engine->choices));
+    scratch.draw = 1;
     const enum status status = choices_recheck(&engine->choices, &scratch, error);
     scratch_release(&scratch);
     return status;
 }
 
+enum status engine_check_finite(const struct engine *engine, struct error *error)
+{
+    enum { CHUNK = 1 << 16 };
+    float *staging = xcalloc(CHUNK, sizeof *staging);
+    enum status status = ST_OK;
+    for (int i = 0; i < engine->store.count; i++) {
+        const struct variable *variable = &engine->store.variables[i];
+        const int64_t elements =
+            variable->shape.dtype == DT_F32 ? shape_elements(&variable->shape) : 0;
+        for (int64_t first = 0; first < elements && status == ST_OK; first += CHUNK) {
+            const size_t count = (size_t)MIN(CHUNK, elements - first);
+            const struct store_place place = {REGION_WEIGHTS, i, (size_t)first * sizeof *staging};
+            status = device_copy_now(engine->device, staging, store_address(&engine->store, place),
+                                     count * sizeof *staging, error);
+            if (status == ST_OK && !all_finite(staging, count))
+                status = FAIL(error, ST_WRONG_RESULT, "'%s' is not finite at the end of the run",
+                              variable->name);
+        }
+    }
+    free(staging);
+    return status;
+}
+
 void plan_run(const struct plan *plan)
 {
-    if (plan->captured)
+    if (plan->captured && !plan->times_nodes)
         plan->engine->backend->replay(plan->engine->device, plan->captured);
     else
         enqueue_steps(plan);

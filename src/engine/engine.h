@@ -23,6 +23,7 @@ struct plan {
     size_t arena_bytes;
     struct plan_step *steps; /* one for each node */
     void *captured;
+    bool times_nodes; /* runs record an event before and after each node, and are not replayed */
 };
 
 struct engine {
@@ -62,8 +63,20 @@ enum status engine_start(struct engine *, uint64_t seed, double tune_seconds, st
 /* Overwrites the arena, and with it the plans' outputs. */
 enum status engine_recheck(struct engine *, struct error *);
 
+/* A loss is taken before its update, so only this shows a last step that diverged. */
+enum status engine_check_finite(const struct engine *, struct error *);
+
 /* Enqueues one run on the compute stream. Outputs hold until any plan of the engine runs again. */
 void plan_run(const struct plan *);
+
+/* Events below this are free for other uses. */
+enum { FIRST_NODE_EVENT = 16 };
+
+/* Of the last run with `times_nodes`, after a sync. `start` counts from the first node's. */
+struct node_time {
+    double start, seconds;
+};
+struct node_time plan_node_time(const struct plan *, int node);
 
 /* The device address and shape of an input or output. */
 void *plan_address(const struct plan *, const char *name);

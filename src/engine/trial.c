@@ -131,12 +131,12 @@ static void pick_samples(struct trial *trial)
                          (double)elements;
     const int64_t wanted =
         (int64_t)fmin(fmax(SAMPLE_BUDGET / terms, MIN_SAMPLES), TRIAL_MAX_SAMPLES);
+    const uint64_t key = random_bits(trial->scratch->draw, (uint64_t)elements);
     trial->samples = (int)MIN(wanted, elements);
     for (int64_t i = 0; i < trial->samples; i++) {
         const int64_t first = elements * i / trial->samples;
         const int64_t length = elements * (i + 1) / trial->samples - first;
-        trial->index[i] =
-            first + (int64_t)(random_bits((uint64_t)elements, (uint64_t)i) % (uint64_t)length);
+        trial->index[i] = first + (int64_t)(random_bits(key, (uint64_t)i) % (uint64_t)length);
     }
     trial->index[0] = 0;
     trial->index[trial->samples - 1] = elements - 1;
@@ -148,6 +148,8 @@ static void compute_expected(struct trial *trial)
     void *in[MAX_INPUTS];
     for (int slot = 0; slot < MAX_INPUTS; slot++)
         in[slot] = trial->scratch->host + trial->in_at[slot];
+    for (int i = 1; trial->op->rare_element && i + 1 < trial->samples; i += 4)
+        trial->index[i] = trial->op->rare_element(call, in, trial->index[i]);
 #pragma omp parallel for
     for (int i = 0; i < trial->samples; i++)
         trial->op->plain(call, in, trial->index[i], trial->expected[i]);

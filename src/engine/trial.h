@@ -14,6 +14,7 @@ struct scratch {
     char *memory;
     char *host; /* a mirror for the plain kernels, or `memory` itself */
     size_t bytes, random_bytes;
+    uint64_t draw; /* another value samples other elements */
 };
 
 void scratch_init(struct scratch *, struct device *, void *memory, size_t bytes);

@@ -46,6 +46,10 @@ struct op_def {
     /* Fills in the values [low, high) that a check may feed to inputs that cannot take any. */
     void (*restrict_inputs)(const struct call *, struct range *by_slot);
 
+    /* For an output in which a few elements follow a rule of their own, and random samples would
+     * miss them: such an element near `index`. */
+    int64_t (*rare_element)(const struct call *, void *const *in, int64_t index);
+
     unsigned epilogues;     /* those that may be fused into it */
     unsigned may_overwrite; /* bit k: output 0 may take the place of input k */
     bool updates; /* inputs from 0 to the first absent one change in place, and are the outputs */

@@ -54,8 +54,7 @@ size_t place_lifetimes(struct lifetime *buffers, int count)
     return total;
 }
 
-/* For each tensor, the last node that needs it. Named outputs outlive all nodes. */
-static int *find_last_uses(const struct graph *graph)
+int *find_last_uses(const struct graph *graph)
 {
     int *last_use = xcalloc((size_t)graph->value_count, sizeof *last_use);
     for (int i = 0; i < graph->node_count; i++) {

@@ -16,3 +16,6 @@ size_t place_lifetimes(struct lifetime *, int count);
 /* Fills offsets[id] for a finished graph's arena tensors and returns the arena's size. Without
  * `reuse` every tensor has its own memory, which must give the same results. */
 size_t plan_arena(const struct graph *, bool reuse, size_t *offsets);
+
+/* For each tensor, the last node that needs it; to be freed. Named outputs outlive all nodes. */
+int *find_last_uses(const struct graph *);

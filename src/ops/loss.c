@@ -34,6 +34,12 @@ static void restrict_loss_inputs(const struct call *call, struct range *by_slot)
     by_slot[CE_LOG_SUM] = (struct range){8, 9};
 }
 
+static int64_t target_of_row(const struct call *call, void *const *in, int64_t index)
+{
+    const int64_t classes = shape_columns(&call->in[CE_LOGITS]);
+    return index - index % classes + (int64_t)INPUT(CE_TARGET, index / classes);
+}
+
 const struct op_def op_count_targets = {
     .name = "count_targets",
     .plain = count_targets_plain,
@@ -50,5 +56,6 @@ const struct op_def op_cross_entropy_grad = {
     .name = "cross_entropy_grad",
     .plain = cross_entropy_grad_plain,
     .restrict_inputs = restrict_loss_inputs,
+    .rare_element = target_of_row,
     .may_overwrite = 1U << CE_LOGITS,
 };

@@ -1,5 +1,6 @@
 #include "record/record.h"
 
+#include "base/memory.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -121,7 +122,7 @@ void record_fail(json_t *record, const struct error *error)
     const char *name;
     json_t *metric;
     json_object_foreach (json_object_get(record, "metrics"), name, metric) {
-        if (!ends_with(text_at(metric, "unit"), "/s"))
+        if (!ends_with(text_at(metric, "unit"), "/s") && !json_object_get(metric, "denominator"))
             continue;
         json_object_del(metric, "low");
         json_object_del(metric, "high");
@@ -134,7 +135,8 @@ json_t *json_at(const json_t *value, const char *path)
 {
     while (value) {
         const size_t length = strcspn(path, ".");
-        value = json_object_get(value, format_phrase("%.*s", (int)length, path).text);
+        char key[64] = "";
+        value = json_object_get(value, memcpy(key, path, MIN(length, sizeof key - 1)));
         if (!path[length])
             break;
         path += length + 1;
@@ -142,10 +144,14 @@ json_t *json_at(const json_t *value, const char *path)
     return (json_t *)value;
 }
 
+const char *string_of(const json_t *value)
+{
+    return json_is_string(value) ? json_string_value(value) : "";
+}
+
 const char *text_at(const json_t *value, const char *path)
 {
-    const char *text = json_string_value(json_at(value, path));
-    return text ? text : "";
+    return string_of(json_at(value, path));
 }
 
 double number_at(const json_t *value, const char *path)
@@ -167,4 +173,46 @@ bool record_is(const json_t *record, const char *command)
 bool record_ok(const json_t *record)
 {
     return strcmp(text_at(record, "status"), "ok") == 0;
+}
+
+json_t *record_command(const json_t *record)
+{
+    json_t *words = json_at(record, "run.case_command");
+    words = words ? words : json_at(record, "run.command_line");
+    return words ? words : json_null();
+}
+
+json_t *json_row(json_t *rows, const char *name)
+{
+    if (!json_object_get(rows, name))
+        json_object_set_new_nocheck(rows, name, json_pack("{s:o}", "name", json_text(name)));
+    return json_object_get(rows, name);
+}
+
+void json_add(json_t *row, const char *key, double amount)
+{
+    record_set(row, key, json_number(json_number_value(json_object_get(row, key)) + amount));
+}
+
+static int by_falling_key(const void *a, const void *b, void *key)
+{
+    const double first = json_number_value(json_object_get(*(json_t *const *)a, key));
+    const double second = json_number_value(json_object_get(*(json_t *const *)b, key));
+    return (first < second) - (first > second);
+}
+
+json_t *json_sorted_values(json_t *object, const char *key)
+{
+    json_t **values = xcalloc(json_object_size(object), sizeof(json_t *)), *value;
+    json_t *sorted = json_array();
+    const char *name;
+    size_t count = 0;
+    json_object_foreach (object, name, value)
+        values[count++] = value;
+    if (key)
+        qsort_r(values, count, sizeof(json_t *), by_falling_key, (void *)key);
+    for (size_t i = 0; i < count; i++)
+        json_array_append(sorted, values[i]);
+    free(values);
+    return sorted;
 }

@@ -37,12 +37,22 @@ void record_fail(json_t *record, const struct error *);
 /* Reading, by dotted path such as "config.model". What is missing or of another type gives NULL,
  * "" or NaN, so these are safe on files from anywhere. */
 json_t *json_at(const json_t *, const char *path);
+const char *string_of(const json_t *);
 const char *text_at(const json_t *, const char *path);
 double number_at(const json_t *, const char *path);
 
 double record_value(const json_t *record, const char *metric);
 bool record_is(const json_t *record, const char *command);
 bool record_ok(const json_t *record);
+
+/* The words that repeat this record's case alone, or else those that made it. */
+json_t *record_command(const json_t *record);
+
+/* For tallies, kept as an object of rows by name. json_row creates {"name": name} if it is new. */
+json_t *json_row(json_t *rows, const char *name);
+void json_add(json_t *row, const char *key, double amount);
+/* A new array of the object's values, by falling `key`, or with NULL in their own order. */
+json_t *json_sorted_values(json_t *object, const char *key);
 
 #define FOR_EACH(item, array)                                                                      \
     for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0)                   \

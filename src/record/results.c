@@ -40,16 +40,37 @@ static struct phrase file_stem(const json_t *record)
     return stem;
 }
 
-enum status results_save(const char *folder, const json_t *record, struct error *error)
+static enum status save_json(const char *folder, const char *name, const json_t *value,
+                             struct error *error)
 {
     struct atomic_file file;
-    char *path = xformat("%s/%s.json", folder, file_stem(record).text);
-    enum status status = atomic_file_open(&file, path, error);
+    char *path = xformat("%s/%s", folder, name);
+    const enum status status = atomic_file_open(&file, path, error);
     free(path);
-    if (status != ST_OK)
-        return status;
-    char *line = json_line(record);
+    TRY(status);
+    char *line = json_line(value);
     fprintf(file.stream, "%s\n", line);
     free(line);
     return atomic_file_commit(&file, error);
+}
+
+static void move_trace_out(const char *folder, const char *name, json_t *record)
+{
+    struct error error;
+    char *traces = xformat("%s/traces", folder);
+    if (make_folders(traces, &error) == ST_OK &&
+        save_json(traces, name, json_object_get(record, "trace"), &error) == ST_OK)
+        record_set(json_at(record, "profile"), "trace", json_sprintf("traces/%s", name));
+    else
+        record_warn(record, "The trace was not saved: %s.", error.text);
+    json_object_del(record, "trace");
+    free(traces);
+}
+
+enum status results_save(const char *folder, json_t *record, struct error *error)
+{
+    const struct phrase name = format_phrase("%s.json", file_stem(record).text);
+    if (json_object_get(record, "trace"))
+        move_trace_out(folder, name.text, record);
+    return save_json(folder, name.text, record, error);
 }

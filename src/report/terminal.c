@@ -1,6 +1,9 @@
 #include "report/terminal.h"
 
 #include "base/memory.h"
+#include "report/findings.h"
+#include "report/phrases.h"
+#include "report/tables.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -23,98 +26,146 @@ void print_line(FILE *stream, const char *format, ...)
     free(line);
 }
 
-static const char *isa_title(const char *isa)
+void print_sentences(FILE *stream, const char *prefix, const json_t *sentences)
 {
-    if (strcmp(isa, "avx512") == 0)
-        return "AVX-512";
-    return strcmp(isa, "avx2") == 0 ? "AVX2" : "128-bit vectors";
+    FOR_EACH (sentence, sentences)
+        print_line(stream, "%s%s", prefix, string_of(sentence));
 }
 
-struct phrase machine_phrase(const json_t *system)
+static FILE *new_paragraph(struct screen *screen)
 {
-    const double cores = number_at(system, "default_threads");
-    return format_phrase("%s, %.0f core%s usable, %s, %s", text_at(system, "cpu"), cores,
-                         cores == 1 ? "" : "s", isa_title(text_at(system, "isa")),
-                         format_bytes(number_at(system, "memory")).text);
+    if (screen->has_output)
+        fputc('\n', screen->stream);
+    screen->has_output = true;
+    screen->has_header = false;
+    return screen->stream;
 }
 
-static void print_pairs(FILE *stream, const char *title, json_t *object, const char *between)
+static void print_table(struct screen *screen, struct table table)
 {
-    char line[1024] = "";
-    const char *key;
-    json_t *value;
-    json_object_foreach (object, key, value)
-        text_append(line, sizeof line, "%s%s%s%s", *line ? ", " : "", key, between,
-                    json_string_value(value));
-    if (*line)
-        print_line(stream, "%-12s %s", title, line);
+    if (table.cell_count)
+        table_print(&table, new_paragraph(screen));
 }
 
-void print_system(FILE *stream, const json_t *system)
+static void flush_ceilings(struct screen *screen)
 {
-    const double quota = number_at(system, "cpu_quota");
-    print_line(stream, "Host         %s, Linux %s, %s", text_at(system, "host"),
-               text_at(system, "kernel"), text_at(system, "architecture"));
-    print_line(stream, "Processor    %s, %s", text_at(system, "cpu"),
-               isa_title(text_at(system, "isa")));
-    print_line(stream, "CPUs         %.0f of %.0f usable, on %.0f cores%s; default --threads %.0f",
-               number_at(system, "cpus_usable"), number_at(system, "cpus_present"),
-               number_at(system, "cores_usable"),
-               isnan(quota) ? "" : format_phrase(", with a quota of %g", quota).text,
-               number_at(system, "default_threads"));
-    print_line(stream, "Memory       %s available of %s",
-               format_bytes(number_at(system, "memory_available")).text,
-               format_bytes(number_at(system, "memory")).text);
-    print_pairs(stream, "Libraries", json_at(system, "libraries"), " ");
-    print_pairs(stream, "Environment", json_at(system, "environment"), "=");
+    if (*screen->ceilings.text)
+        print_line(new_paragraph(screen), "Ceilings%s", screen->ceilings.text);
+    *screen->ceilings.text = '\0';
 }
 
-void print_training_row(FILE *stream, struct training_table *table, const char *name,
-                        const json_t *record)
+static void add_ceiling(struct screen *screen, const char *name, const json_t *record)
 {
-    const int width = MAX(table->name_width, 14);
-    if (!table->has_header)
-        print_line(stream, "%-*s  %5s   %-22s %9s  %9s", width + 2, "Training", "batch",
-                   "samples/s (95%)", "GFLOP/s", "memory");
-    table->has_header = true;
+    const bool is_memory = strcmp(text_at(record, "config.probe"), "memory") == 0;
+    const bool fills_line = *screen->ceilings.text;
+    const char *settings = strchr(name + strlen("probe "), ' ');
+    const struct phrase rate =
+        rate_phrase(record_value(record, is_memory ? "bandwidth" : "peak_flop_rate"),
+                    is_memory ? "B/s" : "FLOP/s");
+    text_append(
+        screen->ceilings.text, sizeof screen->ceilings.text, "     %s%s %s",
+        is_memory ? "memory"
+                  : format_phrase("arithmetic (%s)", text_at(record, "config.precision")).text,
+        settings ? settings : "", record_ok(record) ? rate.text : text_at(record, "status"));
+    if (fills_line)
+        flush_ceilings(screen);
+}
+
+static void print_probe(struct screen *screen, const char *name, const json_t *record)
+{
+    const struct phrase title =
+        format_phrase("%s (%s, threads: %.0f)", name, text_at(record, "config.precision"),
+                      number_at(record, "config.threads"));
+    struct table summary = traffic_table(record);
+    summary.headings[0] = title.text;
+    print_table(screen, summary);
+    print_table(screen, matmul_table(record));
+    print_table(screen, soak_table(record));
+    print_table(screen, working_set_table(record));
+    print_table(screen, numa_table(record));
+}
+
+static void print_profile(struct screen *screen, const json_t *record)
+{
+    const json_t *profile = json_at(record, "profile");
+    print_table(screen, passes_table(profile));
+    print_table(screen, operators_table(profile));
+    print_table(screen, layers_table(profile));
+    print_table(screen, laggards_table(profile));
+    print_table(screen, layer_memory_table(profile));
+    print_line(new_paragraph(screen),
+               "Kernels keep the device busy for %.1f%% of a step. The ceilings are %s and %s.",
+               100 * record_value(record, "device_busy"),
+               rate_phrase(record_value(record, "ceiling_flop_rate"), "FLOP/s").text,
+               rate_phrase(record_value(record, "ceiling_bandwidth"), "B/s").text);
+    if (*text_at(profile, "trace"))
+        print_line(screen->stream, "Trace for Perfetto, in the results folder: %s",
+                   text_at(profile, "trace"));
+}
+
+static void print_training_row(struct screen *screen, const char *name, const json_t *record)
+{
+    const int width = MAX(screen->name_width, 14);
+    if (!screen->has_header)
+        print_line(new_paragraph(screen), "%-*s  %5s   %-22s %10s  %9s", width + 2, "Training",
+                   "batch", "samples/s (95%)", "of ceiling", "memory");
+    screen->has_header = true;
 
     const struct phrase start =
         format_phrase("  %-*s  %5.0f", width, name, number_at(record, "config.batch"));
-    if (!record_ok(record)) {
-        print_line(stream, "%s   %s", start.text, text_at(record, "status"));
-        return;
-    }
-    const double low = number_at(record, "metrics.throughput.low");
-    const double high = number_at(record, "metrics.throughput.high");
-    const struct phrase interval =
-        isnan(low) ? (struct phrase){""}
-                   : format_phrase("(%s-%s)", format_number(low).text, format_number(high).text);
-    print_line(stream, "%s   %-6s %-15s %9s  %9s", start.text,
-               format_number(record_value(record, "throughput")).text, interval.text,
-               format_number(record_value(record, "flop_rate") / 1e9).text,
-               format_bytes(record_value(record, "peak_memory")).text);
+    const struct figure throughput = figure_at(record, "metrics.throughput");
+    if (record_ok(record))
+        print_line(screen->stream, "%s   %-6s %-15s %10s  %9s", start.text,
+                   format_number(throughput.value).text, interval_phrase(throughput, 1).text,
+                   percent_phrase(record_value(record, "ceiling_share")).text,
+                   format_bytes(record_value(record, "peak_memory")).text);
+    else
+        print_line(screen->stream, "%s   %s", start.text, text_at(record, "status"));
 }
 
-void print_training_findings(FILE *stream, const json_t *records)
+void screen_add(struct screen *screen, const char *name, const json_t *record)
 {
-    double kernels = 0;
-    size_t passed_over = 0;
-    FOR_EACH (record, records) {
-        if (!record_ok(record) || !record_is(record, "train"))
-            continue;
-        kernels += record_value(record, "kernels_checked");
-        FOR_EACH (kernel, json_at(record, "kernels"))
-            FOR_EACH (rejection, json_at(kernel, "rejected"))
-                passed_over += strcmp(text_at(rejection, "reason"), "wrong") == 0;
-        const double accuracy = record_value(record, "accuracy");
-        const double seconds = record_value(record, "time_to_target");
-        if (!isnan(accuracy))
-            print_line(
-                stream, "%s reached %.1f%% accuracy on %s%s.", text_at(record, "config.model"),
-                100 * accuracy, text_at(record, "config.data"),
-                isnan(seconds) ? "" : format_phrase(" in %s", format_seconds(seconds).text).text);
+    if (record_is(record, "probe")) {
+        if (screen->is_brief)
+            add_ceiling(screen, name, record);
+        else if (record_ok(record))
+            print_probe(screen, name, record);
+        return;
     }
-    if (kernels > 0)
-        print_line(stream, "All %.0f kernels%s matched the reference, before and after timing.",
-                   kernels, passed_over ? " that were kept" : "");
+    flush_ceilings(screen);
+    print_training_row(screen, name, record);
+    if (!screen->is_brief && json_at(record, "profile"))
+        print_profile(screen, record);
+}
+
+static struct table pooled_table(const struct run_groups *groups)
+{
+    struct table table = {{"Across processes", "#runs", "#mean", "(95%)"}};
+    for (int i = 0; i < groups->count; i++) {
+        const struct run_group *group = &groups->all[i];
+        const char *unit =
+            text_at(json_object_get(json_at(group->latest, "metrics"), group->metric), "unit");
+        if (group->pooled.runs < 2)
+            continue;
+        table_cell(&table, "%s", group_phrase(group, false).text);
+        table_cell(&table, "%d", group->pooled.runs);
+        table_cell(&table, "%s", rate_phrase(group->figure.value, unit).text);
+        table_cell(&table, "%s", interval_phrase(group->figure, rate_divisor(unit)).text);
+    }
+    return table;
+}
+
+void screen_finish(struct screen *screen, const json_t *records)
+{
+    struct run_groups groups;
+    json_t *findings = json_array();
+    groups_init(&groups, records, true);
+    flush_ceilings(screen);
+    print_table(screen, pooled_table(&groups));
+    find_causes(findings, records, &groups, false);
+    if (json_array_size(findings))
+        print_sentences(new_paragraph(screen), "", findings);
+    new_paragraph(screen);
+    json_decref(findings);
+    groups_release(&groups);
 }

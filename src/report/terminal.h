@@ -8,17 +8,17 @@
 
 /* One line, without the newline in `format`, with control characters replaced. */
 void print_line(FILE *, const char *format, ...) PRINTF_LIKE(2);
+void print_sentences(FILE *, const char *prefix, const json_t *sentences);
 
-/* "AMD EPYC, 2 cores usable, AVX2, 23.5 GiB" */
-struct phrase machine_phrase(const json_t *system);
-void print_system(FILE *, const json_t *system);
-
-/* A table that grows a row as each case ends. */
-struct training_table {
+/* The results of one command, shown as each case ends. */
+struct screen {
+    FILE *stream;
+    bool is_brief; /* a suite's: one line of ceilings, and no tables of probes or profiles */
     int name_width;
-    bool has_header;
+    bool has_header, has_output;
+    struct phrase ceilings; /* waiting for its line to fill */
 };
-void print_training_row(FILE *, struct training_table *, const char *name, const json_t *record);
 
-/* What the records of one command show, in a few sentences. */
-void print_training_findings(FILE *, const json_t *records);
+void screen_add(struct screen *, const char *name, const json_t *record);
+/* Pooled figures for repeated cases, and the findings. */
+void screen_finish(struct screen *, const json_t *records);

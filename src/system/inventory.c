@@ -6,11 +6,14 @@
 #include "system/cpus.h"
 #include "system/gpus.h"
 #include "system/host_memory.h"
+#include "system/sysfs.h"
+#include "system/topology.h"
 
 #include <gnu/libc-version.h>
 #include <hwloc.h>
 #include <stdlib.h>
 #include <sys/utsname.h>
+#include <zlib.h>
 
 /* Records get mailed around, so they hold no variable but these, which change speed. */
 static const char *const ALLOWED_VARIABLES[] = {
@@ -37,8 +40,35 @@ static json_t *library_versions(void)
 #else
     const char *compiler = "gcc " __VERSION__;
 #endif
-    return json_pack("{s:s, s:s, s:s}", "compiler", compiler, "glibc", gnu_get_libc_version(),
-                     "hwloc", HWLOC_VERSION);
+    return json_pack("{s:s, s:s, s:s, s:s}", "compiler", compiler, "glibc", gnu_get_libc_version(),
+                     "hwloc", HWLOC_VERSION, "zlib", zlibVersion());
+}
+
+static json_t *numa_nodes(const struct topology *topology)
+{
+    json_t *nodes = json_array();
+    for (hwloc_obj_t node = NULL;
+         (node = hwloc_get_next_obj_by_type(topology->machine, HWLOC_OBJ_NUMANODE, node));) {
+        struct phrase cpus;
+        hwloc_bitmap_list_snprintf(cpus.text, sizeof cpus.text, node->cpuset);
+        json_array_append_new(nodes, json_pack("{s:s, s:I}", "cpus", cpus.text, "memory",
+                                               (json_int_t)node->attr->numanode.local_memory));
+    }
+    return nodes;
+}
+
+static void add_topology(json_t *system)
+{
+    struct topology topology;
+    topology_init(&topology);
+    record_set(system, "sockets", json_integer(topology_count(&topology, HWLOC_OBJ_PACKAGE)));
+    for (int level = 1; level <= 3; level++) {
+        const size_t bytes = topology_cache_bytes(&topology, level);
+        record_set(system, format_phrase("l%d_cache", level).text,
+                   bytes ? json_integer((json_int_t)bytes) : json_null());
+    }
+    record_set(system, "numa", numa_nodes(&topology));
+    topology_release(&topology);
 }
 
 json_t *inventory_collect(void)
@@ -58,8 +88,13 @@ json_t *inventory_collect(void)
     record_set(system, "cores_usable", json_integer(cpus.usable_cores));
     record_set(system, "cpu_quota", json_number(cpus.quota));
     record_set(system, "default_threads", json_integer(cpus.threads));
+    add_topology(system);
+    record_set(system, "governor", sysfs_governor(""));
     record_set(system, "memory", json_integer((json_int_t)host_memory_total()));
     record_set(system, "memory_available", json_integer((json_int_t)host_memory_available()));
+    record_set(system, "huge_pages", sysfs_huge_pages(""));
+    record_set(system, "network", sysfs_network_ports(""));
+    record_set(system, "infiniband", sysfs_infiniband_ports(""));
     record_set(system, "nvidia_gpus", json_integer(nvidia_gpu_count()));
     record_set(system, "libraries", library_versions());
     record_set(system, "environment", allowed_environment());

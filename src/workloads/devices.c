@@ -5,6 +5,7 @@
 #include "system/cpus.h"
 #include "system/gpus.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 const char *const precision_names[] = {"fp32", "tf32", "bf16", "fp16", NULL};
@@ -69,10 +70,17 @@ enum status device_choose(const struct device_config *config, struct device_choi
     record_set_config(record, "device",
                       json_text(status == ST_OK ? choice->backend->name : config->name));
     record_set_config(record, "threads", json_integer(choice->settings.threads));
+    if (choice->settings.isa)
+        record_set_config(record, "isa", json_string(choice->settings.isa));
     record_set_config(record, "precision", json_string(precision_names[config->precision]));
     if (choice->settings.threads > MIN(cpus.usable, MAX(cpus.quota, 1)))
         record_warn(record, "%d threads share %g usable CPUs, so they wait for each other.",
                     choice->settings.threads, MIN(cpus.usable, cpus.quota));
+    const char *asked = getenv("OMP_NUM_THREADS");
+    if (asked && config->threads == UNSET && strtol(asked, NULL, 10) != cpus.threads)
+        record_warn(record,
+                    "OMP_NUM_THREADS was not used: %d threads ran. --threads sets their number.",
+                    cpus.threads);
     TRY(status);
     if (config->precision != 0)
         return FAIL(error, ST_UNSUPPORTED, "--precision %s: the %s back end computes only in fp32",

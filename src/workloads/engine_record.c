@@ -32,6 +32,14 @@ static json_t *describe_rejections(json_t *record, const struct choice *choice)
     return list;
 }
 
+static int uses_in(const struct plan *plan, const struct choice *choice)
+{
+    int uses = 0;
+    for (int i = 0; i < plan->graph.node_count; i++)
+        uses += plan->steps[i].choice == choice;
+    return uses;
+}
+
 void record_kernels(json_t *record, const struct plan *timed)
 {
     const struct choices *choices = &timed->engine->choices;
@@ -41,12 +49,17 @@ void record_kernels(json_t *record, const struct plan *timed)
         json_t *entry =
             json_pack("{s:s, s:s, s:s, s:i, s:f}", "op", call_name(choice->op, &choice->call).text,
                       "shapes", call_shapes(&choice->call).text, "kernel", choice->kernel.name,
-                      "uses", choice->uses, "seconds", choice->seconds);
+                      "uses", uses_in(timed, choice), "seconds", choice->seconds);
         if (choice->rejection_count)
             record_set(entry, "rejected", describe_rejections(record, choice));
         json_array_append_new(kernels, entry);
     }
     record_set(record, "kernels", kernels);
+    double wrong = 0;
+    FOR_EACH (kernel, kernels)
+        FOR_EACH (rejection, json_at(kernel, "rejected"))
+            wrong += json_object_get(rejection, "detail") != NULL;
+    record_count(record, "kernels_wrong", wrong, "1");
 
     const double share = plan_plain_share(timed);
     record_metric(record, "plain_share", share, "1");

@@ -3,9 +3,11 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "bench/ceilings.h"
 #include "data/checkpoint.h"
 #include "system/host_memory.h"
 #include "workloads/engine_record.h"
+#include "workloads/profile.h"
 #include "workloads/trainer.h"
 #include "workloads/workload.h"
 
@@ -22,7 +24,7 @@ struct training {
     struct trainer trainer;
     struct progress *progress;
     struct timing timing;
-    double first_step_at;
+    double first_step_at, ceiling;
     struct series loss, data_seconds, accuracy, tested_at_step, tested_at_seconds;
 };
 
@@ -78,10 +80,11 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
     note(&run->loss, trainer->loss);
     note(&run->data_seconds, trainer->data_seconds);
     if (!isfinite(trainer->loss))
-        return FAIL(error, ST_WRONG_RESULT,
-                    "the loss became %s at step %" PRId64 ". Too high an --lr does that, and so do "
-                    "data or weights that are not finite",
-                    isnan(trainer->loss) ? "NaN" : "infinite", trainer->steps);
+        return FAIL(
+            error, ST_WRONG_RESULT,
+            "the loss became %s at step %" PRId64 ". Too high an --lr does that, and so do "
+            "data or weights that are not finite, and a batch whose targets are all ignored",
+            isnan(trainer->loss) ? "NaN" : "infinite", trainer->steps);
     report_step(run, fraction);
 
     const bool counts_epochs = job->config->epochs != UNSET || !isnan(job->config->target_accuracy);
@@ -138,25 +141,62 @@ static enum status record_target(const struct training *run, json_t *record, str
                 format_seconds(latest(&run->tested_at_seconds)).text, 100 * target);
 }
 
-static enum status time_and_verify(struct training *run, json_t *record, struct error *error)
+static enum status time_steps(struct training *run, json_t *record, struct error *error)
 {
-    struct engine *engine = run->trainer.plans.training->engine;
     const struct timed_work work = {run, take_step, after_step, clock_seconds};
+    struct watched_progress watched;
+    run->progress = watched_progress_init(&watched, run->progress);
     run->progress->report(run->progress, "training", 0, "");
     run->first_step_at = clock_seconds();
+    record_metric(record, "startup", run->first_step_at - run->job->opened_at, "s");
     const enum status status = timing_run(&run->timing, &run->job->policy, &work, error);
+    telemetry_finish(&watched.telemetry, run->trainer.device->threads, record);
+    run->progress = watched.next;
     record_learning(run, record);
-    TRY(status);
+    return status;
+}
+
+/* Every kernel computes the direct algorithm, so the FLOPs executed are the model's. */
+static void record_ceiling(const struct training *run, json_t *record)
+{
+    const double ceiling = run->ceiling;
+    const struct graph *graph = &run->trainer.plans.training->graph;
+    const double flops = graph_flops(graph, PASS_FORWARD) + graph_flops(graph, PASS_BACKWARD);
+    record_metric(record, "ceiling_flop_rate", ceiling, "FLOP/s");
+    timing_record_rate(&run->timing, record, "ceiling_share", flops / ceiling, "1");
+    record_set(json_at(record, "metrics.ceiling_share"), "denominator",
+               json_string("ceiling_flop_rate"));
+    if (record_value(record, "ceiling_share") > 1)
+        record_warn(record, "The ceiling was measured too low, because other work disturbed it.");
+}
+
+static enum status time_and_verify(struct training *run, json_t *record, struct error *error)
+{
+    const struct train_config *config = run->job->config;
+    struct engine *engine = run->trainer.plans.training->engine;
+    TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
+    TRY(time_steps(run, record, error));
+    TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
 
     run->progress->report(run->progress, "checking the kernels again", 1, "");
     TRY(engine_recheck(engine, error));
+    TRY(engine_check_finite(engine, error));
+    TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
     record_count(record, "kernels_checked", engine->choices.count, "1");
     record_speed(run, record);
-    if (run->job->config->save) {
+    record_ceiling(run, record);
+    TRY(record_target(run, record, error));
+    if (run->trainer.steps < run->job->policy.steps && !reached_target(run))
+        record_warn(record, "--duration ended the run after %.2f of its %" PRId64 " epochs.",
+                    (double)run->trainer.steps / (double)run->job->steps_per_epoch, config->epochs);
+    if (config->save) {
         run->progress->report(run->progress, "saving", 1, "");
-        TRY(checkpoint_save(run->job->config->save, &engine->store, engine->device, error));
+        TRY(checkpoint_save(config->save, &engine->store, engine->device, error));
     }
-    return record_target(run, record, error);
+    if (!config->profile)
+        return ST_OK;
+    run->progress->report(run->progress, "profiling", 1, "");
+    return profile_training(&run->trainer, run->ceiling, record, error);
 }
 
 static enum status start_engine(const struct train_job *job, struct train_plans plans,
@@ -180,10 +220,12 @@ enum status train_on(const struct train_job *job, struct device *device, json_t 
     progress->report(progress, "checking and tuning kernels", 0, "");
     enum status status = train_job_fit(job, device, &engine, &plans, error);
     if (status == ST_OK)
+        status = raise_peak_flop_rate(device, &run.ceiling, error);
+    if (status == ST_OK)
         status = start_engine(job, plans, record, error);
     if (status == ST_OK) {
         trainer_init(&run.trainer, job, plans);
-        record_metric(record, "startup", clock_seconds() - job->opened_at, "s");
+
         status = time_and_verify(&run, record, error);
     }
     const struct series *all[] = {&run.loss, &run.data_seconds, &run.accuracy, &run.tested_at_step,
@@ -227,7 +269,7 @@ static const char *train_output_file(const void *config)
 
 const struct workload train_workload = {
     .name = "train",
-    .command = "train",
+
     .options = train_options,
     .config_size = sizeof(struct train_config),
     .describe = train_describe,

@@ -27,8 +27,9 @@ const struct option_def train_options[] = {
     {"save", "FILE", TEXT_AT(S, save), .help = "write the trained weights as safetensors"},
 
     {"steps", "N", INT_AT(S, steps), .min = 1, .max = 1e8, SWEEP,
+     .replaces = " epochs duration target-accuracy ",
      .help = "take exactly this many optimiser steps"},
-    {"epochs", "N", INT_AT(S, epochs), .min = 1, .max = 1e5, SWEEP,
+    {"epochs", "N", INT_AT(S, epochs), .min = 1, .max = 1e5, SWEEP, .replaces = " steps ",
      .help = "pass over the data this often, testing after each pass"},
     {"target-accuracy", "X", REAL_AT(S, target_accuracy), .max = 1, SWEEP,
      .help = "train until this share of the test split is right, as in 0.9"},
@@ -36,6 +37,9 @@ const struct option_def train_options[] = {
      .help = "the longest to train for (default 20, or 600 towards a target)"},
     {"warmup", "N", INT_AT(S, warmup), .max = 1e8,
      .help = "steps that go untimed (default: 2 of a counted run, else until times are steady)"},
+
+    {"profile", SWITCH_AT(S, profile),
+     .help = "then take a few more steps to show where time and memory go, and write a trace"},
 
     {"optimizer", "NAME", CHOICE_AT(S, optimizer), .choices = optimizer_names, SWEEP,
      .help = "replace the model's recipe with one at PyTorch's defaults"},

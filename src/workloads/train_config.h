@@ -17,6 +17,7 @@ struct train_config {
 
     int64_t steps, warmup, epochs;
     double duration, target_accuracy, tune_seconds;
+    bool profile;
 };
 
 extern const struct option_def train_options[];

@@ -170,6 +170,8 @@ static void record_job(const struct train_job *job, json_t *record)
         record_set_config(record, "duration", json_real(job->policy.duration));
     if (!isnan(config->target_accuracy))
         record_set_config(record, "target_accuracy", json_real(config->target_accuracy));
+    if (config->profile)
+        record_set_config(record, "profile", json_true());
     if (config->weights)
         record_set_config(record, "weights", json_text(config->weights));
 }
@@ -178,7 +180,7 @@ static enum status check_save_path(const struct train_config *config, struct err
 {
     if (!config->save)
         return ST_OK;
-    if (is_same_file(config->save, config->data))
+    if (is_same_file(config->save, config->data) || is_dataset_file(config->save))
         return FAIL(error, ST_INVALID, "--save %s would overwrite the data", config->save);
     if (atomic_file_probe(config->save, error) == ST_OK)
         return ST_OK;
@@ -251,6 +253,9 @@ enum status train_job_init(struct train_job *job, const struct train_config *con
     if (config->weights)
         TRY(safetensors_open(&job->checkpoint, config->weights, error));
     TRY(open_data(job, error));
+    if (job->dataset->is_impostor)
+        record_warn(record, "These files are not the published %s: their content differs.",
+                    config->data);
     TRY(resolve_input(job, error));
     TRY(resolve_length(job, record, error));
     resolve_recipe(job, record);

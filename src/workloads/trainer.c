@@ -86,6 +86,9 @@ enum status trainer_test(struct trainer *trainer, double *accuracy, struct error
         plan_run(plan);
         TRY(device_copy_now(trainer->device, trainer->logits, plan_address(plan, "output"),
                             shape_bytes(plan_shape(plan, "output")), error));
+        if (!all_finite(trainer->logits, (size_t)(real * classes)))
+            return FAIL(error, ST_WRONG_RESULT,
+                        "the model's outputs on the test split are not finite");
         for (int64_t i = 0; i < real; i++)
             right +=
                 largest_at(trainer->logits + i * classes, classes) == trainer->batch.targets[i];

@@ -6,8 +6,7 @@
 #include "record/record.h"
 
 struct workload {
-    const char *name;    /* as typed: "train" */
-    const char *command; /* the record's */
+    const char *name; /* the command */
     const struct option_def *options;
     size_t config_size;
 

@@ -61,6 +61,7 @@ def test_weights_that_the_last_step_broke_are_not_saved(trainmark):
     flags = ("--steps=1", "--optimizer=sgd", "--lr=1e38", "--weight-decay=1e6", "--save=w")
     assert "not finite" in trainmark.record(*SMALL, *flags, code=1)["message"]
     assert not (trainmark.folder / "w").exists()
+    assert trainmark(*SMALL, *flags[:-1]).code == 1
 
 
 def test_a_full_disk_leaves_no_half_checkpoint(trainmark):
@@ -144,3 +145,11 @@ def test_what_libraries_print_stays_out_of_the_records(trainmark):
     outcome = trainmark(*SMALL, "--steps", 1, "--json", env={"DNNL_VERBOSE": "1"})
     assert len(outcome.records) == 1
     assert "_verbose" in outcome.stderr
+
+
+@pytest.mark.parametrize("words", [["list"], ["system", "--json"]])
+def test_output_that_cannot_be_written_is_a_failure(trainmark, words):
+    with Path("/dev/full").open("w") as full:
+        outcome = trainmark(*words, stdout=full)
+    assert outcome.code == 1
+    assert "standard output" in outcome.stderr

@@ -3,7 +3,7 @@ import statistics
 
 import pytest
 
-from files import batch, idx_files, read_safetensors, safetensors, write_folder
+from files import batch, idx_files, read_safetensors, safetensors, tensor, write_folder
 from running import ROOT, SANITIZED, parse_record, value
 
 SMALL = ("train", "convnet", "--batch", 4, "--image-size", 8)
@@ -142,6 +142,9 @@ def test_the_quick_suite_learns_fashion_mnist(trainmark, fashion_mnist):
     assert [case["config"]["model"] for case in trained] == ["squeezenet1_1", "resnet50", "convnet"]
     assert value(trained[2], "accuracy") >= 0.9
     assert all(value(case, "plain_share") < 0.05 for case in trained)
+    assert [case["config"].get("probe") for case in cases[:2]] == ["compute", "memory"]
+    assert max(value(case, "peak_memory") for case in trained) < 2**31
+    assert "limited by" in (trainmark.folder / "trainmark-results/report.html").read_text()
     assert summary["cases"] == [case["run"]["id"] for case in cases]
 
 
@@ -153,3 +156,59 @@ def test_files_of_the_first_release_still_open(trainmark):
     assert again["series"]["loss"] == pytest.approx(stored["series"]["loss"], rel=1e-4)
     for section in ("config", "metrics", "series", "run", "system"):
         assert set(stored[section]) <= set(again[section])
+    assert trainmark.record("report", fixtures / "record-v1.json", "--csv")["findings"]
+    same = trainmark.record("compare", fixtures / "record-v1.json", trainmark.folder)
+    assert len(same["comparisons"]) == 1
+
+
+def test_a_missed_target_keeps_the_old_checkpoint(trainmark, bands):
+    (trainmark.folder / "w").write_text("precious")
+    assert trainmark(*bands, "--epochs=1", "--lr=0", "--target-accuracy=1", "--save=w").code == 1
+    assert (trainmark.folder / "w").read_text() == "precious"
+
+
+def test_outputs_that_are_not_finite_give_no_accuracy(trainmark, bands):
+    trainmark.record(*bands, "--steps=1", "--save=w")
+    broken = {"bn1.running_var": tensor("F32", [16], [math.nan] * 16)}
+    weights = trainmark.folder / "w"
+    weights.write_bytes(safetensors(read_safetensors(weights) | broken))
+    record = trainmark.record(*bands, "--steps=1", "--weights=w", code=1)
+    assert "not finite" in record["message"]
+    assert "accuracy" not in record["metrics"]
+
+
+def test_the_duration_bounds_epochs_and_warm_up(trainmark, bands):
+    record = trainmark.record(*bands, "--epochs=100000", "--duration=0.05")
+    assert any("ended the run after" in warning for warning in record["warnings"])
+    record = trainmark.record(*SMALL, "--warmup=100000000", "--duration=0.05", code=1)
+    assert "--warmup" in record["message"]
+
+
+def test_saving_follows_a_link_and_spares_a_dataset(trainmark, bands):
+    target = "--save=bands/train-images-idx3-ubyte"
+    trainmark.refuses(*bands, "--steps=1", target, saying="would overwrite the data")
+    (trainmark.folder / "real").touch()
+    (trainmark.folder / "link").symlink_to("real")
+    trainmark.record(*bands, "--steps=1", "--save=link")
+    assert "fc.bias" in read_safetensors(trainmark.folder / "real")
+
+
+def test_other_files_under_a_known_name_are_flagged(trainmark, bands):
+    words = (*SMALL[:4], "--steps=1", "--data=fashion-mnist", "--data-dir=bands")
+    assert any("not the published" in w for w in trainmark.record(*words)["warnings"])
+
+
+def test_a_batch_with_no_target_has_no_loss(trainmark):
+    (trainmark.folder / "d").write_bytes(safetensors(batch([0, 1, -100, -100])))
+    record = trainmark.record(*SMALL[:2], "--data=d", "--batch=2", "--steps=2", code=1)
+    assert record["series"]["loss"][1] is None
+
+
+def test_the_fingerprint_covers_every_pixel(trainmark):
+    def fingerprint(pixels):
+        content = batch([0, 1]) | {"input": ("F32", [2, 1, 1024, 1024], pixels)}
+        (trainmark.folder / "d").write_bytes(safetensors(content))
+        words = ("train", "convnet", "--data=d", "--ranks=2")
+        return trainmark.record(*words, code=3)["config"]["data_fingerprint"]
+
+    assert fingerprint(bytes(2**23)) != fingerprint(bytes(2**23 - 1) + b"\1")

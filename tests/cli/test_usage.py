@@ -13,7 +13,7 @@ def test_version_and_help(trainmark):
     overview = trainmark("--help")
     assert overview.code == 0
     commands = re.findall(r"^  (\w+) ", overview.stdout.split("Examples:")[0], re.MULTILINE)
-    assert {"run", "train", "system", "list"} <= set(commands)
+    assert {"run", "train", "probe", "compare", "report", "system", "list"} <= set(commands)
     for command in commands:
         text = trainmark(command, "--help").stdout
         assert f"Examples:\n  trainmark {command}" in text

@@ -136,6 +136,30 @@ TEST(a_kernel_that_is_wrong_the_same_way_twice_is_passed_over)
     test_job_release(&healthy);
 }
 
+/* Wrong in one element of each thousand. */
+static void forgets_the_labels(const struct kernel *kernel, const struct operands *operands)
+{
+    const struct shape *shape = &kernel->call->out[0];
+    const int64_t *targets = operands->in[CE_TARGET];
+    plain_runner.run(kernel, operands);
+    for (int64_t row = 0; row < shape->dim[0]; row++)
+        ((float *)operands->out[0])[row * shape->dim[1] + targets[row]] = 0;
+}
+
+TEST(a_loss_gradient_that_forgets_the_labels_is_caught)
+{
+    for (int batch = 4; batch <= 128; batch *= 2) {
+        struct test_job test;
+        test_job_init(&test, "model=convnet", format_phrase("batch=%d", batch).text, "image-size=8",
+                      "classes=1000", "steps=1", NULL);
+        assert_int_equal(train_with(&test, &op_cross_entropy_grad, FIRST, forgets_the_labels),
+                         ST_OK);
+        assert_string_equal(text_at(first_rejection(&test, "cross_entropy_grad"), "reason"),
+                            "wrong");
+        test_job_release(&test);
+    }
+}
+
 TEST(a_wrong_challenger_does_not_win_by_being_fast)
 {
     struct test_job test;
@@ -191,6 +215,7 @@ TEST(a_kernel_that_goes_wrong_during_timing_fails_the_record)
 }
 
 RUN_TESTS(CASE(a_kernel_that_is_wrong_the_same_way_twice_is_passed_over),
+          CASE(a_loss_gradient_that_forgets_the_labels_is_caught),
           CASE(a_wrong_challenger_does_not_win_by_being_fast), CASE(a_faster_challenger_is_kept),
           CASE(the_plain_kernel_runs_when_none_is_left_and_the_record_warns),
           CASE(a_wrong_result_that_varies_fails_the_record),

@@ -48,6 +48,12 @@ static double slowing_down(struct simulation *simulation, int64_t step)
     return 0.1 + 0.001 * (double)step;
 }
 
+static double throttled(struct simulation *simulation, int64_t step)
+{
+    (void)simulation;
+    return 3 + (double)step;
+}
+
 /* 20 ms, with noise of 10% in which each step remembers 60% of the one before. */
 static double correlated(struct simulation *simulation, int64_t step)
 {
@@ -76,7 +82,7 @@ TEST(warm_up_lasts_until_times_are_steady_and_a_tight_run_stops_early)
     assert_int_equal(timing.warmup, 6);
     assert_near(timing.step.mean, 0.2, 1e-9);
     assert_in_range(timing.steps - timing.warmup, 10, 11);
-    assert_true(timing.steady);
+    assert_int_equal(timing.steadiness, STEADY);
     timing_release(&timing);
 }
 
@@ -91,6 +97,16 @@ TEST(a_run_that_never_settles_is_labelled_and_ends_with_its_duration)
     assert_near(now - start, 20.15, 0.15);
     json_decref(record);
     timing_release(&timing);
+}
+
+TEST(a_slowdown_shows_in_as_few_as_four_steps)
+{
+    for (int64_t steps = 4; steps <= 8; steps++) {
+        struct timing timing =
+            simulate((struct simulation){throttled}, (struct timing_policy){steps, 0, INFINITY});
+        assert_int_equal(timing.steadiness, DRIFTING);
+        timing_release(&timing);
+    }
 }
 
 TEST(the_interval_covers_the_truth_although_steps_are_correlated)
@@ -117,4 +133,5 @@ RUN_TESTS(CASE(counted_runs_take_exactly_their_steps),
           CASE(warm_up_lasts_until_times_are_steady_and_a_tight_run_stops_early),
           CASE(a_run_that_never_settles_is_labelled_and_ends_with_its_duration),
           CASE(the_interval_covers_the_truth_although_steps_are_correlated),
+          CASE(a_slowdown_shows_in_as_few_as_four_steps),
           CASE(student_t_matches_the_published_table))

@@ -1,6 +1,7 @@
 /* The tuned CPU back end: our own vector kernels, in one build per instruction set, and oneDNN. */
 #pragma once
 
+#include "backend/cpu/loads.h"
 #include "backend/host.h"
 
 /* One build of the files in simd/. */
@@ -11,6 +12,7 @@ struct vector_kernels {
     void (*finish)(const struct call *, const struct operands *, const float *bias);
     /* Whether these are expected to beat oneDNN where both apply, and so are tried first. */
     bool preferred;
+    const struct cpu_loads *loads;
 };
 
 struct cpu_device {

@@ -31,6 +31,9 @@ void onednn_close(struct onednn *onednn)
 
 enum status onednn_open(const char *isa, struct onednn **opened, struct error *error)
 {
+    if (dnnl_version()->cpu_runtime != DNNL_RUNTIME_OMP)
+        return FAIL(error, ST_UNSUPPORTED,
+                    "this oneDNN was not built for OpenMP, so --threads would not govern it");
     /* Other processors have one instruction set, and refuse this call. */
     if (isa && strcmp(isa, "avx512") != 0)
         dnnl_set_max_cpu_isa(strcmp(isa, "avx2") == 0 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
@@ -250,6 +253,18 @@ static void run_convolution(const struct kernel *kernel, const struct operands *
     cpu_of(kernel)->vector->finish(kernel->call, operands, NULL);
 }
 
+/* oneDNN generates its code in the first product, which must not be a timed one. */
+static bool prepare_matmul(struct kernel *kernel)
+{
+    enum { SIDE = 64 };
+    float *zeros = xcalloc(2L * SIDE * SIDE, sizeof *zeros);
+    const dnnl_status_t status = dnnl_sgemm('N', 'N', SIDE, SIDE, SIDE, 1, zeros, SIDE, zeros, SIDE,
+                                            0, zeros + (long)SIDE * SIDE, SIDE);
+    free(zeros);
+    (void)kernel;
+    return status == dnnl_success;
+}
+
 static void run_matmul(const struct kernel *kernel, const struct operands *operands)
 {
     const struct matmul_attrs *m = ATTRS(matmul_attrs, kernel->call);
@@ -271,6 +286,6 @@ const struct kernel_def *const onednn_kernels[] = {
     CONVOLUTION(&op_conv),
     CONVOLUTION(&op_conv_grad_input),
     CONVOLUTION(&op_conv_grad_weight),
-    &(const struct kernel_def){&op_matmul, "onednn:sgemm", .run = run_matmul},
+    &(const struct kernel_def){&op_matmul, "onednn:sgemm", prepare_matmul, run_matmul},
     NULL,
 };

@@ -28,9 +28,9 @@ PLAIN_KERNEL(cross_entropy_plain)
     for (int64_t c = 0; c < classes; c++)
         sum += exp(INPUT(CE_LOGITS, row + c) - largest);
     out[1] = largest + log(sum);
-    out[0] = 0;
-    if (target != IGNORED_TARGET)
-        out[0] = (out[1] - INPUT(CE_LOGITS, row + target)) / INPUT(CE_COUNT, 0);
+    /* With no target left this is 0 / 0, and the mean is NaN as in PyTorch. */
+    out[0] = (target == IGNORED_TARGET ? 0 : out[1] - INPUT(CE_LOGITS, row + target)) /
+             INPUT(CE_COUNT, 0);
 }
 
 /* -> d logits */

@@ -33,6 +33,7 @@ const struct vector_kernels ISA(vector_kernels) = {
     .isa = ISA_QUOTE(ISA_NAME),
     .kernels = kernels,
     .finish = ISA(finish_in_place),
+    .loads = &ISA(loads),
     /* With AVX-512, oneDNN's convolutions already run near the processor's peak. */
     .preferred = LANES < 16,
 };

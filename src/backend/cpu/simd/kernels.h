@@ -17,6 +17,8 @@ extern const struct kernel_def ISA(reshape), ISA(concat), ISA(slice), ISA(sum_ro
 extern const struct kernel_def ISA(cross_entropy), ISA(cross_entropy_grad);
 extern const struct kernel_def ISA(sgd), ISA(adam), ISA(rmsprop);
 
+extern const struct cpu_loads ISA(loads);
+
 void ISA(finish_in_place)(const struct call *, const struct operands *, const float *bias);
 
 #define VECTOR_KERNEL(symbol, operator, label, ...)                                                \

@@ -35,7 +35,7 @@ static void run_loss(const struct kernel *kernel, const struct operands *operand
         const double log_sum = log_sum_exp(logits, classes);
         log_sums[row] = (float)log_sum;
         shares[row] =
-            targets[row] == IGNORED_TARGET ? 0 : (float)((log_sum - logits[targets[row]]) / count);
+            (float)((targets[row] == IGNORED_TARGET ? 0 : log_sum - logits[targets[row]]) / count);
     }
 }
 

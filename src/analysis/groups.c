@@ -1,0 +1,227 @@
+#include "analysis/groups.h"
+
+#include "base/memory.h"
+#include "base/statistics.h"
+#include "record/reading.h"
+#include "system/telemetry.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum setting_kind setting_kind(const char *key)
+{
+    const struct phrase word = format_phrase(" %s ", key);
+    if (strstr(" device threads workers isa ", word.text))
+        return SETTING_OF_MACHINE;
+    if (strstr(
+            " steps epochs duration target_accuracy schedule_steps seed data data_format weights "
+            "profile soak suite ",
+            word.text))
+        return SETTING_OF_RUN;
+    return SETTING_OF_WORK;
+}
+
+struct phrase value_phrase(const json_t *value)
+{
+    if (!value || json_is_null(value))
+        return (struct phrase){"none"};
+    if (json_is_string(value))
+        return format_phrase("%s", json_string_value(value));
+    if (json_is_number(value))
+        return format_phrase("%.12g", json_number_value(value));
+    if (json_is_boolean(value))
+        return format_phrase("%s", json_is_true(value) ? "yes" : "no");
+    char *line = json_line(value);
+    const struct phrase phrase = format_phrase("%s", line);
+    free(line);
+    return phrase;
+}
+
+struct phrase record_subject(const json_t *record)
+{
+    if (record_is(record, "train") && *text_at(record, "config.model"))
+        return format_phrase("%s", text_at(record, "config.model"));
+    const char *which =
+        text_at(record, record_is(record, "probe") ? "config.probe" : "config.model");
+    return format_phrase("%s%s%s", text_at(record, "command"), *which ? " " : "", which);
+}
+
+struct phrase record_machine(const json_t *record)
+{
+    const char *label = text_at(record, "run.label"), *host = text_at(record, "system.host");
+    return *label ? format_phrase("%s (%s)", label, host) : format_phrase("%s", host);
+}
+
+static const char *headline_metric(const json_t *record)
+{
+    static const char *const metrics[] = {"throughput", "flop_rate", "bandwidth"};
+    for (size_t i = 0; record_ok(record) && i < COUNT_OF(metrics); i++)
+        if (record_value(record, metrics[i]) > 0)
+            return metrics[i];
+    return NULL;
+}
+
+static char *group_key(const json_t *record, const char *metric, bool by_machine)
+{
+    json_t *settings = json_object(), *value;
+    const char *name;
+    json_object_foreach (json_at(record, "config"), name, value)
+        if (setting_kind(name) != SETTING_OF_RUN)
+            record_set(settings, name,
+                       json_is_number(value) ? json_real(json_number_value(value))
+                                             : json_incref(value));
+    json_t *key = json_pack("[sssoss]", text_at(record, "command"), text_at(record, "origin"),
+                            metric, settings, by_machine ? text_at(record, "system.host") : "",
+                            by_machine ? text_at(record, "run.label") : "");
+    char *text = json_dumps(key, JSON_COMPACT | JSON_SORT_KEYS);
+    json_decref(key);
+    return text;
+}
+
+static double log_standard_error(const json_t *record, const json_t *metric)
+{
+    const double blocks = fmin(record_value(record, "timed_steps"), SERIES_BATCHES);
+    return log(number_at(metric, "high") / number_at(metric, "low")) / 2 / student_t95(blocks - 1);
+}
+
+static void pool(struct run_group *group)
+{
+    struct pooled *pooled = &group->pooled;
+    const json_t *metric = NULL;
+    double squares = 0, errors = 0;
+    FOR_EACH (record, group->records) {
+        metric = json_object_get(json_at(record, "metrics"), group->metric);
+        const double value = log(number_at(metric, "value")), step = value - pooled->mean;
+        pooled->mean += step / ++pooled->runs;
+        squares += step * (value - pooled->mean);
+        errors += pow(log_standard_error(record, metric), 2);
+        pooled->disturbed |= json_is_false(json_at(record, "steady")) ||
+                             record_value(record, "contention") > CONTENTION_LIMIT;
+    }
+    pooled->within = sqrt(errors / pooled->runs);
+    if (pooled->runs == 1) {
+        group->figure = (struct figure){number_at(metric, "value"), number_at(metric, "low"),
+                                        number_at(metric, "high")};
+        return;
+    }
+    /* The runs' spread already holds their own noise, unless a few of them agree by luck. */
+    pooled->spread = sqrt(squares / (pooled->runs - 1));
+    const double margin = fmax(student_t95(pooled->runs - 1) * pooled->spread,
+                               student_t95(INFINITY) * pooled->within) /
+                          sqrt(pooled->runs);
+    group->figure =
+        (struct figure){exp(pooled->mean), exp(pooled->mean - margin), exp(pooled->mean + margin)};
+}
+
+static void note_differences(json_t *differing, const json_t *a, const json_t *b)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (json_at(a, "config"), key, value)
+        if (setting_kind(key) != SETTING_OF_RUN &&
+            strcmp(value_phrase(value).text,
+                   value_phrase(json_object_get(json_at(b, "config"), key)).text) != 0)
+            record_set(differing, key, json_true());
+}
+
+static void append_setting(struct run_group *group, const char *key)
+{
+    const json_t *config = json_at(group->latest, "config");
+    /* The batch is always shown beside the name, and a fingerprint reads better as its source. */
+    if (strcmp(key, "batch") == 0 || !json_object_get(config, key))
+        return;
+    if (strcmp(key, "data_fingerprint") == 0)
+        key = "data";
+    text_append(group->name.text, sizeof group->name.text, " %s=%s", key,
+                value_phrase(json_object_get(config, key)).text);
+}
+
+/* Only what differs between groups of one subject on one machine is worth naming. */
+static void name_groups(struct run_groups *groups)
+{
+    json_t *firsts = json_object(), *differing = json_object();
+    for (int round = 0; round < 2; round++) {
+        for (struct run_group *group = groups->all; group < groups->all + groups->count; group++) {
+            group->name = record_subject(group->latest);
+            const struct phrase family =
+                format_phrase("%.100s\n%s", group->name.text, group->machine.text);
+            if (!json_object_get(firsts, family.text)) {
+                json_object_set_nocheck(firsts, family.text, group->latest);
+                json_object_set_new_nocheck(differing, family.text, json_object());
+            }
+            json_t *keys = json_object_get(differing, family.text), *unused;
+            const json_t *first = json_object_get(firsts, family.text);
+            const char *key;
+            if (round == 0 && first != group->latest) {
+                note_differences(keys, first, group->latest);
+                note_differences(keys, group->latest, first);
+            }
+            json_object_foreach (round ? keys : NULL, key, unused)
+                append_setting(group, key);
+        }
+    }
+    json_decref(firsts);
+    json_decref(differing);
+}
+
+void groups_init(struct run_groups *groups, const json_t *records, bool by_machine)
+{
+    json_t *index_of = json_object();
+    *groups = (struct run_groups){0};
+    FOR_EACH (record, records) {
+        const char *metric = headline_metric(record);
+        if (!metric)
+            continue;
+        char *key = group_key(record, metric, by_machine);
+        if (!json_object_get(index_of, key)) {
+            record_set(index_of, key, json_integer(groups->count));
+            APPEND(groups->all, groups->count,
+                   (struct run_group){json_array(), .metric = metric,
+                                      .machine = by_machine ? record_machine(record)
+                                                            : (struct phrase){""}});
+        }
+        struct run_group *group = &groups->all[json_integer_value(json_object_get(index_of, key))];
+        json_array_append(group->records, record);
+        group->latest = record;
+        free(key);
+    }
+    json_decref(index_of);
+    for (int i = 0; i < groups->count; i++)
+        pool(&groups->all[i]);
+    name_groups(groups);
+}
+
+void groups_release(struct run_groups *groups)
+{
+    for (int i = 0; i < groups->count; i++)
+        json_decref(groups->all[i].records);
+    free(groups->all);
+    *groups = (struct run_groups){0};
+}
+
+double group_mean(const struct run_group *group, const char *metric)
+{
+    double sum = 0, count = 0;
+    FOR_EACH (record, group->records) {
+        const double value = record_value(record, metric);
+        sum += isnan(value) ? 0 : value;
+        count += !isnan(value);
+    }
+    return count > 0 ? sum / count : NAN;
+}
+
+json_t *group_record_with(const struct run_group *group, const char *part)
+{
+    for (size_t i = json_array_size(group->records); i > 0; i--)
+        if (record_has(json_array_get(group->records, i - 1), part))
+            return record_details(json_array_get(group->records, i - 1));
+    return NULL;
+}
+
+bool is_estimate(const json_t *record)
+{
+    const char *origin = text_at(record, "metrics.throughput.origin");
+    origin = *origin ? origin : text_at(record, "origin");
+    return strcmp(origin, "predicted") == 0 || strcmp(origin, "emulated") == 0;
+}

@@ -1,0 +1,59 @@
+/* Runs of the same case in different processes, pooled into one figure. */
+#pragma once
+
+#include "base/text.h"
+#include "record/record.h"
+
+/* The group's headline metric on the log scale, where a ratio is a difference. */
+struct pooled {
+    int runs;
+    double mean;
+    double spread;  /* the deviation between runs; 0 for one */
+    double within;  /* the typical standard error inside a run; NaN if a run has no interval */
+    bool disturbed; /* a run was unsteady, or shared its cores */
+};
+
+struct figure {
+    double value, low, high; /* the interval may be NaN */
+};
+
+struct run_group {
+    json_t *records; /* all ok, and all with the metric */
+    json_t *latest;
+    const char *metric;
+    struct phrase name;    /* the subject, and the settings that tell it from others of that name */
+    struct phrase machine; /* label and host */
+    struct pooled pooled;
+    struct figure figure; /* one run's own interval, or one across the processes */
+};
+
+struct run_groups {
+    struct run_group *all;
+    int count;
+};
+
+/* In order of first appearance. With `by_machine`, other hosts and labels form other groups. */
+void groups_init(struct run_groups *, const json_t *records, bool by_machine);
+void groups_release(struct run_groups *);
+
+/* The mean of another metric over the runs that have it, or NaN. */
+double group_mean(const struct run_group *, const char *metric);
+/* The latest record with that part, its details loaded, or NULL. */
+json_t *group_record_with(const struct run_group *, const char *part);
+
+/* "resnet50", "probe compute" */
+struct phrase record_subject(const json_t *record);
+struct phrase record_machine(const json_t *record);
+
+/* Predicted or emulated, and so never drawn as measured. */
+bool is_estimate(const json_t *record);
+
+enum setting_kind {
+    SETTING_OF_WORK,    /* records that differ in it do different work */
+    SETTING_OF_MACHINE, /* follows from the machine */
+    SETTING_OF_RUN,     /* how long, from where or with what seed: a step's work is the same */
+};
+enum setting_kind setting_kind(const char *key);
+
+/* A JSON value as a person would write it. */
+struct phrase value_phrase(const json_t *value);

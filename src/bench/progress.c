@@ -1,0 +1,16 @@
+#include "bench/progress.h"
+
+static void poll_and_pass_on(struct progress *progress, const char *phase, double fraction,
+                             const char *note)
+{
+    struct watched_progress *watched = (struct watched_progress *)progress;
+    telemetry_poll(&watched->telemetry);
+    watched->next->report(watched->next, phase, fraction, note);
+}
+
+struct progress *watched_progress_init(struct watched_progress *watched, struct progress *next)
+{
+    *watched = (struct watched_progress){{poll_and_pass_on}, next};
+    telemetry_init(&watched->telemetry);
+    return &watched->progress;
+}

@@ -1,0 +1,40 @@
+#include "cli/mistakes.h"
+
+#include "report/terminal.h"
+
+#include <stdarg.h>
+
+bool mistakes_are_full(const json_t *mistakes)
+{
+    return json_object_size(mistakes) >= MOST_MISTAKES;
+}
+
+void mistakes_add(json_t *mistakes, const char *place, const char *format, ...)
+{
+    struct error mistake;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(mistake.text, sizeof mistake.text, format, args);
+    va_end(args);
+    mistake.status = ST_INVALID;
+    if (*place)
+        error_prefix(&mistake, "%s", place);
+    if (!mistakes_are_full(mistakes))
+        json_object_set_new_nocheck(mistakes, mistake.text, json_true());
+}
+
+enum status mistakes_report(json_t *mistakes, struct error *error)
+{
+    const char *text;
+    json_t *unused;
+    error->status = ST_OK;
+    json_object_foreach (mistakes, text, unused) {
+        if (error->status != ST_OK)
+            print_line(stderr, "trainmark: %s", error->text);
+        error_set(error, ST_INVALID, "%s", text);
+    }
+    if (mistakes_are_full(mistakes))
+        text_append(error->text, sizeof error->text, " (The search stopped after %d mistakes.)",
+                    MOST_MISTAKES);
+    return error->status;
+}

@@ -1,0 +1,27 @@
+#include "probes/probe.h"
+#include "cli/commands.h"
+#include "cli/runner.h"
+
+static enum status probe_all(struct runner *runner, struct error *error)
+{
+    if (!settings_get(&runner->session->settings, "probe"))
+        return FAIL(error, ST_INVALID, "probe needs a part of the machine: compute or memory");
+    return runner_run_sweep(runner, &probe_workload, error);
+}
+
+static enum exit_code probe(const struct session *session)
+{
+    return run_with_runner(session, probe_all);
+}
+
+const struct command probe_command = {
+    .name = "probe",
+    .arguments = "compute|memory",
+    .summary = "Measure the ceiling of arithmetic or of memory",
+    .examples = "  trainmark probe compute\n"
+                "  trainmark probe compute --soak 600\n"
+                "  trainmark probe memory --threads 1,2\n",
+    .options =
+        (const struct option_def *const[]){probe_options, runner_options, output_options, NULL},
+    .run = probe,
+};

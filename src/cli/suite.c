@@ -1,0 +1,325 @@
+#include "cli/suite.h"
+
+#include "base/memory.h"
+#include "cli/mistakes.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <yaml.h>
+
+/* A suite needs five levels. libyaml's time grows with the square of the depth. */
+enum { MAX_DEPTH = 32 };
+
+struct reader {
+    const struct suite_request *request;
+    yaml_document_t document;
+    json_t *mistakes;
+};
+
+/* The members of a mapping that are not settings. */
+struct parts {
+    const char *const *names; /* ends with NULL */
+    yaml_node_t *nodes[8];
+};
+
+static struct phrase place_of(const struct reader *reader, size_t line)
+{
+    return format_phrase("%.220s:%zu", reader->request->text->name, line + 1);
+}
+
+#define COMPLAIN(reader, node, ...)                                                                \
+    mistakes_add((reader)->mistakes, place_of((reader), (node)->start_mark.line).text, __VA_ARGS__)
+
+static const char *scalar_of(const yaml_node_t *node)
+{
+    return node && node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
+}
+
+/* Records spell settings with underscores and flags with dashes, and people copy from both. */
+static struct phrase key_of(const yaml_node_t *node)
+{
+    const char *text = scalar_of(node) ? scalar_of(node) : "";
+    struct phrase key = format_phrase("%s", text + strspn(text, "-"));
+    for (char *at = key.text; *at; at++)
+        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
+    return key;
+}
+
+/* A scalar as it is, or a list joined by commas. NULL after a complaint; else to be freed. */
+static char *value_of(struct reader *reader, const yaml_node_t *node,
+                      const struct option_def *option)
+{
+    if (scalar_of(node))
+        return xstrdup(scalar_of(node));
+    const bool is_list = node->type == YAML_SEQUENCE_NODE && option->flags & OPTION_SWEEP;
+    const yaml_node_item_t *items = is_list ? node->data.sequence.items.start : NULL;
+    const ptrdiff_t count = is_list ? node->data.sequence.items.top - items : 0;
+    char joined[1 << 14] = "";
+    bool sound = count > 0;
+    for (ptrdiff_t i = 0; i < count && sound; i++) {
+        const char *item = scalar_of(yaml_document_get_node(&reader->document, items[i]));
+        sound = item && !strchr(item, ',') && strlen(joined) + strlen(item) + 2 < sizeof joined;
+        text_append(joined, sizeof joined, "%s%s", i ? "," : "", sound ? item : "");
+    }
+    if (!sound)
+        COMPLAIN(reader, node, "%s takes %s", option->name,
+                 option->flags & OPTION_SWEEP
+                     ? "one value, or a short list of values without commas, as in [8, 16]"
+                     : "one value");
+    return sound ? xstrdup(joined) : NULL;
+}
+
+static void read_setting(struct reader *reader, const struct option_def *option,
+                         const yaml_node_t *node, struct settings *settings)
+{
+    struct error error;
+    char *text = value_of(reader, node, option);
+    if (text && setting_check(&(struct setting){option, text}, &error) != ST_OK)
+        COMPLAIN(reader, node, "%s", error.text + strspn(error.text, "-"));
+    else if (text)
+        settings_put(settings, option, text);
+    free(text);
+}
+
+static void complain_of_key(struct reader *reader, const yaml_node_t *key,
+                            const struct option_def *const *tables, const struct parts *parts)
+{
+    const struct phrase name = key_of(key);
+    struct suggestion suggestion = {.typed = name.text};
+    for (const char *const *part = parts->names; *part; part++)
+        suggestion_consider(&suggestion, *part);
+    for (; *tables; tables++)
+        for (const struct option_def *option = *tables; option->name; option++)
+            suggestion_consider(&suggestion, option->name);
+    COMPLAIN(reader, key, "'%s' is not a setting that can stand here.%s", name.text,
+             suggestion.best ? suggestion_phrase(&suggestion, "").text
+                             : " 'trainmark list quick --yaml' shows the form.");
+}
+
+static void read_mapping(struct reader *reader, const yaml_node_t *mapping,
+                         const struct option_def *const *tables, struct parts *parts,
+                         struct settings *settings)
+{
+    if (mapping->type != YAML_MAPPING_NODE) {
+        COMPLAIN(reader, mapping,
+                 "expected lines of the form 'name: value'. 'trainmark list quick --yaml' shows "
+                 "the form.");
+        return;
+    }
+    json_t *seen = json_object();
+    for (const yaml_node_pair_t *pair = mapping->data.mapping.pairs.start;
+         pair < mapping->data.mapping.pairs.top && !mistakes_are_full(reader->mistakes) &&
+         pair < mapping->data.mapping.pairs.start + 2L * MOST_MISTAKES;
+         pair++) {
+        const yaml_node_t *key = yaml_document_get_node(&reader->document, pair->key);
+        yaml_node_t *value = yaml_document_get_node(&reader->document, pair->value);
+        const struct phrase name = key_of(key);
+        const struct option_def *option;
+        struct error unknown;
+        int part = 0;
+        while (parts->names[part] && strcmp(parts->names[part], name.text) != 0)
+            part++;
+        if (json_object_get(seen, name.text))
+            COMPLAIN(reader, key, "'%s' is given twice. Does a new case lack its '-'?", name.text);
+        else if (parts->names[part])
+            parts->nodes[part] = value;
+        else if (find_option(tables, name.text, "", &option, &unknown) == ST_OK)
+            read_setting(reader, option, value, settings);
+        else
+            complain_of_key(reader, key, tables, parts);
+        json_object_set_new_nocheck(seen, name.text, json_true());
+    }
+    json_decref(seen);
+}
+
+static void read_settings(struct reader *reader, const yaml_node_t *mapping,
+                          const struct option_def *const *tables, struct settings *settings)
+{
+    if (mapping)
+        read_mapping(reader, mapping, tables, &(struct parts){(const char *const[]){NULL}},
+                     settings);
+}
+
+static const struct workload *workload_of(struct reader *reader, const yaml_node_t *item)
+{
+    struct suggestion suggestion = {0};
+    struct phrase first_key = {""};
+    if (item->type == YAML_MAPPING_NODE) {
+        for (const yaml_node_pair_t *pair = item->data.mapping.pairs.top;
+             pair-- > item->data.mapping.pairs.start;) {
+            first_key = key_of(yaml_document_get_node(&reader->document, pair->key));
+            if (workload_find(first_key.text))
+                return workload_find(first_key.text);
+        }
+    }
+    suggestion.typed = first_key.text;
+    for (const struct workload *const *workload = workloads; *workload; workload++)
+        suggestion_consider(&suggestion, (*workload)->name);
+    COMPLAIN(reader, item, "a case starts with 'train: MODEL' or 'probe: NAME'.%s",
+             suggestion_phrase(&suggestion, "").text);
+    return NULL;
+}
+
+/* Weakest first: the suite's defaults, the case, the suite's and the case's `small`, the flags. */
+static void read_case(struct reader *reader, const yaml_node_t *item,
+                      const struct settings *defaults, const struct settings *shrunk,
+                      struct suite *suite, struct cases *cases)
+{
+    const struct workload *workload = workload_of(reader, item);
+    if (!workload)
+        return;
+    const struct option_def *const tables[] = {workload->options, NULL};
+    struct parts parts = {(const char *const[]){workload->name, "small", NULL}};
+    struct settings own = {0}, small = {0}, all = {0};
+    read_mapping(reader, item, tables, &parts, &own);
+    if (parts.nodes[0])
+        read_setting(reader, &workload->options[0], parts.nodes[0], &own);
+    read_settings(reader, parts.nodes[1], tables, &small);
+    suite->can_shrink |= small.count > 0;
+
+    const struct settings none = {0},
+                          *layers[] = {defaults, &own, reader->request->small ? shrunk : &none,
+                                       reader->request->small ? &small : &none,
+                                       reader->request->overrides};
+    /* First in the list, so that it changes slowest in a sweep. */
+    const char *subject = settings_get(&own, workload->options[0].name);
+    if (subject)
+        settings_put(&all, &workload->options[0], subject);
+    for (size_t i = 0; i < COUNT_OF(layers); i++)
+        settings_overlay(&all, layers[i], workload->options);
+    struct error error;
+    const struct phrase place = place_of(reader, item->start_mark.line);
+    if (subject && cases_add_sweep(cases, workload, &all, place.text, &error) != ST_OK)
+        COMPLAIN(reader, item, "%s", error.text);
+    settings_release(&own);
+    settings_release(&small);
+    settings_release(&all);
+}
+
+static void read_heading(struct reader *reader, const struct parts *parts, struct suite *suite)
+{
+    static const struct option_def seconds = {"seconds", .type = OPTION_REAL, .min = 1, .max = 1e9};
+    struct phrase *texts[] = {&suite->name, &suite->summary};
+    struct settings estimate = {0};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        if (scalar_of(parts->nodes[i]))
+            *texts[i] = format_phrase("%s", scalar_of(parts->nodes[i]));
+        else if (parts->nodes[i])
+            COMPLAIN(reader, parts->nodes[i], "%s takes one line of text", parts->names[i]);
+    }
+    if (parts->nodes[2])
+        read_setting(reader, &seconds, parts->nodes[2], &estimate);
+    suite->seconds = estimate.count ? strtod(estimate.all[0].text, NULL) : NAN;
+    settings_release(&estimate);
+}
+
+static void read_root(struct reader *reader, const yaml_node_t *root, struct suite *suite,
+                      struct cases *cases)
+{
+    enum { DEFAULTS = 3, SMALL, CASES };
+    struct parts parts = {
+        (const char *const[]){"name", "summary", "seconds", "defaults", "small", "cases", NULL}};
+    const struct option_def *const top[] = {reader->request->runner_options, NULL}, *any[8] = {0};
+    struct settings defaults = {0}, shrunk = {0};
+    for (int i = 0; workloads[i]; i++)
+        any[i] = workloads[i]->options;
+    read_mapping(reader, root, top, &parts, &suite->for_runner);
+    read_heading(reader, &parts, suite);
+    read_settings(reader, parts.nodes[DEFAULTS], any, &defaults);
+    read_settings(reader, parts.nodes[SMALL], any, &shrunk);
+    suite->can_shrink = shrunk.count > 0;
+
+    const yaml_node_t *list = parts.nodes[CASES];
+    const bool is_list = list && list->type == YAML_SEQUENCE_NODE;
+    const ptrdiff_t count =
+        is_list ? list->data.sequence.items.top - list->data.sequence.items.start : 0;
+    if (count > MAX_CASES)
+        COMPLAIN(reader, list, "a suite has %d cases at most", MAX_CASES);
+    else if (!count && root->type == YAML_MAPPING_NODE)
+        COMPLAIN(reader, list ? list : root,
+                 "a suite needs 'cases:', and under it lines such as '- train: resnet50'");
+    for (ptrdiff_t i = 0; i < count && count <= MAX_CASES && !mistakes_are_full(reader->mistakes);
+         i++)
+        read_case(reader,
+                  yaml_document_get_node(&reader->document, list->data.sequence.items.start[i]),
+                  &defaults, &shrunk, suite, cases);
+    settings_release(&defaults);
+    settings_release(&shrunk);
+}
+
+static void start_parser(yaml_parser_t *parser, const struct suite_text *text)
+{
+    if (!yaml_parser_initialize(parser))
+        BUG("out of memory");
+    yaml_parser_set_input_string(parser, (const unsigned char *)text->yaml, text->size);
+}
+
+static void complain_of_syntax(struct reader *reader, const yaml_parser_t *parser)
+{
+    const struct suite_text *text = reader->request->text;
+    size_t line = parser->problem_mark.line;
+    /* An error in the encoding comes with an offset alone. */
+    for (size_t at = 0;
+         parser->error == YAML_READER_ERROR && at < MIN(parser->problem_offset, text->size); at++)
+        line += text->yaml[at] == '\n';
+    mistakes_add(
+        reader->mistakes, place_of(reader, line).text, "not valid YAML: %s%s. %s",
+        parser->problem ? parser->problem : "out of memory",
+        parser->context
+            ? format_phrase(", %s from line %zu", parser->context, parser->context_mark.line + 1)
+                  .text
+            : "",
+        parser->error == YAML_READER_ERROR     ? "Save the file as UTF-8."
+        : memchr(text->yaml, '\t', text->size) ? "Indent with spaces, not tabs."
+                                               : "Check the indentation, brackets and quotes.");
+}
+
+/* A pass over the events, before libyaml builds anything from them. */
+static bool is_one_shallow_document(struct reader *reader)
+{
+    yaml_parser_t parser;
+    yaml_event_t event = {0};
+    int depth = 0, documents = 0;
+    const char *problem = NULL;
+    bool parsed = true;
+    start_parser(&parser, reader->request->text);
+    for (bool done = false; !done && !problem && (parsed = yaml_parser_parse(&parser, &event));) {
+        depth += event.type == YAML_MAPPING_START_EVENT || event.type == YAML_SEQUENCE_START_EVENT;
+        depth -= event.type == YAML_MAPPING_END_EVENT || event.type == YAML_SEQUENCE_END_EVENT;
+        documents += event.type == YAML_DOCUMENT_START_EVENT;
+        done = event.type == YAML_STREAM_END_EVENT;
+        problem = depth > MAX_DEPTH ? "nested over 32 levels deep, where a suite needs five"
+                  : documents > 1   ? "a second document starts here, and a file holds one suite"
+                  : done && documents == 0
+                      ? "the file holds no suite. 'trainmark list quick --yaml' prints one to edit"
+                      : NULL;
+        if (problem)
+            mistakes_add(reader->mistakes, place_of(reader, event.start_mark.line).text, "%s",
+                         problem);
+        yaml_event_delete(&event);
+    }
+    if (!parsed)
+        complain_of_syntax(reader, &parser);
+    yaml_parser_delete(&parser);
+    return parsed && !problem;
+}
+
+void suite_read(struct suite *suite, const struct suite_request *request, struct cases *cases,
+                json_t *mistakes)
+{
+    struct reader reader = {request, .mistakes = mistakes};
+    *suite = (struct suite){format_phrase("%s", request->text->name), .seconds = NAN};
+    if (!is_one_shallow_document(&reader))
+        return;
+    yaml_parser_t parser;
+    start_parser(&parser, request->text);
+    if (yaml_parser_load(&parser, &reader.document)) {
+        read_root(&reader, yaml_document_get_root_node(&reader.document), suite, cases);
+        yaml_document_delete(&reader.document);
+    } else {
+        complain_of_syntax(&reader, &parser);
+    }
+    yaml_parser_delete(&parser);
+}

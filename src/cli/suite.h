@@ -1,0 +1,22 @@
+/* A suite: YAML that lists cases. docs/suites.md describes the format. */
+#pragma once
+
+#include "cli/cases.h"
+#include "cli/suite_text.h"
+
+struct suite {
+    struct phrase name, summary;
+    double seconds; /* what it says that it takes, or NaN */
+    bool can_shrink;
+    struct settings for_runner; /* repeat and timeout */
+};
+
+struct suite_request {
+    const struct suite_text *text;
+    bool small;
+    const struct settings *overrides; /* from the command line */
+    const struct option_def *runner_options;
+};
+
+/* Adds the cases that are sound, and every mistake with its line. Release `for_runner` after. */
+void suite_read(struct suite *, const struct suite_request *, struct cases *, json_t *mistakes);

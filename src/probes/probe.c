@@ -1,0 +1,96 @@
+#include "probes/probe.h"
+
+#include "system/telemetry.h"
+
+enum { PROBE_COMPUTE, PROBE_MEMORY };
+enum { PROBE_VERSION = 1 };
+static const char *const probe_names[] = {"compute", "memory", NULL};
+static const double DEFAULT_SECONDS = 4, DEFAULT_SOAK_SECONDS = 600;
+
+#define S struct probe_config
+
+const struct option_def probe_options[] = {
+    {"probe", CHOICE_AT(S, probe), .choices = probe_names,
+     .flags = OPTION_SWEEP | OPTION_POSITIONAL},
+    {"duration", "SECONDS", REAL_AT(S, duration), .min = 1e-3, .max = 1e7,
+     .help = "time to spend on measuring (default 4)"},
+    {"soak", "[SECONDS]", REAL_AT(S, soak), .max = 1e7, .implied = "0",
+     .help = "with compute, then hold the load and check every result, to show a drop over time "
+             "(default: for --duration, or 600)"},
+    DEVICE_OPTIONS(S),
+    {0},
+};
+
+static bool soaks_for_duration(const struct probe_config *config)
+{
+    return config->probe == PROBE_COMPUTE && config->soak == 0;
+}
+
+static double measuring_seconds(const struct probe_config *config)
+{
+    if (soaks_for_duration(config))
+        return fmin(config->duration, DEFAULT_SECONDS);
+    return isnan(config->duration) ? DEFAULT_SECONDS : config->duration;
+}
+
+/* NaN without a soak. */
+static double soak_seconds(const struct probe_config *config)
+{
+    if (soaks_for_duration(config))
+        return isnan(config->duration) ? DEFAULT_SOAK_SECONDS : config->duration;
+    return config->probe == PROBE_COMPUTE ? config->soak : NAN;
+}
+
+static enum status describe(const struct probe_config *config, struct device_choice *choice,
+                            json_t *record, struct error *error)
+{
+    record_set_config(record, "probe", json_string(probe_names[config->probe]));
+    record_set_config(record, "workload_version", json_integer(PROBE_VERSION));
+    record_set_config(record, "duration", json_real(measuring_seconds(config)));
+    if (!isnan(soak_seconds(config)))
+        record_set_config(record, "soak", json_real(soak_seconds(config)));
+    else if (!isnan(config->soak))
+        record_warn(record, "--soak was not used: only the compute probe soaks.");
+    if (config->probe == PROBE_COMPUTE)
+        record_unknown(record, "flop_rate", "FLOP/s", "the run has not finished");
+    else
+        record_unknown(record, "bandwidth", "B/s", "the run has not finished");
+    return device_choose(&config->device, choice, record, error);
+}
+
+static enum status probe_describe(const void *config, json_t *record, struct error *error)
+{
+    struct device_choice choice;
+    return describe(config, &choice, record, error);
+}
+
+static enum status probe_run(const void *untyped_config, json_t *record, struct progress *progress,
+                             struct error *error)
+{
+    const struct probe_config *config = untyped_config;
+    struct probe probe = {.seconds = measuring_seconds(config), record, progress};
+    struct device_choice choice;
+    TRY(describe(config, &choice, record, error));
+    /* The plain kernels have no ceiling of their own. */
+    choice.backend = &cpu_backend;
+    record_set_config(record, "device", json_string(cpu_backend.name));
+    TRY(device_open(&choice, &probe.device, record, error));
+
+    struct watched_progress watched;
+    probe.progress = watched_progress_init(&watched, progress);
+    enum status status =
+        config->probe == PROBE_COMPUTE ? probe_compute(&probe, error) : probe_memory(&probe, error);
+    if (status == ST_OK && !isnan(soak_seconds(config)))
+        status = probe_soak(&probe, soak_seconds(config), error);
+    telemetry_finish(&watched.telemetry, probe.device->threads, record);
+    probe.device->backend->close(probe.device);
+    return status;
+}
+
+const struct workload probe_workload = {
+    .name = "probe",
+    .options = probe_options,
+    .config_size = sizeof(struct probe_config),
+    .describe = probe_describe,
+    .run = probe_run,
+};

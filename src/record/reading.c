@@ -1,0 +1,225 @@
+#include "record/reading.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Where in which file a loaded record's text lies. */
+static const char SOURCE[] = " source";
+
+static const char *const BULKY_KEYS[] = {"\"series\"", "\"kernels\"", "\"profile\""};
+
+static const char *past_string(const char *at, const char *end)
+{
+    for (at++; at < end && *at != '"'; at++)
+        at += *at == '\\' && at + 1 < end;
+    return at < end ? at + 1 : end;
+}
+
+static bool is_bulky_key(const char *key, const char *end)
+{
+    for (size_t i = 0; i < COUNT_OF(BULKY_KEYS); i++)
+        if ((size_t)(end - key) == strlen(BULKY_KEYS[i]) &&
+            memcmp(key, BULKY_KEYS[i], (size_t)(end - key)) == 0)
+            return true;
+    return false;
+}
+
+/* Copies one JSON object with its bulky members emptied, and returns where it ends. This follows
+ * only strings and brackets: jansson judges all that is kept. */
+static const char *copy_without_bulk(const char *at, const char *end, char *copy, size_t *length)
+{
+    bool bulky = false;
+    size_t depth = 0;
+    *length = 0;
+    do {
+        const char *next = *at == '"' ? past_string(at, end) : at + 1;
+        if (*at == '"' && depth == 1)
+            bulky = is_bulky_key(at, next);
+        depth -= depth > 0 && (*at == '}' || *at == ']');
+        for (const char *from = at; (!bulky || depth < 2) && from < next; from++)
+            copy[(*length)++] = *from;
+        depth += *at == '{' || *at == '[';
+        at = next;
+    } while (at < end && depth > 0);
+    return at;
+}
+
+static const char *flaw_of(const json_t *record)
+{
+    static const char *const objects[] = {"run", "config", "system", "metrics"};
+    if (!json_is_integer(json_object_get(record, "schema")) || number_at(record, "schema") < 1 ||
+        !*text_at(record, "command"))
+        return "not a trainmark record";
+    for (size_t i = 0; i < COUNT_OF(objects); i++)
+        if (!json_is_object(json_object_get(record, objects[i])))
+            return "a record with parts missing";
+    return *text_at(record, "status") ? NULL : "a record with no status";
+}
+
+static void pass_over(struct stored_records *records, const char *path, const char *reason)
+{
+    char *sentence = xformat("%s was passed over: %s.", path, reason);
+    json_array_append_new(records->passed_over, json_text(sentence));
+    free(sentence);
+}
+
+static const char *past_blanks(const char *at, const char *end)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (end - at >= 3 && memcmp(at, byte_order_mark, 3) == 0)
+        at += 3;
+    while (at < end && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+        at++;
+    return at;
+}
+
+static enum status read_objects(struct stored_records *records, const char *path,
+                                const struct mapped_file *file, struct error *error)
+{
+    const char *start = (const char *)file->bytes, *end = start + file->size, *flaw = NULL;
+    char *copy = xrealloc(NULL, file->size, 1);
+    enum status status = ST_OK;
+    for (const char *at = past_blanks(start, end); at < end && !flaw && status == ST_OK;) {
+        size_t length;
+        const char *next = copy_without_bulk(at, end, copy, &length);
+        json_t *record = json_loadb(copy, length, 0, NULL);
+        const double schema = number_at(record, "schema");
+        flaw = record ? flaw_of(record) : *at == '{' ? "damaged or cut short" : "not a record";
+        if (schema > RECORD_SCHEMA && json_object_get(record, "command")) {
+            status = FAIL(error, ST_INVALID,
+                          "%s has schema %.0f, newer than the %d that this trainmark reads. Use a "
+                          "newer trainmark, or move the file away",
+                          path, schema, RECORD_SCHEMA);
+        } else if (!flaw) {
+            /* A path need not be UTF-8, and this string is never written out. */
+            record_set(record, SOURCE,
+                       json_pack("[oII]", json_string_nocheck(path), (json_int_t)(at - start),
+                                 (json_int_t)(next - at)));
+            json_array_append(records->all, record);
+        }
+        json_decref(record);
+        at = past_blanks(next, end);
+    }
+    free(copy);
+    if (flaw)
+        pass_over(records, path, flaw);
+    return status;
+}
+
+static enum status read_file(struct stored_records *records, const char *path, struct error *error)
+{
+    struct mapped_file file;
+    enum status status = ST_OK;
+    if (mapped_file_open(&file, path, error) != ST_OK)
+        pass_over(records, path, strrchr(error->text, ':') + 2);
+    else if (file.size == 0 || file.size > MAX_RECORD_FILE_BYTES)
+        pass_over(records, path, file.size ? "larger than 1 GiB" : "empty");
+    else
+        status = read_objects(records, path, &file, error);
+    mapped_file_release(&file);
+    return status;
+}
+
+/* Hidden files are records still being written, or a file system's litter. */
+static int may_hold_records(const struct dirent *entry)
+{
+    static const char *const own[] = {"report.html", "compare.html", "report.csv"};
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (strcmp(entry->d_name, own[i]) == 0)
+            return false;
+    return entry->d_name[0] != '.';
+}
+
+static enum status read_folder(struct stored_records *records, const char *folder,
+                               struct error *error)
+{
+    struct dirent **entries = NULL;
+    const int count = scandir(folder, &entries, may_hold_records, alphasort);
+    enum status status =
+        count < 0 ? FAIL(error, ST_INVALID, "%s: %s", folder, strerror(errno)) : ST_OK;
+    for (int i = 0; i < count; i++) {
+        char *path = xformat("%s/%s", folder, entries[i]->d_name);
+        if (status == ST_OK && !is_folder(path))
+            status = read_file(records, path, error);
+        free(path);
+        free(entries[i]);
+    }
+    free(entries);
+    return status;
+}
+
+/* A file that was copied twice must not count as a second run. */
+static json_t *without_copies(json_t *all)
+{
+    json_t *unique = json_array(), *by_id = json_object();
+    FOR_EACH (record, all) {
+        const char *id = text_at(record, "run.id");
+        const json_t *twin = json_object_get(by_id, id);
+        if (twin && json_equal(json_at(twin, "metrics"), json_at(record, "metrics")) &&
+            json_equal(json_at(twin, "config"), json_at(record, "config")) &&
+            json_equal(json_at(twin, "system"), json_at(record, "system")) &&
+            json_equal(json_at(twin, "run"), json_at(record, "run")))
+            continue;
+        json_object_set(by_id, id, record);
+        json_array_append(unique, record);
+    }
+    json_decref(by_id);
+    json_decref(all);
+    return unique;
+}
+
+enum status records_read(struct stored_records *records, const char *path, struct error *error)
+{
+    *records = (struct stored_records){json_array(), json_array()};
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return FAIL(error, ST_INVALID, "%s: %s", path, strerror(errno));
+    TRY(is_folder(path) ? read_folder(records, path, error) : read_file(records, path, error));
+    records->all = without_copies(records->all);
+    return ST_OK;
+}
+
+void records_release(struct stored_records *records)
+{
+    json_decref(records->all);
+    json_decref(records->passed_over);
+    *records = (struct stored_records){0};
+}
+
+json_t *record_details(json_t *record)
+{
+    const json_t *source = json_object_get(record, SOURCE);
+    const size_t first = (size_t)json_integer_value(json_array_get(source, 1));
+    const size_t length = (size_t)json_integer_value(json_array_get(source, 2));
+    struct mapped_file file;
+    struct error ignored;
+    if (!source ||
+        mapped_file_open(&file, json_string_value(json_array_get(source, 0)), &ignored) != ST_OK)
+        return record;
+    json_t *whole = first + length <= file.size
+                        ? json_loadb((const char *)file.bytes + first, length, 0, NULL)
+                        : NULL;
+    mapped_file_release(&file);
+    /* Only these, since callers may hold pointers into the rest. */
+    for (size_t i = 0; i < COUNT_OF(BULKY_KEYS); i++) {
+        const struct phrase key =
+            format_phrase("%.*s", (int)strlen(BULKY_KEYS[i]) - 2, BULKY_KEYS[i] + 1);
+        if (json_object_get(whole, key.text))
+            json_object_set(record, key.text, json_object_get(whole, key.text));
+    }
+    json_decref(whole);
+    json_object_del(record, SOURCE);
+    return record;
+}
+
+bool record_has(const json_t *record, const char *part)
+{
+    return json_object_get(record, part) != NULL;
+}

@@ -1,0 +1,220 @@
+#include "report/findings.h"
+
+#include "report/phrases.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+
+/* So that a report of thousands of records still opens with a few lines. */
+enum { MOST_OF_A_KIND = 6, MOST_TROUBLES = 10 };
+
+void add_sentence(json_t *sentences, const char *format, ...)
+{
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    json_array_append_new(sentences, json_text(text));
+}
+
+/* All groups of one subject: the fastest, the slowest, and how many there are. */
+struct range_of_groups {
+    const struct run_group *fastest, *slowest;
+    int count;
+};
+
+static struct range_of_groups range_of(const struct run_groups *groups, const char *subject)
+{
+    struct range_of_groups range = {0};
+    for (const struct run_group *group = groups->all; group < groups->all + groups->count;
+         group++) {
+        if (is_estimate(group->latest) || strcmp(record_subject(group->latest).text, subject) != 0)
+            continue;
+        if (!range.count++)
+            range.fastest = range.slowest = group;
+        range.fastest = group->figure.value > range.fastest->figure.value ? group : range.fastest;
+        range.slowest = group->figure.value < range.slowest->figure.value ? group : range.slowest;
+    }
+    return range;
+}
+
+static void describe_ceiling(json_t *sentences, struct range_of_groups range, const char *what,
+                             const char *unit, bool names_machines)
+{
+    if (range.count == 1)
+        add_sentence(sentences, "%s%s%s %s.", names_machines ? range.fastest->machine.text : "",
+                     names_machines ? ": " : "", what,
+                     rate_phrase(range.fastest->figure.value, unit).text);
+    else if (range.count > 1)
+        add_sentence(sentences, "%s between %s (%s) and %s (%s).", what,
+                     rate_phrase(range.slowest->figure.value, unit).text,
+                     group_phrase(range.slowest, names_machines).text,
+                     rate_phrase(range.fastest->figure.value, unit).text,
+                     group_phrase(range.fastest, names_machines).text);
+}
+
+static void describe_training(json_t *sentences, struct range_of_groups range, bool names_machines)
+{
+    const double share = group_mean(range.fastest, "ceiling_share");
+    char text[900] = "";
+    text_append(text, sizeof text, "%s, trains at %s",
+                group_phrase(range.fastest, names_machines).text,
+                rate_phrase(range.fastest->figure.value, "samples/s").text);
+    if (!isnan(share))
+        text_append(text, sizeof text, ", %s of the arithmetic ceiling",
+                    percent_phrase(share).text);
+    if (range.count > 1)
+        text_append(text, sizeof text,
+                    ". That is the fastest of its %d cases; the slowest gives %s (%s)", range.count,
+                    format_number(range.slowest->figure.value).text,
+                    group_phrase(range.slowest, names_machines).text);
+    add_sentence(sentences, "%s.", text);
+}
+
+void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_machines)
+{
+    json_t *models = json_object(), *unused;
+    const char *model;
+    int said = 0;
+    for (const struct run_group *group = groups->all; group < groups->all + groups->count; group++)
+        if (record_is(group->latest, "train") && !is_estimate(group->latest))
+            json_row(models, record_subject(group->latest).text);
+    json_object_foreach (models, model, unused)
+        if (said++ < MOST_OF_A_KIND)
+            describe_training(sentences, range_of(groups, model), names_machines);
+    if (said > MOST_OF_A_KIND)
+        add_sentence(sentences, "%d more models are in the table.", said - MOST_OF_A_KIND);
+    json_decref(models);
+    describe_ceiling(sentences, range_of(groups, "probe compute"), "The cores sustain", "FLOP/s",
+                     names_machines);
+    describe_ceiling(sentences, range_of(groups, "probe memory"), "Main memory reads at", "B/s",
+                     names_machines);
+}
+
+static void describe_accuracy(json_t *sentences, const struct run_group *group, const char *name)
+{
+    const json_t *record = group->latest;
+    const double seconds = record_value(record, "time_to_target");
+    if (!isnan(seconds))
+        add_sentence(sentences, "%s reached %g%% accuracy on %s in %s, and ended at %.1f%%.", name,
+                     100 * number_at(record, "config.target_accuracy"),
+                     text_at(record, "config.data"), format_seconds(seconds).text,
+                     100 * record_value(record, "accuracy"));
+    else
+        add_sentence(sentences, "%s ended at %.1f%% accuracy on %s.", name,
+                     100 * record_value(record, "accuracy"), text_at(record, "config.data"));
+}
+
+static void describe_limit(json_t *sentences, const json_t *profile, const char *name)
+{
+    const double step = number_at(profile, "step_seconds"),
+                 input = number_at(profile, "passes.input");
+    double by_bound[2][FAMILIES] = {0}, totals[2] = {0};
+    FOR_EACH (kernel, json_at(profile, "kernels")) {
+        const bool on_memory = strcmp(text_at(kernel, "bound"), "memory") == 0;
+        by_bound[on_memory][family_of(text_at(kernel, "name"))] += number_at(kernel, "seconds");
+        totals[on_memory] += number_at(kernel, "seconds");
+    }
+    const bool on_memory = totals[1] > totals[0];
+    int top = 0;
+    for (int family = 1; family < FAMILIES; family++)
+        top = by_bound[on_memory][family] > by_bound[on_memory][top] ? family : top;
+    if (input > totals[on_memory])
+        add_sentence(sentences, "%s is limited by its input: fetching batches takes %s of a step.",
+                     name, percent_phrase(input / step).text);
+    else if (on_memory)
+        add_sentence(
+            sentences,
+            "%s is limited by memory: kernels that wait on it take %s of a step, led by %s.", name,
+            percent_phrase(totals[1] / step).text, family_names[top]);
+    else if (totals[0] > 0)
+        add_sentence(sentences, "%s is limited by arithmetic: %s take %s of a step.", name,
+                     family_names[top],
+                     percent_phrase((by_bound[0][top] + by_bound[1][top]) / step).text);
+}
+
+static void describe_checks(json_t *sentences, const json_t *records)
+{
+    double kernels = 0;
+    bool passed_over = false, some_failed = false;
+    FOR_EACH (record, records) {
+        some_failed |= strcmp(text_at(record, "status"), "failed") == 0;
+        if (!record_ok(record))
+            continue;
+        kernels += fmax(record_value(record, "kernels_checked"), 0);
+        passed_over |= record_value(record, "kernels_wrong") > 0;
+    }
+    if (kernels > 0)
+        add_sentence(sentences,
+                     "All %.0f kernels%s%s matched the reference, before and after timing.",
+                     kernels, passed_over ? " that were kept" : "",
+                     some_failed ? " in the finished runs" : "");
+}
+
+void find_causes(json_t *sentences, const json_t *records, const struct run_groups *groups,
+                 bool names_machines)
+{
+    int accuracies = 0, limits = 0, soaks = 0;
+    for (const struct run_group *group = groups->all; group < groups->all + groups->count;
+         group++) {
+        const struct phrase name =
+            format_phrase("%s%s%s", names_machines ? group->machine.text : "",
+                          names_machines ? ": " : "", group->name.text);
+        const double drop = record_value(group->latest, "soak_drop");
+        if (!isnan(record_value(group->latest, "accuracy")) && accuracies++ < MOST_OF_A_KIND)
+            describe_accuracy(sentences, group, name.text);
+        if (!isnan(drop) && soaks++ < MOST_OF_A_KIND)
+            add_sentence(
+                sentences,
+                "%s%sOver a soak of %s the rate %s by %s, and all %.0f results were the same.",
+                names_machines ? group->machine.text : "", names_machines ? ": " : "",
+                format_seconds(number_at(group->latest, "config.soak")).text,
+                drop > 0 ? "fell" : "rose", percent_phrase(fabs(drop)).text,
+                record_value(group->latest, "soak_results_checked"));
+        const json_t *profiled =
+            limits < MOST_OF_A_KIND ? group_record_with(group, "profile") : NULL;
+        if (profiled && ++limits)
+            describe_limit(sentences, json_at(profiled, "profile"), name.text);
+    }
+    describe_checks(sentences, records);
+}
+
+static void tally(json_t *troubles, const json_t *record, const char *lead, const char *text)
+{
+    char sentence[1024] = "";
+    text_append(sentence, sizeof sentence, "%s on %s%s: %s%s", record_subject(record).text,
+                record_machine(record).text, lead, text, ends_with(text, ".") ? "" : ".");
+    json_add(json_row(troubles, sentence), "count", 1);
+}
+
+void find_troubles(json_t *sentences, const json_t *records)
+{
+    json_t *troubles = json_object();
+    /* Failures first, since the list is cut short. */
+    for (int warnings = 0; warnings < 2; warnings++) {
+        FOR_EACH (record, records) {
+            if (record_is(record, "run") || record_is(record, "compare") ||
+                record_is(record, "report"))
+                continue;
+            if (!warnings && !record_ok(record))
+                tally(troubles, record, format_phrase(", %s", text_at(record, "status")).text,
+                      text_at(record, "message"));
+            FOR_EACH (warning, warnings ? json_at(record, "warnings") : NULL)
+                tally(troubles, record, "", string_of(warning));
+        }
+    }
+    json_t *all = json_sorted_values(troubles, NULL);
+    FOR_EACH (trouble, all) {
+        const double count = number_at(trouble, "count");
+        if (trouble_index < MOST_TROUBLES)
+            add_sentence(sentences, "%s%s", text_at(trouble, "name"),
+                         count > 1 ? format_phrase(" (%.0f runs)", count).text : "");
+    }
+    if (json_array_size(all) > MOST_TROUBLES)
+        add_sentence(sentences, "The records hold %zu more failures and warnings.",
+                     json_array_size(all) - MOST_TROUBLES);
+    json_decref(all);
+    json_decref(troubles);
+}

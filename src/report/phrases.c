@@ -1,0 +1,76 @@
+#include "report/phrases.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *const family_names[FAMILIES] = {"convolutions", "batch norm", "matrix products",
+                                            "pooling",      "optimiser",  "other operators"};
+
+int family_of(const char *name)
+{
+    const bool updates = strstr(" sgd adam rmsprop schedule ", format_phrase(" %s ", name).text);
+    const bool normalizes = starts_with(name, "batch_") || starts_with(name, "running_stats");
+    const bool is[FAMILIES] = {
+        starts_with(name, "conv"),     normalizes, starts_with(name, "matmul"),
+        strstr(name, "_pool") != NULL, updates,    true};
+    int family = 0;
+    while (!is[family])
+        family++;
+    return family;
+}
+
+struct phrase percent_phrase(double share)
+{
+    if (!isfinite(share))
+        return (struct phrase){"-"};
+    return format_phrase(fabs(share) < 0.0995 ? "%.1f%%" : "%.0f%%", 100 * share);
+}
+
+struct phrase interval_phrase(struct figure figure, double divisor)
+{
+    if (isnan(figure.low) || isnan(figure.high))
+        return (struct phrase){""};
+    return format_phrase("(%s-%s)", format_number(figure.low / divisor).text,
+                         format_number(figure.high / divisor).text);
+}
+
+double rate_divisor(const char *unit)
+{
+    return strcmp(unit, "FLOP/s") == 0 || strcmp(unit, "B/s") == 0 ? 1e9 : 1;
+}
+
+struct phrase rate_phrase(double value, const char *unit)
+{
+    if (isnan(value))
+        return (struct phrase){"-"};
+    return format_phrase("%s %s%s", format_number(value / rate_divisor(unit)).text,
+                         rate_divisor(unit) > 1 ? "G" : "", unit);
+}
+
+struct phrase machine_phrase(const json_t *system)
+{
+    const double cores = number_at(system, "default_threads");
+    const char *isa = text_at(system, "isa");
+    return format_phrase("%s, %s core%s usable, %s, %s", text_at(system, "cpu"),
+                         value_phrase(json_at(system, "default_threads")).text,
+                         cores == 1 ? "" : "s",
+                         strcmp(isa, "avx512") == 0 ? "AVX-512"
+                         : strcmp(isa, "avx2") == 0 ? "AVX2"
+                                                    : "128-bit vectors",
+                         format_bytes(number_at(system, "memory")).text);
+}
+
+struct phrase group_phrase(const struct run_group *group, bool with_machine)
+{
+    const json_t *batch = json_at(group->latest, "config.batch");
+    return format_phrase("%s%s%s%s%s", with_machine ? group->machine.text : "",
+                         with_machine ? ": " : "", group->name.text, batch ? ", batch " : "",
+                         batch ? value_phrase(batch).text : "");
+}
+
+struct figure figure_at(const json_t *json, const char *path)
+{
+    const json_t *figure = json_at(json, path);
+    return (struct figure){number_at(figure, "value"), number_at(figure, "low"),
+                           number_at(figure, "high")};
+}

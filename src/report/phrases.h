@@ -1,0 +1,25 @@
+/* How figures are worded, the same in the terminal and on pages. An unknown reads as "-". */
+#pragma once
+
+#include "analysis/groups.h"
+
+struct phrase percent_phrase(double share);
+/* "(46.1-50.0)", or nothing */
+struct phrase interval_phrase(struct figure, double divisor);
+/* "200 GFLOP/s", "36.0 GB/s", "5.12 samples/s" */
+struct phrase rate_phrase(double value, const char *unit);
+/* What rate_phrase divides that unit's values by. */
+double rate_divisor(const char *unit);
+
+/* "AMD EPYC, 2 cores usable, AVX2, 23.5 GiB" */
+struct phrase machine_phrase(const json_t *system);
+/* "resnet50 threads=1, batch 16", with the machine in front if asked. */
+struct phrase group_phrase(const struct run_group *, bool with_machine);
+
+/* The {value, low, high} object at that path. */
+struct figure figure_at(const json_t *, const char *path);
+
+enum { FAMILIES = 6 };
+/* "convolutions", "batch norm" and so on; the last is for the rest. */
+extern const char *const family_names[FAMILIES];
+int family_of(const char *operator_name);

@@ -1,0 +1,27 @@
+/* The report on a set of stored records. A new command adds a section: see docs/architecture.md. */
+#pragma once
+
+#include "analysis/groups.h"
+#include "record/reading.h"
+#include "report/page.h"
+
+/* Initialises the page, and appends its findings to `findings`. */
+void report_page(struct page *, const struct stored_records *, json_t *findings);
+
+/* One row for each metric of each record. */
+void write_csv(FILE *, const json_t *records);
+
+struct report {
+    struct page *page;
+    const json_t *records;
+    struct run_groups groups;
+    bool names_machines; /* there are several */
+};
+
+void report_training(const struct report *);
+void report_profiles(const struct report *);
+void report_ceilings(const struct report *);
+
+#define FOR_EACH_GROUP(group, report)                                                              \
+    for (const struct run_group *group = (report)->groups.all;                                     \
+         group && group < (report)->groups.all + (report)->groups.count; group++)

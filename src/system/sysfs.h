@@ -1,0 +1,12 @@
+/* Parts of the inventory that only /sys has. `root` is put before it: "" outside tests. */
+#pragma once
+
+#include <jansson.h>
+
+/* The frequency governors in use, joined by commas, or null where the kernel has no say. */
+json_t *sysfs_governor(const char *root);
+/* "always", "madvise", "never" or null. */
+json_t *sysfs_huge_pages(const char *root);
+/* Ports that have hardware behind them: name, state, rate in B/s (null if down or unknown). */
+json_t *sysfs_network_ports(const char *root);
+json_t *sysfs_infiniband_ports(const char *root);

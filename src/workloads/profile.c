@@ -1,0 +1,207 @@
+#include "workloads/profile.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "bench/ceilings.h"
+
+#include <stdlib.h>
+
+enum { MOST_STEPS = 50, TRACED_STEPS = 3, LAGGARDS = 5 };
+static const double PROFILE_SECONDS = 1.5;
+/* A kernel that reaches this share of its roof is not worth naming. */
+static const double NEAR_CEILING = 0.9;
+
+static const char *const pass_names[] = {"forward", "backward", "update"};
+
+struct profiler {
+    struct trainer *trainer;
+    const struct plan *plan;
+    double *node_seconds, step_seconds, input_seconds; /* sums over the steps */
+    int steps;
+    double started, step_started, step_ended;
+    json_t *events;
+};
+
+static const char *layer_of(const struct node *node)
+{
+    return *node->layer ? node->layer : "(model)";
+}
+
+/* Chrome's trace format, which Perfetto reads: complete events, in microseconds. */
+static json_t *add_event(const struct profiler *profiler, const char *name, const char *category,
+                         double start, double seconds)
+{
+    json_t *event = json_pack("{s:s, s:s, s:s, s:i, s:i, s:f, s:f}", "name", name, "cat", category,
+                              "ph", "X", "pid", 1, "tid", 1, "ts",
+                              1e6 * (start - profiler->started), "dur", 1e6 * seconds);
+    json_array_append_new(profiler->events, event);
+    return event;
+}
+
+static void trace_step(const struct profiler *profiler)
+{
+    const struct plan *plan = profiler->plan;
+    const double input = profiler->trainer->data_seconds, origin = profiler->step_started + input;
+    add_event(profiler, "step", "step", profiler->step_started,
+              profiler->step_ended - profiler->step_started);
+    if (input > 0)
+        add_event(profiler, "input", "input", profiler->step_started, input);
+    for (int i = 0; i < plan->graph.node_count; i++) {
+        const struct node *node = plan->graph.nodes[i];
+        const struct node_time time = plan_node_time(plan, i);
+        json_t *event = add_event(profiler, call_name(node->op, &node->call).text,
+                                  pass_names[node->pass], origin + time.start, time.seconds);
+        record_set(event, "args",
+                   json_pack("{s:s, s:s, s:s, s:f, s:f}", "layer", layer_of(node), "shapes",
+                             call_shapes(&node->call).text, "kernel",
+                             plan->steps[i].choice->kernel.name, "flops",
+                             call_flops(node->op, &node->call), "bytes", call_bytes(&node->call)));
+    }
+}
+
+static enum status profiled_step(void *context, struct error *error)
+{
+    struct profiler *profiler = context;
+    profiler->step_started = clock_seconds();
+    const enum status status = trainer_step(profiler->trainer, error);
+    profiler->step_ended = clock_seconds();
+    return status;
+}
+
+static enum status collect_step(void *context, double fraction, bool *stop, struct error *error)
+{
+    (void)fraction;
+    (void)stop;
+    (void)error;
+    struct profiler *profiler = context;
+    for (int i = 0; i < profiler->plan->graph.node_count; i++)
+        profiler->node_seconds[i] += plan_node_time(profiler->plan, i).seconds;
+    profiler->step_seconds += profiler->step_ended - profiler->step_started;
+    profiler->input_seconds += profiler->trainer->data_seconds;
+    if (profiler->steps++ < TRACED_STEPS)
+        trace_step(profiler);
+    return ST_OK;
+}
+
+static void add_work(json_t *row, const struct node *node, double seconds)
+{
+    json_add(row, "calls", 1);
+    json_add(row, "seconds", seconds);
+    json_add(row, "flops", call_flops(node->op, &node->call));
+    json_add(row, "bytes", call_bytes(&node->call));
+}
+
+struct tables {
+    json_t *passes, *operators, *layers, *kernels;
+};
+
+static double tabulate(const struct profiler *profiler, const struct tables *tables)
+{
+    const struct plan *plan = profiler->plan;
+    double busy = 0;
+    for (int i = 0; i < plan->graph.node_count; i++) {
+        const struct node *node = plan->graph.nodes[i];
+        const struct choice *choice = plan->steps[i].choice;
+        const double seconds = profiler->node_seconds[i] / profiler->steps;
+        busy += seconds;
+        json_add(tables->passes, pass_names[node->pass], seconds);
+        add_work(json_row(tables->operators, node->op->name), node, seconds);
+        json_add(json_row(tables->operators, node->op->name), pass_names[node->pass], seconds);
+        json_t *layer = json_row(tables->layers, layer_of(node));
+        json_add(layer, "seconds", seconds);
+        json_add(layer, pass_names[node->pass], seconds);
+
+        json_t *kernel = json_row(tables->kernels, format_phrase("%p", (const void *)choice).text);
+        if (!json_object_get(kernel, "layer")) {
+            record_set(kernel, "name", json_string(call_name(node->op, &node->call).text));
+            record_set(kernel, "layer", json_string(layer_of(node)));
+            record_set(kernel, "shapes", json_string(call_shapes(&node->call).text));
+            record_set(kernel, "kernel", json_string(choice->kernel.name));
+        }
+        add_work(kernel, node, seconds);
+    }
+    return busy;
+}
+
+/* The roofline: a kernel takes at least its FLOPs at the peak, and its bytes at full bandwidth. */
+static void place_on_roofline(json_t *kernel, double flop_ceiling, double bandwidth)
+{
+    const double seconds = number_at(kernel, "seconds");
+    const double flops = number_at(kernel, "flops"), bytes = number_at(kernel, "bytes");
+    const double for_arithmetic = flops / flop_ceiling, for_memory = bytes / bandwidth;
+    const bool memory_bound = flops == 0 || for_memory > for_arithmetic;
+    const double least = memory_bound ? for_memory : for_arithmetic;
+    record_set(kernel, "flop_rate", json_number(flops / seconds));
+    record_set(kernel, "bandwidth", json_number(bytes / seconds));
+    record_set(kernel, "intensity", json_number(flops / bytes));
+    record_set(kernel, "bound", json_string(memory_bound ? "memory" : "arithmetic"));
+    record_set(kernel, "ceiling_share", json_number(least / seconds));
+}
+
+static json_t *longest_below_ceiling(const json_t *kernels)
+{
+    json_t *laggards = json_array();
+    FOR_EACH (kernel, kernels)
+        if (number_at(kernel, "ceiling_share") < NEAR_CEILING &&
+            json_array_size(laggards) < LAGGARDS)
+            json_array_append(laggards, kernel);
+    return laggards;
+}
+
+static void record_profile(const struct profiler *profiler, double flop_ceiling, double bandwidth,
+                           json_t *record)
+{
+    const struct tables tables = {json_object(), json_object(), json_object(), json_object()};
+    const double step = profiler->step_seconds / profiler->steps;
+    const double input = profiler->input_seconds / profiler->steps;
+    json_add(tables.passes, "input", input);
+    const double busy = tabulate(profiler, &tables);
+    json_add(tables.passes, "idle", step - input - busy);
+    profile_memory(profiler->plan, tables.layers);
+
+    json_t *kernels = json_sorted_values(tables.kernels, "seconds");
+    FOR_EACH (kernel, kernels)
+        place_on_roofline(kernel, flop_ceiling, bandwidth);
+    record_metric(record, "device_busy", busy / step, "1");
+    record_metric(record, "ceiling_bandwidth", bandwidth, "B/s");
+    record_set(record, "profile",
+               json_pack("{s:i, s:f, s:o, s:o, s:o, s:o, s:o}", "steps", profiler->steps,
+                         "step_seconds", step, "passes", tables.passes, "operators",
+                         json_sorted_values(tables.operators, "seconds"), "layers",
+                         json_sorted_values(tables.layers, NULL), "below_ceiling",
+                         longest_below_ceiling(kernels), "kernels", kernels));
+    record_set(record, "trace", json_pack("{s:O}", "traceEvents", profiler->events));
+    json_decref(tables.operators);
+    json_decref(tables.layers);
+    json_decref(tables.kernels);
+}
+
+enum status profile_training(struct trainer *trainer, double flop_ceiling, json_t *record,
+                             struct error *error)
+{
+    struct plan *plan = trainer->plans.training;
+    double bandwidth;
+    if (2 * plan->graph.node_count + FIRST_NODE_EVENT > DEVICE_EVENTS)
+        return FAIL(error, ST_UNSUPPORTED, "--profile: the model has too many operators");
+    TRY(peak_bandwidth(trainer->device, &bandwidth, error));
+
+    struct profiler profiler = {
+        .trainer = trainer,
+        .plan = plan,
+        .node_seconds = xcalloc((size_t)plan->graph.node_count, sizeof(double)),
+        .started = clock_seconds(),
+        .events = json_array(),
+    };
+    const struct timing_policy policy = {.steps = MOST_STEPS, .duration = PROFILE_SECONDS};
+    const struct timed_work work = {&profiler, profiled_step, collect_step, clock_seconds};
+    struct timing timing;
+    plan->times_nodes = true;
+    const enum status status = timing_run(&timing, &policy, &work, error);
+    plan->times_nodes = false;
+    if (status == ST_OK)
+        record_profile(&profiler, flop_ceiling, bandwidth, record);
+    timing_release(&timing);
+    json_decref(profiler.events);
+    free(profiler.node_seconds);
+    return status;
+}

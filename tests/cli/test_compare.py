@@ -1,0 +1,127 @@
+import json
+
+import pytest
+
+from running import value
+from stored import store, training
+
+
+@pytest.fixture
+def compare(trainmark):
+    def run(a, b, *flags):
+        store(trainmark.folder / "a", a)
+        store(trainmark.folder / "b", b)
+        return trainmark.record("compare", "a", "b", *flags)
+
+    return run
+
+
+def runs(*speeds, **settings):
+    return [training(speed, **settings) for speed in speeds]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        ([100], [190], "faster"),
+        ([190], [100], "slower"),
+        ([100], [120], "inconclusive"),
+        ([100], [100], "inconclusive"),
+        ([100, 101, 99], [120, 121, 119], "faster"),
+        ([100, 101, 99], [101, 102, 100], "same"),
+        ([100, 130, 80], [120, 150, 95], "inconclusive"),
+    ],
+)
+def test_verdicts(compare, a, b, verdict):
+    assert compare(runs(*a), runs(*b))["verdict"] == verdict
+
+
+def test_the_interval_is_welchs(compare):
+    # Equal spreads and counts on the log scale give four degrees of freedom, and t = 2.776.
+    record = compare(runs(100, 110, 121), runs(200, 220, 242))
+    ratio, margin = record["metrics"]["ratio"], 1.1 ** (2.776 * (2 / 3) ** 0.5)
+    assert (ratio["low"], ratio["value"], ratio["high"]) == pytest.approx(
+        (2 / margin, 2, 2 * margin), rel=1e-3
+    )
+
+
+def test_a_disturbed_side_is_not_trusted(compare):
+    slowed = runs(80, 81, 79)
+    slowed[0]["steady"] = False
+    assert compare(runs(100, 101, 99), slowed)["verdict"] == "inconclusive"
+
+
+def test_cases_that_disagree_give_no_overall_winner(compare):
+    a = runs(100, 100, 100, batch=1) + runs(100, 100, 100, batch=2)
+    record = compare(a, runs(300, 300, 300, batch=1) + runs(50, 50, 50, batch=2))
+    assert sorted(pair["verdict"] for pair in record["comparisons"]) == ["faster", "slower"]
+    assert record["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("change", "saying"),
+    [
+        ({"batch": 8}, ["batch is 4 in A and 8 in B", "--vary batch"]),
+        ({"data_fingerprint": "x"}, ["data_fingerprint is synthetic in A"]),
+        ({"workload_version": 2}, ["workload_version is 1 in A and 2 in B"]),
+        ({"small": True}, ["small is none in A and yes in B"]),
+        ({"origin": "predicted"}, ["origin is measured in A"]),
+        ({"model": "vgg16"}, ["convnet is only in A", "vgg16 is only in B"]),
+    ],
+)
+def test_unlike_cases_are_refused(trainmark, change, saying):
+    store(trainmark.folder / "a", runs(100))
+    store(trainmark.folder / "b", runs(200, **change))
+    trainmark.refuses("compare", "a", "b", saying=saying)
+
+
+def test_vary_allows_a_difference_and_prefers_an_exact_match(compare):
+    a = runs(100, batch=4) + runs(150, batch=8)
+    record = compare(a, runs(200, batch=4) + runs(300, batch=8), "--vary=batch,threads")
+    assert [pair["ratio"]["value"] for pair in record["comparisons"]] == pytest.approx([2, 2])
+
+
+def test_machine_settings_and_systems_are_listed_and_never_block(trainmark, compare):
+    other = training(200, threads=64, data="/other/path", host="node2", batch=9)
+    other["system"]["libraries"]["onednn"] = "3.9.0"
+    record = compare(runs(100), [other], "--vary", "batch", "--price", "1000,4000")
+    assert {row["name"] for row in record["comparisons"][0]["differences"]} == {
+        "threads",
+        "data",
+        "batch",
+    }
+    assert {row["name"] for row in record["differences"]} == {"host", "onednn"}
+    assert value(record, "ratio_per_price") == pytest.approx(0.5)
+    page = (trainmark.folder / "trainmark-results/compare.html").read_text()
+    assert all(part in page for part in ("is faster than", "3.9.0", "For the same money", "<svg"))
+
+
+def test_the_operator_behind_a_gap_is_named(compare):
+    slow = training(50)
+    total = sum(kernel["seconds"] * kernel["uses"] for kernel in slow["kernels"])
+    next(kernel for kernel in slow["kernels"] if kernel["op"] == "max_pool")["seconds"] += total
+    first = compare(runs(100), [slow])["comparisons"][0]["operators"][0]
+    assert (first["name"], first["share_of_gap"]) == ("max_pool", pytest.approx(1))
+
+
+def test_sides_may_be_labels_or_files_of_lines(trainmark):
+    before, after = runs(100, 101, 99, label="before"), runs(150, 151, 149, label="after")
+    store(trainmark.folder / "trainmark-results", before + after)
+    assert trainmark.record("compare", "before", "after")["verdict"] == "faster"
+    (trainmark.folder / "lines").write_text("".join(json.dumps(r) + "\r\n" for r in after * 2))
+    assert trainmark.record("compare", "lines", "before")["comparisons"][0]["a"]["runs"] == 3
+    trainmark.refuses("compare", "before", "atfer", saying="atfer is neither")
+
+
+@pytest.mark.parametrize(
+    ("flag", "saying"),
+    [
+        ("--price=5", "two positive"),
+        ("--price=1,000,2,000", "two positive"),
+        ("--price=0,1", "two positive"),
+        ("--vary=bacth", "Did you mean batch?"),
+    ],
+)
+def test_bad_flags_are_refused(trainmark, flag, saying):
+    store(trainmark.folder / "a", runs(100))
+    trainmark.refuses("compare", "a", "a", flag, saying=saying)
