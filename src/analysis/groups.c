@@ -192,6 +192,22 @@ void groups_init(struct run_groups *groups, const json_t *records, bool by_machi
     name_groups(groups);
 }
 
+static int by_name_and_batch(const void *first, const void *second)
+{
+    const struct run_group *a = first, *b = second;
+    int order = strverscmp(a->name.text, b->name.text);
+    order = order ? order : strverscmp(a->machine.text, b->machine.text);
+    const double gap = json_number_value(json_at(a->latest, "config.batch")) -
+                       json_number_value(json_at(b->latest, "config.batch"));
+    return order ? order : (gap > 0) - (gap < 0);
+}
+
+void groups_sort(struct run_groups *groups)
+{
+    if (groups->count)
+        qsort(groups->all, (size_t)groups->count, sizeof *groups->all, by_name_and_batch);
+}
+
 void groups_release(struct run_groups *groups)
 {
     for (int i = 0; i < groups->count; i++)
@@ -209,6 +225,14 @@ double group_mean(const struct run_group *group, const char *metric)
         count += !isnan(value);
     }
     return count > 0 ? sum / count : NAN;
+}
+
+json_t *group_latest_with(const struct run_group *group, const char *metric)
+{
+    json_t *found = NULL;
+    FOR_EACH (record, group->records)
+        found = isnan(record_value(record, metric)) ? found : record;
+    return found;
 }
 
 json_t *group_record_with(const struct run_group *group, const char *part)

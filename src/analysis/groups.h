@@ -34,10 +34,14 @@ struct run_groups {
 
 /* In order of first appearance. With `by_machine`, other hosts and labels form other groups. */
 void groups_init(struct run_groups *, const json_t *records, bool by_machine);
+/* By name, machine and batch, with numbers in them in their own order. */
+void groups_sort(struct run_groups *);
 void groups_release(struct run_groups *);
 
 /* The mean of another metric over the runs that have it, or NaN. */
 double group_mean(const struct run_group *, const char *metric);
+/* The latest record with a value for that metric, or NULL. */
+json_t *group_latest_with(const struct run_group *, const char *metric);
 /* The latest record with that part, its details loaded, or NULL. */
 json_t *group_record_with(const struct run_group *, const char *part);
 

@@ -69,6 +69,7 @@ enum status cases_add_sweep(struct cases *cases, const struct workload *workload
 {
     int64_t combinations = 1;
     for (int i = 0; i < sweep->count; i++) {
+        TRY(setting_check(&sweep->all[i], error));
         combinations *=
             belongs_to(workload, &sweep->all[i]) ? setting_value_count(&sweep->all[i]) : 1;
         if (cases->count + combinations > MAX_CASES)
@@ -113,7 +114,13 @@ json_t *case_command(const struct bench_case *of)
 
 struct phrase case_key(const struct bench_case *of)
 {
-    char *text = json_dumps(json_at(of->description, "config"), JSON_SORT_KEYS);
+    /* These change what a run does, but are no settings of its record. */
+    static const char *const others[] = {"warmup", "tune", "save"};
+    json_t *settings = json_copy(json_at(of->description, "config"));
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        record_set(settings, others[i], json_text(settings_get(&of->settings, others[i])));
+    char *text = json_dumps(settings, JSON_SORT_KEYS);
+    json_decref(settings);
     const struct phrase key =
         format_phrase("%016" PRIx64, random_key(random_key(0, of->workload->name), text));
     free(text);

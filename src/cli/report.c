@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 struct report_config {
     const char *results, *csv, *svg;
@@ -34,6 +35,17 @@ static char *output_path(const char *given, const char *folder, const char *name
 static bool prints_csv(const struct report_config *config)
 {
     return config->csv && strcmp(config->csv, "-") == 0;
+}
+
+static bool is_other_than_csv(const char *path)
+{
+    struct stored_records there = {0};
+    struct error ignored;
+    const bool holds_records =
+        access(path, F_OK) == 0 &&
+        (records_read(&there, path, &ignored) != ST_OK || json_array_size(there.all));
+    records_release(&there);
+    return holds_records || ends_with(path, ".json") || ends_with(path, ".html");
 }
 
 static enum status save_csv(const char *path, const json_t *records, json_t *written,
@@ -115,9 +127,8 @@ static enum exit_code report(const struct session *session)
     config.results = config.results ? config.results : session->output.out;
     if (status == ST_OK && prints_csv(&config) && session->output.json)
         status = FAIL(&error, ST_INVALID, "--csv - and --json both want standard output");
-    if (status == ST_OK && config.csv &&
-        (ends_with(config.csv, ".json") || is_same_file(config.csv, config.results)))
-        status = FAIL(&error, ST_INVALID, "--csv %s could overwrite records", config.csv);
+    if (status == ST_OK && config.csv && is_other_than_csv(config.csv))
+        status = FAIL(&error, ST_INVALID, "--csv %s would overwrite records or a page", config.csv);
     if (status == ST_OK)
         status = records_read(&stored, config.results, &error);
     if (status == ST_OK)

@@ -5,6 +5,7 @@
 #include "bench/worker.h"
 #include "record/reading.h"
 #include "report/meter.h"
+#include "report/page.h"
 #include "report/terminal.h"
 #include "system/cpus.h"
 
@@ -151,9 +152,11 @@ enum status runner_run_sweep(struct runner *runner, const struct workload *workl
     TRY(runner_check(runner, error));
     TRY(session_prepare_output(session, error));
     TRY(runner_run(runner, error));
-    print_line(session->text, "Records: %s      Charts: trainmark report%s%s", session->output.out,
-               settings_get(&session->settings, "out") ? " " : "",
-               settings_get(&session->settings, "out") ? session->output.out : "");
+    json_t *words = json_pack("[sso]", "trainmark", "report", json_text(session->output.out));
+    char *next = shell_line(words);
+    print_line(session->text, "For charts of these records: %s", next);
+    free(next);
+    json_decref(words);
     return ST_OK;
 }
 

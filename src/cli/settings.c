@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -100,6 +101,11 @@ enum status setting_check(const struct setting *setting, struct error *error)
     for (int64_t i = 0; i < count && status == ST_OK; i++) {
         char *value = setting_value(setting, i);
         status = option_parse(&option, value, &field, error);
+        if (status == ST_OK && i > 0 && option.type != OPTION_TEXT && value[0] == '0' &&
+            isdigit((unsigned char)value[1]))
+            status = FAIL(error, ST_INVALID,
+                          "--%s: a comma makes '%s' a list. Write a number without one",
+                          option.name, setting->text);
         free(value);
     }
     return status;

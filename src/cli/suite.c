@@ -51,6 +51,10 @@ static struct phrase key_of(const yaml_node_t *node)
 static char *value_of(struct reader *reader, const yaml_node_t *node,
                       const struct option_def *option)
 {
+    /* YAML's null is no value, which the option's parser then says. */
+    if (scalar_of(node) && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+        (strcmp(scalar_of(node), "~") == 0 || strcasecmp(scalar_of(node), "null") == 0))
+        return xstrdup("");
     if (scalar_of(node))
         return xstrdup(scalar_of(node));
     const bool is_list = node->type == YAML_SEQUENCE_NODE && option->flags & OPTION_SWEEP;
@@ -92,7 +96,8 @@ static void complain_of_key(struct reader *reader, const yaml_node_t *key,
         suggestion_consider(&suggestion, *part);
     for (; *tables; tables++)
         for (const struct option_def *option = *tables; option->name; option++)
-            suggestion_consider(&suggestion, option->name);
+            if (!(option->flags & OPTION_POSITIONAL))
+                suggestion_consider(&suggestion, option->name);
     COMPLAIN(reader, key, "'%s' is not a setting that can stand here.%s", name.text,
              suggestion.best ? suggestion_phrase(&suggestion, "").text
                              : " 'trainmark list quick --yaml' shows the form.");
@@ -125,7 +130,8 @@ static void read_mapping(struct reader *reader, const yaml_node_t *mapping,
             COMPLAIN(reader, key, "'%s' is given twice. Does a new case lack its '-'?", name.text);
         else if (parts->names[part])
             parts->nodes[part] = value;
-        else if (find_option(tables, name.text, "", &option, &unknown) == ST_OK)
+        else if (find_option(tables, name.text, "", &option, &unknown) == ST_OK &&
+                 !(option->flags & OPTION_POSITIONAL))
             read_setting(reader, option, value, settings);
         else
             complain_of_key(reader, key, tables, parts);
@@ -310,7 +316,7 @@ void suite_read(struct suite *suite, const struct suite_request *request, struct
                 json_t *mistakes)
 {
     struct reader reader = {request, .mistakes = mistakes};
-    *suite = (struct suite){format_phrase("%s", request->text->name), .seconds = NAN};
+    *suite = (struct suite){format_phrase("%s", basename(request->text->name)), .seconds = NAN};
     if (!is_one_shallow_document(&reader))
         return;
     yaml_parser_t parser;

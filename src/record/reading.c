@@ -10,6 +10,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+enum { FILES_WORTH_THREADS = 200, MOST_DAMAGED_LINES = 20 };
+
 /* Where in which file a loaded record's text lies. */
 static const char SOURCE[] = " source";
 
@@ -31,23 +33,43 @@ static bool is_bulky_key(const char *key, const char *end)
     return false;
 }
 
+/* From an opening bracket to just past its partner, or to the end if it has none. */
+static const char *past_brackets(const char *at, const char *end)
+{
+    static const signed char steps[256] = {['{'] = 1, ['['] = 1, ['}'] = -1, [']'] = -1};
+    ptrdiff_t depth = 0;
+    unsigned in_string = 0;
+    /* Without branches on the text's structure, which would be mispredicted at every key. */
+    do {
+        const unsigned char letter = (unsigned char)*at++;
+        if (letter == '\\' && at < end)
+            at++;
+        in_string ^= letter == '"';
+        depth += steps[letter] & ((int)in_string - 1);
+    } while (depth > 0 && at < end);
+    return at;
+}
+
 /* Copies one JSON object with its bulky members emptied, and returns where it ends. This follows
  * only strings and brackets: jansson judges all that is kept. */
 static const char *copy_without_bulk(const char *at, const char *end, char *copy, size_t *length)
 {
-    bool bulky = false;
-    size_t depth = 0;
+    bool bulky = false, closed = *at != '{';
     *length = 0;
-    do {
-        const char *next = *at == '"' ? past_string(at, end) : at + 1;
-        if (*at == '"' && depth == 1)
-            bulky = is_bulky_key(at, next);
-        depth -= depth > 0 && (*at == '}' || *at == ']');
-        for (const char *from = at; (!bulky || depth < 2) && from < next; from++)
-            copy[(*length)++] = *from;
-        depth += *at == '{' || *at == '[';
+    for (copy[(*length)++] = *at++; at < end && !closed;) {
+        const bool opens = *at == '{' || *at == '[';
+        const char *next = opens        ? past_brackets(at, end)
+                           : *at == '"' ? past_string(at, end)
+                                        : at + 1;
+        const size_t kept = opens && bulky && next - at > 2 ? 1 : (size_t)(next - at);
+        memcpy(copy + *length, at, kept);
+        *length += kept;
+        if (kept < (size_t)(next - at))
+            copy[(*length)++] = next[-1];
+        bulky = *at == '"' ? is_bulky_key(at, next) : bulky;
+        closed = *at == '}';
         at = next;
-    } while (at < end && depth > 0);
+    }
     return at;
 }
 
@@ -80,18 +102,38 @@ static const char *past_blanks(const char *at, const char *end)
     return at;
 }
 
+/* Returns where to go on: in a file of many records, at the next line that starts one. */
+static const char *pass_over_part(struct stored_records *records, const char *path,
+                                  const struct mapped_file *file, const char *at, const char *flaw,
+                                  bool goes_on)
+{
+    const char *start = (const char *)file->bytes, *end = start + file->size;
+    const char *next = goes_on ? memmem(at, (size_t)(end - at), "\n{", 2) : NULL;
+    size_t line = 1;
+    for (const char *before = start; before < at; before++)
+        line += *before == '\n';
+    char *place = line == 1 && !next ? xstrdup(path)
+                                     : xformat("%s, %sline %zu,", path, next ? "" : "from ", line);
+    pass_over(records, place, flaw);
+    free(place);
+    return next ? next : end;
+}
+
 static enum status read_objects(struct stored_records *records, const char *path,
                                 const struct mapped_file *file, struct error *error)
 {
-    const char *start = (const char *)file->bytes, *end = start + file->size, *flaw = NULL;
+    const char *start = (const char *)file->bytes, *end = start + file->size;
+    int damaged = 0;
     char *copy = xrealloc(NULL, file->size, 1);
     enum status status = ST_OK;
-    for (const char *at = past_blanks(start, end); at < end && !flaw && status == ST_OK;) {
+    for (const char *at = past_blanks(start, end); at < end && status == ST_OK;) {
         size_t length;
         const char *next = copy_without_bulk(at, end, copy, &length);
         json_t *record = json_loadb(copy, length, 0, NULL);
         const double schema = number_at(record, "schema");
-        flaw = record ? flaw_of(record) : *at == '{' ? "damaged or cut short" : "not a record";
+        const char *flaw = record       ? flaw_of(record)
+                           : *at == '{' ? "damaged or cut short"
+                                        : "not a record";
         if (schema > RECORD_SCHEMA && json_object_get(record, "command")) {
             status = FAIL(error, ST_INVALID,
                           "%s has schema %.0f, newer than the %d that this trainmark reads. Use a "
@@ -105,11 +147,11 @@ static enum status read_objects(struct stored_records *records, const char *path
             json_array_append(records->all, record);
         }
         json_decref(record);
+        if (flaw)
+            next = pass_over_part(records, path, file, at, flaw, ++damaged < MOST_DAMAGED_LINES);
         at = past_blanks(next, end);
     }
     free(copy);
-    if (flaw)
-        pass_over(records, path, flaw);
     return status;
 }
 
@@ -137,6 +179,11 @@ static int may_hold_records(const struct dirent *entry)
     return entry->d_name[0] != '.';
 }
 
+struct file_result {
+    struct stored_records found;
+    char *refusal;
+};
+
 static enum status read_folder(struct stored_records *records, const char *folder,
                                struct error *error)
 {
@@ -144,13 +191,26 @@ static enum status read_folder(struct stored_records *records, const char *folde
     const int count = scandir(folder, &entries, may_hold_records, alphasort);
     enum status status =
         count < 0 ? FAIL(error, ST_INVALID, "%s: %s", folder, strerror(errno)) : ST_OK;
+    struct file_result *files = xcalloc((size_t)MAX(count, 0), sizeof *files);
+#pragma omp parallel for schedule(dynamic, 16) if (count > FILES_WORTH_THREADS)
     for (int i = 0; i < count; i++) {
+        struct error cause;
         char *path = xformat("%s/%s", folder, entries[i]->d_name);
-        if (status == ST_OK && !is_folder(path))
-            status = read_file(records, path, error);
+        files[i].found = (struct stored_records){json_array(), json_array()};
+        if (!is_folder(path) && read_file(&files[i].found, path, &cause) != ST_OK)
+            files[i].refusal = xstrdup(cause.text);
         free(path);
+    }
+    for (int i = 0; i < count; i++) {
+        if (files[i].refusal && status == ST_OK)
+            status = FAIL(error, ST_INVALID, "%s", files[i].refusal);
+        json_array_extend(records->all, files[i].found.all);
+        json_array_extend(records->passed_over, files[i].found.passed_over);
+        records_release(&files[i].found);
+        free(files[i].refusal);
         free(entries[i]);
     }
+    free(files);
     free(entries);
     return status;
 }

@@ -103,8 +103,10 @@ static char *draw(const struct bar_chart *chart, const char *title, double longe
 char *bar_chart_svg(struct bar_chart *chart, const char *title)
 {
     double longest = 0;
+    if (!chart->bars)
+        return NULL;
     /* One very wide interval is cut off, so that it does not squeeze every bar. */
-    for (const struct bar *bar = chart->bars; bar && bar < chart->bars + chart->count; bar++)
+    for (const struct bar *bar = chart->bars; bar < chart->bars + chart->count; bar++)
         longest = fmax(longest, fmax(bar_length(bar), fmin(bar->high, 2 * bar_length(bar))));
     char *svg = longest > 1e-100 ? draw(chart, title, fmax(longest, chart->mark)) : NULL;
     free(chart->bars);

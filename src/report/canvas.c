@@ -86,8 +86,7 @@ double canvas_legend(struct canvas *canvas, int count, const char *const *names,
 
 static void pick_linear_ticks(struct scale *scale)
 {
-    if (!scale->axis.floats)
-        scale->low = fmin(scale->low, 0);
+    scale->low = fmin(scale->low, 0);
     if (scale->high - scale->low <= 1e-9 * fabs(scale->high))
         scale->high = scale->low + fmax(fabs(scale->low), 1);
     const double rough = (scale->high - scale->low) / 5, power = pow(10, floor(log10(rough)));
@@ -97,9 +96,27 @@ static void pick_linear_ticks(struct scale *scale)
                                                 : 10);
     step = scale->axis.is_whole ? fmax(step, 1) : step;
     scale->low = floor(scale->low / step + 1e-9) * step;
-    scale->high = ceil(scale->high / step - 1e-9) * step;
+    scale->high = ceil(scale->high / step - 1e-6) * step;
     for (int i = 0; i < MAX_TICKS && scale->low + i * step < scale->high + step / 2; i++)
         scale->ticks[scale->tick_count++] = scale->low + i * step;
+}
+
+/* Tick i of 1, 2, 5, 10, 20 and so on. */
+static double one_two_five(int i)
+{
+    const int decade = (int)floor(i / 3.0);
+    return (const double[]){1, 2, 5}[i - 3 * decade] * pow(10, decade);
+}
+
+static void pick_fine_log_ticks(struct scale *scale)
+{
+    int first = 3 * (int)floor(log10(scale->low));
+    while (one_two_five(first + 1) <= scale->low)
+        first++;
+    for (int i = first; scale->tick_count < 2 || one_two_five(i - 1) < scale->high; i++)
+        scale->ticks[scale->tick_count++] = one_two_five(i);
+    scale->low = scale->ticks[0];
+    scale->high = scale->ticks[scale->tick_count - 1];
 }
 
 static void pick_log_ticks(struct scale *scale)
@@ -118,7 +135,9 @@ static void pick_log_ticks(struct scale *scale)
 struct scale scale_over(struct axis axis, double low, double high, double from, double to)
 {
     struct scale scale = {axis, low, high, from, to};
-    if (axis.is_log)
+    if (axis.is_log && !axis.is_bytes && !axis.is_whole && high <= 100 * low)
+        pick_fine_log_ticks(&scale);
+    else if (axis.is_log)
         pick_log_ticks(&scale);
     else
         pick_linear_ticks(&scale);

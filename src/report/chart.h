@@ -8,7 +8,6 @@ enum { CHART_COLOURS = 8 };
 struct axis {
     const char *title;
     bool is_log, is_bytes, is_whole;
-    bool floats; /* a linear axis need not reach zero */
 };
 
 /* `low` and `high` draw an interval, unless they are NaN or equal. */

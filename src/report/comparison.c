@@ -30,6 +30,9 @@ struct phrase comparison_verdict(const json_t *record)
     const struct figure ratio = figure_at(record, "metrics.ratio");
     const struct phrase a = side_name("A", text_at(record, "a.name"));
     const struct phrase b = side_name("B", text_at(record, "b.name"));
+    if (json_array_size(json_at(record, "failures")))
+        return format_phrase("No verdict between %s and %s, because a case failed on one of them.",
+                             a.text, b.text);
     if (strcmp(verdict, "faster") == 0)
         return format_phrase("%s is faster than %s: %.2f times its speed (95%%: %.2f to %.2f).",
                              b.text, a.text, ratio.value, ratio.low, ratio.high);
@@ -63,7 +66,7 @@ static void explain_gap(json_t *sentences, const json_t *pair)
                      percent_phrase(shares[top]).text, family_names[top]);
 }
 
-static json_t *setting_differences(const json_t *record)
+static json_t *all_setting_differences(const json_t *record)
 {
     json_t *rows = json_object();
     FOR_EACH (pair, json_at(record, "comparisons"))
@@ -80,7 +83,7 @@ static json_t *setting_differences(const json_t *record)
 
 static void name_what_differs(json_t *sentences, const json_t *record)
 {
-    json_t *rows = setting_differences(record);
+    json_t *rows = all_setting_differences(record);
     char text[800] = "";
     json_array_extend(rows, json_at(record, "differences"));
     FOR_EACH (row, rows)
@@ -97,6 +100,7 @@ static json_t *reasons(const json_t *record)
 {
     json_t *sentences = json_array();
     int causes = 0, mixed[2] = {0};
+    json_array_extend(sentences, json_at(record, "failures"));
     name_what_differs(sentences, record);
     FOR_EACH (pair, json_at(record, "comparisons")) {
         const bool is_probe = strcmp(text_at(pair, "command"), "probe") == 0;
@@ -116,7 +120,8 @@ static json_t *reasons(const json_t *record)
         add_sentence(sentences,
                      "For the same money, B does %.2f times A's work (95%%: %.2f to %.2f).",
                      value.value, value.low, value.high);
-    if (strcmp(text_at(record, "verdict"), "inconclusive") != 0)
+    if (strcmp(text_at(record, "verdict"), "inconclusive") != 0 ||
+        json_array_size(json_at(record, "failures")))
         return sentences;
     if (mixed[0] + mixed[1] > 0)
         add_sentence(sentences,
@@ -183,7 +188,7 @@ static struct table price_table(const json_t *record)
 static struct table differences_table(const json_t *record)
 {
     struct table table = {{"Differences", "A", "B"}};
-    json_t *rows = setting_differences(record);
+    json_t *rows = all_setting_differences(record);
     json_array_extend(rows, json_at(record, "differences"));
     FOR_EACH (row, rows) {
         table_cell(&table, "%s", text_at(row, "name"));

@@ -57,6 +57,8 @@ static void describe_ceiling(json_t *sentences, struct range_of_groups range, co
 
 static void describe_training(json_t *sentences, struct range_of_groups range, bool names_machines)
 {
+    if (!range.fastest)
+        return;
     const double share = group_mean(range.fastest, "ceiling_share");
     char text[900] = "";
     text_append(text, sizeof text, "%s, trains at %s",
@@ -95,16 +97,29 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
 
 static void describe_accuracy(json_t *sentences, const struct run_group *group, const char *name)
 {
-    const json_t *record = group->latest;
-    const double seconds = record_value(record, "time_to_target");
-    if (!isnan(seconds))
+    const json_t *reached = group_latest_with(group, "time_to_target");
+    const double target = number_at(reached, "config.target_accuracy");
+    double least = INFINITY, most = 0, runs = 0;
+    FOR_EACH (record, group->records) {
+        if (number_at(record, "config.target_accuracy") != target)
+            continue;
+        least = fmin(least, record_value(record, "time_to_target"));
+        most = fmax(most, record_value(record, "time_to_target"));
+        runs++;
+    }
+    const json_t *tested = group_latest_with(group, "accuracy");
+    if (runs > 1)
+        add_sentence(sentences, "%s reached %g%% accuracy on %s in %s to %s, over %.0f runs.", name,
+                     100 * target, text_at(reached, "config.data"), format_seconds(least).text,
+                     format_seconds(most).text, runs);
+    else if (reached)
         add_sentence(sentences, "%s reached %g%% accuracy on %s in %s, and ended at %.1f%%.", name,
-                     100 * number_at(record, "config.target_accuracy"),
-                     text_at(record, "config.data"), format_seconds(seconds).text,
-                     100 * record_value(record, "accuracy"));
+                     100 * target, text_at(reached, "config.data"), format_seconds(least).text,
+                     100 * record_value(reached, "accuracy"));
     else
-        add_sentence(sentences, "%s ended at %.1f%% accuracy on %s.", name,
-                     100 * record_value(record, "accuracy"), text_at(record, "config.data"));
+        add_sentence(sentences, "%s ended %sat %.1f%% accuracy on %s.", name,
+                     group->pooled.runs > 1 ? "its latest run " : "",
+                     100 * record_value(tested, "accuracy"), text_at(tested, "config.data"));
 }
 
 static void describe_limit(json_t *sentences, const json_t *profile, const char *name)
@@ -162,17 +177,17 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
         const struct phrase name =
             format_phrase("%s%s%s", names_machines ? group->machine.text : "",
                           names_machines ? ": " : "", group->name.text);
-        const double drop = record_value(group->latest, "soak_drop");
-        if (!isnan(record_value(group->latest, "accuracy")) && accuracies++ < MOST_OF_A_KIND)
+        const json_t *soaked = group_latest_with(group, "soak_drop");
+        const double drop = record_value(soaked, "soak_drop");
+        if (group_latest_with(group, "accuracy") && accuracies++ < MOST_OF_A_KIND)
             describe_accuracy(sentences, group, name.text);
         if (!isnan(drop) && soaks++ < MOST_OF_A_KIND)
             add_sentence(
                 sentences,
                 "%s%sOver a soak of %s the rate %s by %s, and all %.0f results were the same.",
                 names_machines ? group->machine.text : "", names_machines ? ": " : "",
-                format_seconds(number_at(group->latest, "config.soak")).text,
-                drop > 0 ? "fell" : "rose", percent_phrase(fabs(drop)).text,
-                record_value(group->latest, "soak_results_checked"));
+                format_seconds(number_at(soaked, "config.soak")).text, drop > 0 ? "fell" : "rose",
+                percent_phrase(fabs(drop)).text, record_value(soaked, "soak_results_checked"));
         const json_t *profiled =
             limits < MOST_OF_A_KIND ? group_record_with(group, "profile") : NULL;
         if (profiled && ++limits)

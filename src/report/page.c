@@ -43,6 +43,7 @@ static const char HEAD[] =
     "#e6e6e6}\n"
     "th{border-color:#999;font-weight:600;vertical-align:bottom}\n"
     "td.number{white-space:nowrap}.number{text-align:right}\n"
+    "@media (max-width:520px){table{font-size:11.5px}th,td{padding-right:8px}}\n"
     "@media print{body{padding:0;font-size:12px}table{font-size:10.5px}.scrolls{overflow:visible}"
     ".figures{grid-template-columns:1fr 1fr;gap:0 24px}figure,tr{break-inside:avoid}"
     "h2,h3{break-after:avoid}details::details-content{content-visibility:visible}}\n"

@@ -69,7 +69,10 @@ static void find_verdicts(json_t *findings, const json_t *records)
     for (size_t i = json_array_size(records), said = 0; i > 0 && said < MOST_COMPARISONS; i--) {
         const json_t *record = json_array_get(records, i - 1);
         if (record_is(record, "compare") && record_ok(record) && ++said)
-            add_sentence(findings, "%s", comparison_verdict(record).text);
+            add_sentence(findings, "%s%s", comparison_verdict(record).text,
+                         json_array_size(json_at(record, "warnings"))
+                             ? " That comparison has warnings."
+                             : "");
     }
 }
 
@@ -99,6 +102,7 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     json_t *machines = find_machines(stored->all), *troubles = list_troubles(stored);
     struct report report = {page, stored->all, .names_machines = json_object_size(machines) > 1};
     groups_init(&report.groups, stored->all, true);
+    groups_sort(&report.groups);
     find_speeds(findings, &report.groups, report.names_machines);
     find_causes(findings, stored->all, &report.groups, report.names_machines);
     find_verdicts(findings, stored->all);

@@ -26,19 +26,12 @@ static struct phrase probe_name(const struct report *report, const struct run_gr
         settings ? format_phrase(", %s", text_at(group->latest, "config.isa")).text : "");
 }
 
-static json_t *latest_with(const struct run_group *group, const char *metric)
-{
-    json_t *found = NULL;
-    FOR_EACH (record, group->records)
-        found = record_is(record, "probe") && !isnan(record_value(record, metric)) ? record : found;
-    return found;
-}
-
 static void add_curves(const struct report *report, const struct curves *curves)
 {
     struct xy_chart chart = {curves->across, curves->up};
     FOR_EACH_GROUP (group, report) {
-        json_t *record = chart.count < MOST_CURVES ? latest_with(group, curves->marker) : NULL;
+        json_t *record =
+            chart.count < MOST_CURVES ? group_latest_with(group, curves->marker) : NULL;
         if (!record)
             continue;
         const json_t *series = json_at(record_details(record), "series");

@@ -93,6 +93,7 @@ static void add_profile(struct page *page, const json_t *record, const char *nam
     page_table(page, "Time by operator", &operators);
     page_table(page, "The longest kernels that run below their ceiling", &laggards);
     page_table(page, "The longest layers", &layers);
+    page_cite(page, record_command(record));
     page_table(page, "The layers that hold most memory", &memory);
     if (*text_at(profile, "trace"))
         page_text(page, "The record has every kernel and layer, and %s opens in Perfetto.",

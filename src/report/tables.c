@@ -38,7 +38,7 @@ struct table system_table(const json_t *system)
     table_cell(&table, "Processor");
     table_cell(&table, "%s, %s; sockets: %s; governor: %s", part(system, "cpu").text,
                part(system, "isa").text, part(system, "sockets").text,
-               part(system, "governor").text);
+               *text_at(system, "governor") ? text_at(system, "governor") : "not offered");
     table_cell(&table, "CPUs");
     table_cell(&table, "%s of %s usable, on %s cores%s%s; default threads: %s",
                part(system, "cpus_usable").text, part(system, "cpus_present").text,

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { LEFT = 52, RIGHT = 22, PLOT_HEIGHT = 200, BELOW = 40 };
+enum { LEFT = 52, RIGHT = 27, PLOT_HEIGHT = 200, BELOW = 40 };
 
 struct line *chart_add_line(struct xy_chart *chart, const char *name, enum line_style style)
 {

@@ -33,7 +33,7 @@ const struct option_def train_options[] = {
      .help = "pass over the data this often, testing after each pass"},
     {"target-accuracy", "X", REAL_AT(S, target_accuracy), .max = 1, SWEEP,
      .help = "train until this share of the test split is right, as in 0.9"},
-    {"duration", "SECONDS", REAL_AT(S, duration), .min = 1e-3, .max = 1e7,
+    {"duration", "SECONDS", REAL_AT(S, duration), .min = 1e-3, .max = 1e7, .replaces = " steps ",
      .help = "the longest to train for (default 20, or 600 towards a target)"},
     {"warmup", "N", INT_AT(S, warmup), .max = 1e8,
      .help = "steps that go untimed (default: 2 of a counted run, else until times are steady)"},

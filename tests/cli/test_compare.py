@@ -66,7 +66,7 @@ def test_cases_that_disagree_give_no_overall_winner(compare):
         ({"workload_version": 2}, ["workload_version is 1 in A and 2 in B"]),
         ({"small": True}, ["small is none in A and yes in B"]),
         ({"origin": "predicted"}, ["origin is measured in A"]),
-        ({"model": "vgg16"}, ["convnet is only in A", "vgg16 is only in B"]),
+        ({"model": "vgg16"}, ["convnet has a result only in A", "vgg16 has a result only in B"]),
     ],
 )
 def test_unlike_cases_are_refused(trainmark, change, saying):
@@ -125,3 +125,31 @@ def test_sides_may_be_labels_or_files_of_lines(trainmark):
 def test_bad_flags_are_refused(trainmark, flag, saying):
     store(trainmark.folder / "a", runs(100))
     trainmark.refuses("compare", "a", "a", flag, saying=saying)
+
+
+def by_threads(*counts):
+    return [training(100.0 * count, threads=count) for count in counts for _ in range(3)]
+
+
+def test_cases_pair_one_to_one_and_the_most_threads_meet(compare):
+    record = compare(by_threads(1, 8), by_threads(1, 16))
+    assert [pair["ratio"]["value"] for pair in record["comparisons"]] == pytest.approx([1, 2])
+
+
+def test_a_sweep_does_not_differ_from_part_of_itself(compare):
+    record = compare(by_threads(1, 8), by_threads(8))
+    assert (record["verdict"], len(record["not_compared"])) == ("same", 1)
+
+
+def test_a_case_that_only_failed_forbids_a_verdict(trainmark, compare):
+    failed = training(1, model="vgg16") | {"status": "failed", "message": "a wrong result"}
+    record = compare(runs(100) + runs(5, model="vgg16"), [*runs(300), failed])
+    assert record["verdict"] == "inconclusive"
+    assert "B failed vgg16, batch 4: a wrong result." in trainmark("compare", "a", "b").stdout
+
+
+def test_unlike_machines_are_not_pooled(trainmark):
+    other = training(200, host="node2")
+    other["system"]["cpu"] = "POWER9"
+    store(trainmark.folder / "a", [*runs(100), other])
+    trainmark.refuses("compare", "a", "a", saying=["unlike machines", "POWER9"])

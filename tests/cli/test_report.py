@@ -154,3 +154,21 @@ def test_records_with_values_of_the_wrong_kind_never_crash(trainmark, real_recor
         for words in (["report", "odd", "--csv"], ["compare", "odd", "trainmark-results"]):
             outcome = trainmark(*words, "--out=out")
             assert outcome.code in (0, 2), (seed, outcome.stderr)
+
+
+def test_a_damaged_line_costs_only_itself(trainmark):
+    lines = [json.dumps(record) for record in sweep()]
+    (trainmark.folder / "all").write_text(f"{lines[0]}\n{lines[1][:500]}\n{lines[2]}\n")
+    record = trainmark.record("report", "all")
+    assert record["metrics"]["records"]["value"] == 2
+    assert record["warnings"] == ["all, line 2, was passed over: damaged or cut short."]
+    trainmark.refuses("report", ".", "--csv", "all", saying="would overwrite records")
+
+
+def test_repeated_times_to_accuracy_are_all_told(trainmark):
+    records = [training(100, target_accuracy=0.9) for _ in range(2)]
+    for record, seconds in zip(records, (12, 40), strict=True):
+        record["metrics"]["time_to_target"] = {"value": seconds, "unit": "s"}
+        record["metrics"]["accuracy"] = {"value": 0.91, "unit": "1"}
+    store(trainmark.folder / "r", records)
+    assert "in 12.0 s to 40.0 s, over 2 runs" in trainmark("report", "r").stdout

@@ -67,6 +67,8 @@ def test_flags_override_small_which_overrides_the_file(trainmark, suite):
     ]
     flagged = planned(trainmark, suite(), "--small", "--batch=5", "--steps=7")
     assert {(c["batch"], c["steps"], c.get("duration")) for c in flagged} == {(5, 7, None)}
+    timed = planned(trainmark, suite(), "--duration=9")
+    assert {(c.get("steps"), c["duration"]) for c in timed} == {(None, 9)}
 
 
 def test_the_printed_suite_is_the_built_in_one(trainmark, suite):
@@ -137,6 +139,9 @@ BROKEN = {
     "latin-1": (b"name: x\nsummary: caf\xe9 x\n", "s.yaml:2: not valid YAML"),
     "two documents": (SUITE + "---\n" + SUITE, "second document"),
     "nested list": ("cases:\n- train: convnet\n  batch: [[1]]", "s.yaml:3: batch takes one value"),
+    "thousands": ("cases:\n- train: convnet\n  batch: 1,024", "s.yaml:3: batch: a comma makes"),
+    "null": ("cases:\n- train: convnet\n  save: ~", "s.yaml:3: save: the value is empty"),
+    "second model": ("cases:\n- train: convnet\n  model: vgg16", "s.yaml:3: 'model' is not"),
     "deep": ("[" * 500_000, "nested over 32 levels"),
     "large": ("#" * 2**20 + "\n", "1.00 MiB at most"),
     "alias bomb": (BOMB + "cases: *m", "a case starts with"),
@@ -172,7 +177,7 @@ def test_resume_runs_only_the_rest(trainmark, suite, fate):
         return [case["remark"] for case in record["planned"]]
 
     assert remarks("--repeat=2") == ["finished"] * 5 + [""] * 5
-    assert remarks("--label=other") == remarks("--lr=0.5") == [""] * 5
+    assert remarks("--label=other") == remarks("--lr=0.5") == remarks("--warmup=0") == [""] * 5
 
 
 def test_twenty_processes_lose_nothing(trainmark, suite):
