@@ -30,7 +30,7 @@ target_compile_options(common INTERFACE
     -ffp-contract=off    # batch norm's kernels must round alike on every instruction set
     -fno-math-errno
     -fno-strict-aliasing # an operator's attributes are read through a cast
-    "SHELL:-include ${PROJECT_SOURCE_DIR}/src/base/banned.h"
+    "SHELL:-include base/banned.h"
     $<$<BOOL:${TRAINMARK_WERROR}>:-Werror>)
 target_link_libraries(common INTERFACE OpenMP::OpenMP_C PkgConfig::LIBRARIES ${DNNL_LIBRARY} m)
 if(TRAINMARK_SANITIZE)

@@ -17,10 +17,7 @@ enum status error_prefix(struct error *error, const char *format, ...)
 {
     const struct error inner = *error;
     char prefix[sizeof error->text];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(prefix, sizeof prefix, format, args);
-    va_end(args);
+    FORMAT_INTO(prefix, format);
     return FAIL(error, inner.status, "%s: %s", prefix, inner.text);
 }
 

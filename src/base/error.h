@@ -1,6 +1,9 @@
 /* Statuses, and the caller-owned error that carries one with its sentence. */
 #pragma once
 
+#include <stdarg.h>
+#include <stdio.h>
+
 enum status {
     ST_OK,
     ST_INVALID,     /* bad usage or input */
@@ -21,6 +24,15 @@ struct error {
 };
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Inside such a function: formats its arguments into a char array, cutting what does not fit. */
+#define FORMAT_INTO(array, format)                                                                 \
+    do {                                                                                           \
+        va_list args_;                                                                             \
+        va_start(args_, format);                                                                   \
+        vsnprintf((array), sizeof(array), (format), args_);                                        \
+        va_end(args_);                                                                             \
+    } while (0)
 
 void error_set(struct error *, enum status, const char *format, ...) PRINTF_LIKE(3);
 

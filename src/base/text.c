@@ -27,10 +27,7 @@ char *xformat(const char *format, ...)
 struct phrase format_phrase(const char *format, ...)
 {
     struct phrase phrase;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(phrase.text, sizeof phrase.text, format, args);
-    va_end(args);
+    FORMAT_INTO(phrase.text, format);
     return phrase;
 }
 

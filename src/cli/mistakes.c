@@ -2,8 +2,6 @@
 
 #include "report/terminal.h"
 
-#include <stdarg.h>
-
 bool mistakes_are_full(const json_t *mistakes)
 {
     return json_object_size(mistakes) >= MOST_MISTAKES;
@@ -12,10 +10,7 @@ bool mistakes_are_full(const json_t *mistakes)
 void mistakes_add(json_t *mistakes, const char *place, const char *format, ...)
 {
     struct error mistake;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(mistake.text, sizeof mistake.text, format, args);
-    va_end(args);
+    FORMAT_INTO(mistake.text, format);
     mistake.status = ST_INVALID;
     if (*place)
         error_prefix(&mistake, "%s", place);

@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -54,10 +53,7 @@ tensor graph_fail(struct graph *graph, const char *format, ...)
 {
     if (graph_failed(graph))
         return poisoned(graph);
-    va_list args;
-    va_start(args, format);
-    vsnprintf(graph->error.text, sizeof graph->error.text, format, args);
-    va_end(args);
+    FORMAT_INTO(graph->error.text, format);
     graph->error.status = ST_INVALID;
     if (*graph->scope)
         error_prefix(&graph->error, "%s", graph->scope);
@@ -203,10 +199,7 @@ void scope_push(tensor x, const char *format, ...)
 {
     struct graph *graph = x.graph;
     char name[128];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(name, sizeof name, format, args);
-    va_end(args);
+    FORMAT_INTO(name, format);
     APPEND(graph->outer_scopes, graph->scope_depth, graph->scope);
     graph->scope =
         keep_string(graph, xformat("%s%s%s", graph->scope, *graph->scope ? "." : "", name));

@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -99,10 +98,7 @@ void record_series(json_t *record, const char *name, const double *values, size_
 void record_warn(json_t *record, const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    FORMAT_INTO(text, format);
     json_array_append_new(json_object_get(record, "warnings"), json_text(text));
 }
 

@@ -3,7 +3,6 @@
 #include "report/phrases.h"
 
 #include <math.h>
-#include <stdarg.h>
 #include <string.h>
 
 /* So that a report of thousands of records still opens with a few lines. */
@@ -12,10 +11,7 @@ enum { MOST_OF_A_KIND = 6, MOST_TROUBLES = 10 };
 void add_sentence(json_t *sentences, const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    FORMAT_INTO(text, format);
     json_array_append_new(sentences, json_text(text));
 }
 

@@ -5,7 +5,6 @@
 #include "report/markup.h"
 
 #include <ctype.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -46,7 +45,8 @@ static const char HEAD[] =
     "@media (max-width:520px){table{font-size:11.5px}th,td{padding-right:8px}}\n"
     "@media print{body{padding:0;font-size:12px}table{font-size:10.5px}.scrolls{overflow:visible}"
     ".figures{grid-template-columns:1fr 1fr;gap:0 24px}figure,tr{break-inside:avoid}"
-    "h2,h3{break-after:avoid}details::details-content{content-visibility:visible}}\n"
+    "h2,h3{break-after:avoid}code{font-size:8.5px}.caption{font-size:10.5px}"
+    "figure details{display:none}body>details::details-content{content-visibility:visible}}\n"
     "</style>\n";
 
 void page_init(struct page *page, const char *title, const char *subtitle)
@@ -99,10 +99,7 @@ void page_lead(struct page *page, const char *text)
 void page_text(struct page *page, const char *format, ...)
 {
     char text[2048];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    FORMAT_INTO(text, format);
     write_element(begin_block(page, false), "p class=\"caption\"", text);
 }
 

@@ -3,17 +3,13 @@
 #include "base/memory.h"
 #include "report/markup.h"
 
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 void table_cell(struct table *table, const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    FORMAT_INTO(text, format);
     APPEND(table->cells, table->cell_count, text_printable(text));
 }
 
