@@ -1,6 +1,7 @@
 """The probes beside likwid-bench. Exits 1 if a median ratio is more than 10% from 1."""
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -10,10 +11,13 @@ from harness import describe_machine, metric, spread, trainmark
 
 TOLERANCE = 0.1
 
+# trainmark asks for huge pages, and without them likwid would also time its misses in the TLB.
+HUGE_PAGES = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+
 
 def likwid(kernel: str, kilobytes: int, threads: int, figure: str) -> float:
     command = ["likwid-bench", "-t", kernel, "-W", f"N:{kilobytes}kB:{threads}"]
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    output = subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True, env=HUGE_PAGES)
     return 1e6 * float(re.findall(rf"{figure}/s:\s*([\d.]+)", output)[0])
 
 
@@ -35,7 +39,7 @@ def one_round() -> dict[str, tuple[float, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     rounds = [one_round() for _ in range(parser.parse_args().rounds)]
     print(describe_machine())
     print("| Ceiling | trainmark | likwid-bench | Ratio |\n|---|---|---|---|")

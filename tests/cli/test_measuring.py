@@ -1,13 +1,14 @@
 """Probes, telemetry and profiles. Speeds are judged in benchmarks/, and only sense is here."""
 
 import json
+import math
 import os
 import subprocess
 import sys
 
 import pytest
 
-from running import value
+from running import SANITIZED, value
 
 SMALL = ("train", "resnet20", "--batch", 4, "--image-size", 16)
 
@@ -66,7 +67,8 @@ def test_training_names_its_share_of_the_ceiling(trainmark):
     assert share["value"] == pytest.approx(
         value(record, "flop_rate") / value(record, share["denominator"])
     )
-    assert 0 < share["value"] < 1
+    # The sanitizers slow the ceiling's loop, which is ours, and not oneDNN's kernels.
+    assert 0 < share["value"] < (math.inf if SANITIZED else 1)
     assert 0 < value(record, "cpu_utilization") <= 1
     assert record["metrics"]["energy"]["unit"] == "J"
 

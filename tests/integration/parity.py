@@ -80,7 +80,15 @@ def distance(a, b, keys):
     return sum(float((a[key].double() - b[key].double()).square().sum()) for key in keys) ** 0.5
 
 
-def assert_same_training(ours, model, batches, make_optimizer):
+def one_flipped_sign(truth, peers, keys):
+    """An adaptive optimiser's first step is the rate times the sign of the gradient. Its errors
+    therefore come whole, in whichever tensors have a gradient near zero."""
+    return max(
+        float((peer.state[key] - truth.state[key]).abs().max()) for peer in peers for key in keys
+    )
+
+
+def assert_same_training(ours, model, batches, make_optimizer, steps_by_sign=False):
     truth = train_twin(model, batches, make_optimizer, torch.float64)
     peers = [
         train_twin(model, batches, make_optimizer, torch.float32, layout)
@@ -106,10 +114,11 @@ def assert_same_training(ours, model, batches, make_optimizer):
         print(f"{group}: off by {error:.2g} of the change; PyTorch's float32 by {own:.2g}")
         assert error <= MULTIPLE * own + FLOOR, group
         # Tensor by tensor as well, or a small one could be all wrong unseen.
+        flip = one_flipped_sign(truth, peers, keys) if steps_by_sign and group == "weights" else 0
         for key in keys:
             slack = max(distance(peer.state, truth.state, [key]) for peer in peers)
             slack += (own + FLOOR) * distance(truth.state, start, [key])
-            assert distance(ours.state, truth.state, [key]) <= MULTIPLE * slack, key
+            assert distance(ours.state, truth.state, [key]) <= MULTIPLE * slack + flip, key
     for key in start:
         if key.endswith("num_batches_tracked"):
             assert ours.state[key] == truth.state[key]

@@ -46,7 +46,8 @@ def check(trainmark, name, batches, optimizer, extra_flags=(), make_schedule=Non
 
     model = twin_with_odd_weights(name, CLASSES)
     ours, _ = train_ours(trainmark, name, model, batches, flags)
-    assert_same_training(ours, model, batches, make_optimizer)
+    steps_by_sign = kind is not SGD and len(batches) == 1
+    assert_same_training(ours, model, batches, make_optimizer, steps_by_sign)
 
 
 def test_every_model_has_a_case(trainmark):
