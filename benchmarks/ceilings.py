@@ -28,7 +28,7 @@ def one_round() -> dict[str, tuple[float, float]]:
     peak = likwid(f"peakflops_sp_{isa}_fma", 16 * threads, threads, "MFlops")
     memory = trainmark("probe", "memory", "--duration", 3)
     kilobytes = int(memory["series"]["working_set"][-1] / 1000)
-    read = likwid(f"load_{isa}", kilobytes, threads, "MByte")
+    read = likwid(f"sum_sp_{isa}", kilobytes, threads, "MByte")
     copy = likwid(f"copy_{isa}", kilobytes, threads, "MByte")
     return {
         "Multiply-adds, GFLOP/s": (metric(compute, "flop_rate"), peak),
@@ -39,7 +39,7 @@ def one_round() -> dict[str, tuple[float, float]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--rounds", type=int, default=15)
     rounds = [one_round() for _ in range(parser.parse_args().rounds)]
     print(describe_machine())
     print("| Ceiling | trainmark | likwid-bench | Ratio |\n|---|---|---|---|")

@@ -6,9 +6,13 @@
 
 enum { RUNS_THAT_SHOW_SPREAD = 3 };
 
-/* The variance of a side's mean, and the degrees of freedom of that estimate. */
+/* A side's runs share their minutes, and a machine wanders between one sitting and the next about
+ * as much as its runs scatter. Repeating does not average that out. */
+static const double MOST_DRIFT = 0.05;
+
 struct uncertainty {
-    double variance, degrees;
+    double variance, degrees; /* of a side's mean, and of that estimate */
+    double drift;             /* a further variance, which is assumed */
     bool assumed;
 };
 
@@ -18,12 +22,10 @@ static struct uncertainty uncertainty_of(const struct pooled *side)
     const double assumed =
         pow(ASSUMED_SPREAD, 2) + pow(isnan(side->within) ? ASSUMED_SPREAD : side->within, 2);
     if (side->runs < RUNS_THAT_SHOW_SPREAD)
-        return (struct uncertainty){fmax(measured, assumed) / side->runs, INFINITY, true};
-    /* Whatever disturbed one run may have slowed them all, and repeating does not average it out.
-     */
-    if (side->disturbed && assumed > measured / side->runs)
-        return (struct uncertainty){assumed, INFINITY, true};
-    return (struct uncertainty){measured / side->runs, side->runs - 1, false};
+        return (struct uncertainty){fmax(measured, assumed) / side->runs, INFINITY, 0, true};
+    const double drift =
+        side->disturbed ? pow(ASSUMED_SPREAD, 2) : fmin(measured, pow(MOST_DRIFT, 2));
+    return (struct uncertainty){measured / side->runs, side->runs - 1, drift, side->disturbed};
 }
 
 struct log_ratio ratio_of(const struct pooled *a, const struct pooled *b)
@@ -33,8 +35,9 @@ struct log_ratio ratio_of(const struct pooled *a, const struct pooled *b)
     /* Welch and Satterthwaite's degrees of freedom. */
     const double degrees = pow(variance, 2) / (pow(first.variance, 2) / first.degrees +
                                                pow(second.variance, 2) / second.degrees);
-    return (struct log_ratio){b->mean - a->mean,
-                              variance > 0 ? student_t95(degrees) * sqrt(variance) : 0,
+    const double measured = variance > 0 ? student_t95(degrees) * sqrt(variance) : 0;
+    const double drift = student_t95(INFINITY) * sqrt(first.drift + second.drift);
+    return (struct log_ratio){b->mean - a->mean, hypot(measured, drift),
                               first.assumed || second.assumed};
 }
 

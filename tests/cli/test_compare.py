@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 
@@ -36,10 +37,11 @@ def test_verdicts(compare, a, b, verdict):
     assert compare(runs(*a), runs(*b))["verdict"] == verdict
 
 
-def test_the_interval_is_welchs(compare):
+def test_the_interval_is_welchs_with_room_for_drift(compare):
     # Equal spreads and counts on the log scale give four degrees of freedom, and t = 2.776.
     record = compare(runs(100, 110, 121), runs(200, 220, 242))
-    ratio, margin = record["metrics"]["ratio"], 1.1 ** (2.776 * (2 / 3) ** 0.5)
+    welch, drift = math.log(1.1) * 2.776 * (2 / 3) ** 0.5, 1.96 * 0.05 * 2**0.5
+    ratio, margin = record["metrics"]["ratio"], math.exp(math.hypot(welch, drift))
     assert (ratio["low"], ratio["value"], ratio["high"]) == pytest.approx(
         (2 / margin, 2, 2 * margin), rel=1e-3
     )

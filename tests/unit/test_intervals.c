@@ -66,13 +66,16 @@ struct outcome {
     double coverage, called_different;
 };
 
-static struct outcome compare_many(int runs, double true_ratio, double spread)
+/* Each side's sitting is `drift` away from its machine's true speed. */
+static struct outcome compare_many(int runs, double true_ratio, double spread, double drift)
 {
     uint64_t draws = 0;
     struct outcome outcome = {0};
     for (int trial = 0; trial < TRIALS; trial++) {
-        const struct run_group a = pooled_runs(runs, 100, spread, &draws);
-        const struct run_group b = pooled_runs(runs, 100 * true_ratio, spread, &draws);
+        const double first = 100 * exp(drift * normal(&draws));
+        const double second = 100 * true_ratio * exp(drift * normal(&draws));
+        const struct run_group a = pooled_runs(runs, first, spread, &draws);
+        const struct run_group b = pooled_runs(runs, second, spread, &draws);
         const struct log_ratio ratio = ratio_of(&a.pooled, &b.pooled);
         const char *verdict = verdict_of(ratio, 0.05);
         outcome.coverage += (fabs(ratio.value - log(true_ratio)) <= ratio.margin) / (double)TRIALS;
@@ -84,16 +87,17 @@ static struct outcome compare_many(int runs, double true_ratio, double spread)
 
 TEST(the_interval_of_a_ratio_covers_95_percent)
 {
-    assert_near(compare_many(1, 1.5, ASSUMED_SPREAD).coverage, 0.95, 0.015);
-    assert_near(compare_many(3, 1.5, 0.08).coverage, 0.96, 0.02);
-    assert_near(compare_many(8, 1.5, 0.08).coverage, 0.95, 0.015);
+    assert_near(compare_many(1, 1.5, ASSUMED_SPREAD, 0).coverage, 0.95, 0.015);
+    assert_near(compare_many(3, 1.5, 0.08, 0.05).coverage, 0.96, 0.02);
+    assert_near(compare_many(8, 1.5, 0.08, 0.05).coverage, 0.95, 0.015);
+    assert_near(compare_many(8, 1.5, 0.02, 0.02).coverage, 0.95, 0.015);
 }
 
 TEST(a_machine_does_not_differ_from_itself_but_from_one_twice_as_fast)
 {
     for (int runs = 1; runs <= 5; runs += 2) {
-        assert_true(compare_many(runs, 1, 0.05).called_different < 0.01);
-        assert_true(compare_many(runs, 2, 0.05).called_different > 0.99);
+        assert_true(compare_many(runs, 1, 0.05, 0.03).called_different < 0.01);
+        assert_true(compare_many(runs, 2, 0.05, 0.03).called_different > 0.99);
     }
 }
 
