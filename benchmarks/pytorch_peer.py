@@ -4,16 +4,25 @@ import json
 import re
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch.fx.experimental.optimization import fuse
 from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader, RandomSampler
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+from torchvision.io import decode_image
+from torchvision.transforms import v2
 
 import twins
 from idx_data import fashion_mnist
 
 Json = dict[str, Any]
+
+IMAGENET_STANDARD = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
 def prepare(config: Json) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
@@ -83,6 +92,65 @@ def time_to_accuracy(config: Json) -> Json:
     sys.exit("PyTorch did not reach the target")
 
 
+def rate_of(work: Callable[[], object], samples: int, seconds: float, warmup: int) -> Json:
+    for _ in range(warmup):
+        work()
+    start, steps = time.perf_counter(), 0
+    while steps < 2 or time.perf_counter() - start < seconds:
+        work()
+        steps += 1
+    return {"throughput": samples * steps / (time.perf_counter() - start)}
+
+
+@torch.no_grad()
+def inference(config: Json) -> Json:
+    """Both forms fold the batch norms. The frozen one also packs its weights for oneDNN once."""
+    torch.set_num_threads(config["threads"])
+    torch.set_flush_denormal(True)
+    model = twins.build(config["model"], config["classes"]).eval()
+    x = torch.randn(config["batch"], 3, config["image_size"], config["image_size"])
+    if config["form"] == "frozen":
+        model = torch.jit.optimize_for_inference(torch.jit.trace(model, x))
+    else:
+        model = fuse(model).to(memory_format=torch.channels_last)
+        x = x.contiguous(memory_format=torch.channels_last)
+    with torch.inference_mode():
+        return rate_of(lambda: model(x), config["batch"], config["duration"], warmup=3)
+
+
+def pipeline_rate(config: Json, folder: ImageFolder) -> Json:
+    torch.set_num_threads(1)
+    endless = RandomSampler(folder, num_samples=10**7)
+    batches = iter(DataLoader(folder, config["batch"], sampler=endless))
+    return rate_of(lambda: next(batches), config["batch"], 3, warmup=4)
+
+
+def pillow_pipeline(config: Json) -> Json:
+    """As PyTorch's ImageNet example has it."""
+    steps = [
+        transforms.RandomResizedCrop(config["image_size"]),
+        transforms.RandomHorizontalFlip(),
+        transforms.ToTensor(),
+        transforms.Normalize(*IMAGENET_STANDARD, inplace=True),
+    ]
+    return pipeline_rate(config, ImageFolder(config["data"], transforms.Compose(steps)))
+
+
+def tensor_pipeline(config: Json) -> Json:
+    """As torchvision's notes on performance advise."""
+    steps = [
+        v2.RandomResizedCrop(config["image_size"], antialias=True),
+        v2.RandomHorizontalFlip(),
+        v2.ToDtype(torch.float32, scale=True),
+        v2.Normalize(*IMAGENET_STANDARD, inplace=True),
+    ]
+    folder = ImageFolder(
+        config["data"], v2.Compose(steps), loader=lambda path: decode_image(path, "RGB")
+    )
+    return pipeline_rate(config, folder)
+
+
 if __name__ == "__main__":
-    task = {"throughput": throughput, "time_to_accuracy": time_to_accuracy}[sys.argv[1]]
+    tasks = (throughput, time_to_accuracy, inference, pillow_pipeline, tensor_pipeline)
+    task = next(task for task in tasks if task.__name__ == sys.argv[1])
     print(json.dumps(task(json.loads(sys.argv[2])) | {"version": torch.__version__}))

@@ -39,7 +39,7 @@ need_packages() {
 
 # shellcheck disable=SC2034  # used by the scripts that source this one
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdnnl-dev libhwloc-dev libjansson-dev
-    libyaml-dev zlib1g-dev dataset-fashion-mnist)
+    libjpeg-dev libpng-dev libyaml-dev zlib1g-dev dataset-fashion-mnist)
 
 # build_in FOLDER [CMAKE FLAGS]
 build_in() {
@@ -64,20 +64,27 @@ with_pip() {
     need_packages python3-venv && /usr/bin/python3 -m venv "$1" && "$1/bin/pip" install -q "${@:2}"
 }
 
+# Packages after a "--" come from PyPI.
 with_conda() {
-    micromamba create -q -y -p "$1" -c conda-forge --override-channels "${@:2}"
+    local folder=$1 packages=()
+    while shift && (($#)) && [[ $1 != -- ]]; do
+        packages+=("$1")
+    done
+    micromamba create -q -y -p "$folder" -c conda-forge --override-channels "${packages[@]}" || return 1
+    (($# == 0)) || "$folder/bin/pip" install -q "${@:2}"
 }
 
 # Prints an interpreter that has PyTorch. conda-forge has a build for the CPU alone; PyPI's runs the
 # same CPU code, but brings 3 GB of CUDA libraries and 300 MB more resident memory.
 pytorch_python() {
     local folder
+    local tools=(safetensors pytest jsonschema huggingface_hub) writers=(webdataset==1.0.2 tfrecord==1.14.6)
     if command -v micromamba >/dev/null; then
         folder=$(environment pytorch with_conda python=3.11 'pytorch=2.13.*=cpu*' \
-            'torchvision=0.28.*=cpu*' safetensors pytest jsonschema) || return 1
+            'torchvision=0.28.*=cpu*' pip "${tools[@]}" -- "${writers[@]}") || return 1
     else
-        folder=$(environment pytorch with_pip torch==2.13.0 torchvision==0.28.0 safetensors \
-            pytest jsonschema) || return 1
+        folder=$(environment pytorch with_pip torch==2.13.0 torchvision==0.28.0 "${tools[@]}" \
+            "${writers[@]}") || return 1
     fi
     echo "$folder/bin/python"
 }

@@ -1,3 +1,6 @@
+import os
+from pathlib import Path
+
 import pytest
 
 pytest.register_assert_rewrite("running", "parity")
@@ -15,3 +18,11 @@ def fashion_mnist():
     if not FASHION_MNIST.is_dir():
         pytest.skip("the package dataset-fashion-mnist is not installed")
     return FASHION_MNIST
+
+
+@pytest.fixture
+def shared_data():
+    """Real samples that may not be redistributed. docs/architecture.md says what they are."""
+    if "TRAINMARK_TEST_DATA" not in os.environ:
+        pytest.skip("TRAINMARK_TEST_DATA is not set")
+    return Path(os.environ["TRAINMARK_TEST_DATA"])

@@ -49,7 +49,7 @@ static void add_pair(const struct comparison *request, const struct run_group *a
         "high", json_number(exp(ratio.value + ratio.margin)), "verdict", verdict, "assumes_spread",
         ratio.assumes_spread, "differences", setting_differences(a->latest, b->latest));
     record_set(pair, "is_estimate", json_boolean(is_estimate(a->latest) || is_estimate(b->latest)));
-    if (record_is(a->latest, "train") && json_array_size(pairs) < MOST_EXPLAINED) {
+    if (json_at(a->latest, "config.model") && json_array_size(pairs) < MOST_EXPLAINED) {
         bool is_profiled;
         record_set(pair, "operators", operator_gaps(a, b, &is_profiled));
         record_set(pair, "operators_from", json_string(is_profiled ? "profile" : "trials"));
@@ -88,11 +88,6 @@ static void record_overall(const struct comparison *request, const struct total 
                         per_price * factor, "1");
 }
 
-static bool is_measurement(const json_t *record)
-{
-    return record_is(record, "train") || record_is(record, "probe");
-}
-
 /* Like hosts of a fleet are repeats of one machine, but unlike ones have no common speed. */
 static enum status describe_machine(const struct side *side, const char *key, json_t *record,
                                     struct error *error)
@@ -100,7 +95,7 @@ static enum status describe_machine(const struct side *side, const char *key, js
     const json_t *first = NULL;
     bool pools = false;
     FOR_EACH (member, side->records) {
-        if (!is_measurement(member) || !record_ok(member))
+        if (!record_is_timed(member) || !record_ok(member))
             continue;
         first = first ? first : member;
         pools |= strcmp(record_machine(member).text, record_machine(first).text) != 0;
@@ -139,7 +134,7 @@ static void find_failures(const struct side *side, const char *letter, json_t *r
             json_row(succeeded, case_name(member).text);
     FOR_EACH (member, side->records) {
         const struct phrase name = case_name(member);
-        if (!is_measurement(member) || strcmp(text_at(member, "status"), "failed") != 0 ||
+        if (!record_is_timed(member) || strcmp(text_at(member, "status"), "failed") != 0 ||
             json_object_get(said, name.text))
             continue;
         const bool always = !json_object_get(succeeded, name.text);
@@ -154,10 +149,10 @@ static void find_failures(const struct side *side, const char *letter, json_t *r
     json_decref(said);
 }
 
-static bool tried_training(const struct side *side)
+static bool tried_workloads(const struct side *side)
 {
     FOR_EACH (member, side->records)
-        if (record_is(member, "train"))
+        if (record_is_timed(member) && !record_is(member, "probe"))
             return true;
     return false;
 }
@@ -175,7 +170,7 @@ static enum status compare_pairs(const struct comparison *request, const struct 
     record_set(record, "not_compared", explain_unpaired(matching));
 
     const struct total *deciding =
-        &totals[!tried_training(&request->a) || !tried_training(&request->b)];
+        &totals[!tried_workloads(&request->a) || !tried_workloads(&request->b)];
     if (deciding->count) {
         record_overall(request, deciding, record);
         return ST_OK;

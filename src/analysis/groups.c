@@ -12,11 +12,11 @@
 enum setting_kind setting_kind(const char *key)
 {
     const struct phrase word = format_phrase(" %s ", key);
-    if (strstr(" device threads workers isa ", word.text))
+    if (strstr(" device threads workers isa path ", word.text))
         return SETTING_OF_MACHINE;
     if (strstr(
             " steps epochs duration target_accuracy schedule_steps seed data data_format weights "
-            "profile soak suite ",
+            "profile soak suite look_alike shards limit step_time ",
             word.text))
         return SETTING_OF_RUN;
     return SETTING_OF_WORK;
@@ -42,9 +42,23 @@ struct phrase record_subject(const json_t *record)
 {
     if (record_is(record, "train") && *text_at(record, "config.model"))
         return format_phrase("%s", text_at(record, "config.model"));
-    const char *which =
-        text_at(record, record_is(record, "probe") ? "config.probe" : "config.model");
+    const char *which = text_at(record, record_is(record, "probe")  ? "config.probe"
+                                        : record_is(record, "data") ? "config.action"
+                                                                    : "config.model");
     return format_phrase("%s%s%s", text_at(record, "command"), *which ? " " : "", which);
+}
+
+struct phrase data_phrase(const json_t *record)
+{
+    return format_phrase("%.200s%s%s", text_at(record, "config.data"),
+                         json_at(record, "config.look_alike") ? " look-alike" : "",
+                         json_at(record, "config.shards") ? " in shards" : "");
+}
+
+bool record_is_timed(const json_t *record)
+{
+    return record_is(record, "train") || record_is(record, "infer") || record_is(record, "probe") ||
+           strcmp(record_subject(record).text, "data speed") == 0;
 }
 
 struct phrase record_machine(const json_t *record)
@@ -114,12 +128,19 @@ static void pool(struct run_group *group)
         (struct figure){exp(pooled->mean), exp(pooled->mean - margin), exp(pooled->mean + margin)};
 }
 
-static void note_differences(json_t *differing, const json_t *a, const json_t *b)
+/* These mostly follow from the data, and then tell nothing that its name does not. */
+static bool follows_data(const char *key)
+{
+    return strstr(" classes channels augment transfer workers loss split ",
+                  format_phrase(" %s ", key).text);
+}
+
+static void note_differences(json_t *differing, const json_t *a, const json_t *b, bool of_same_data)
 {
     const char *key;
     json_t *value;
     json_object_foreach (json_at(a, "config"), key, value)
-        if (setting_kind(key) != SETTING_OF_RUN &&
+        if (setting_kind(key) != SETTING_OF_RUN && follows_data(key) == of_same_data &&
             strcmp(value_phrase(value).text,
                    value_phrase(json_object_get(json_at(b, "config"), key)).text) != 0)
             record_set(differing, key, json_true());
@@ -127,25 +148,25 @@ static void note_differences(json_t *differing, const json_t *a, const json_t *b
 
 static void append_setting(struct run_group *group, const char *key)
 {
-    const json_t *config = json_at(group->latest, "config");
+    const json_t *value = json_object_get(json_at(group->latest, "config"), key);
     /* The batch is always shown beside the name, and a fingerprint reads better as its source. */
-    if (strcmp(key, "batch") == 0 || !json_object_get(config, key))
+    if (strcmp(key, "batch") == 0 || !value)
         return;
-    if (strcmp(key, "data_fingerprint") == 0)
-        key = "data";
-    text_append(group->name.text, sizeof group->name.text, " %s=%s", key,
-                value_phrase(json_object_get(config, key)).text);
+    const bool is_data = strcmp(key, "data_fingerprint") == 0;
+    text_append(group->name.text, sizeof group->name.text, " %s=%s", is_data ? "data" : key,
+                is_data ? data_phrase(group->latest).text : value_phrase(value).text);
 }
 
 /* Only what differs between groups of one subject on one machine is worth naming. */
-static void name_groups(struct run_groups *groups)
+static void name_differences(struct run_groups *groups, bool of_same_data)
 {
     json_t *firsts = json_object(), *differing = json_object();
     for (int round = 0; round < 2; round++) {
         for (struct run_group *group = groups->all; group < groups->all + groups->count; group++) {
-            group->name = record_subject(group->latest);
             const struct phrase family =
-                format_phrase("%.100s\n%s", group->name.text, group->machine.text);
+                format_phrase("%.80s\n%.80s\n%s", record_subject(group->latest).text,
+                              of_same_data ? text_at(group->latest, "config.data_fingerprint") : "",
+                              group->machine.text);
             if (!json_object_get(firsts, family.text)) {
                 json_object_set_nocheck(firsts, family.text, group->latest);
                 json_object_set_new_nocheck(differing, family.text, json_object());
@@ -154,8 +175,8 @@ static void name_groups(struct run_groups *groups)
             const json_t *first = json_object_get(firsts, family.text);
             const char *key;
             if (round == 0 && first != group->latest) {
-                note_differences(keys, first, group->latest);
-                note_differences(keys, group->latest, first);
+                note_differences(keys, first, group->latest, of_same_data);
+                note_differences(keys, group->latest, first, of_same_data);
             }
             json_object_foreach (round ? keys : NULL, key, unused)
                 append_setting(group, key);
@@ -187,9 +208,12 @@ void groups_init(struct run_groups *groups, const json_t *records, bool by_machi
         free(key);
     }
     json_decref(index_of);
-    for (int i = 0; i < groups->count; i++)
+    for (int i = 0; i < groups->count; i++) {
         pool(&groups->all[i]);
-    name_groups(groups);
+        groups->all[i].name = record_subject(groups->all[i].latest);
+    }
+    name_differences(groups, false);
+    name_differences(groups, true);
 }
 
 static int by_name_and_batch(const void *first, const void *second)

@@ -48,6 +48,10 @@ json_t *group_record_with(const struct run_group *, const char *part);
 /* "resnet50", "probe compute" */
 struct phrase record_subject(const json_t *record);
 struct phrase record_machine(const json_t *record);
+/* "cifar10", "imagenet look-alike in shards" */
+struct phrase data_phrase(const json_t *record);
+/* Whether its command measures a speed. */
+bool record_is_timed(const json_t *record);
 
 /* Predicted or emulated, and so never drawn as measured. */
 bool is_estimate(const json_t *record);

@@ -1,4 +1,5 @@
 #include "backend/backend.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 
@@ -20,6 +21,11 @@ void kernel_release(struct kernel *kernel)
     else
         free(kernel->state);
     *kernel = (struct kernel){0};
+}
+
+size_t kernel_trial_workspace(const struct kernel *kernel)
+{
+    return align_bytes(kernel->workspace_bytes) + kernel->packed_bytes;
 }
 
 enum status device_copy_now(struct device *device, void *to, const void *from, size_t bytes,

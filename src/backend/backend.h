@@ -10,6 +10,7 @@ struct kernel;
 struct operands {
     void *in[MAX_INPUTS], *out[MAX_OUTPUTS];
     void *workspace;
+    void *packed; /* this node's own, if the kernel has `packed_bytes` */
 };
 
 /* One way to carry out an operator. It must honour the call's epilogue, and give the same bits
@@ -24,6 +25,8 @@ struct kernel_def {
     void (*run)(const struct kernel *, const struct operands *);
     /* Optional, also after a prepare that declined. Without it, `state` is freed. */
     void (*release)(struct kernel *);
+    /* For a kernel that asks for `packed_bytes`: enqueues filling them from its fixed weights. */
+    void (*pack)(const struct kernel *, const struct operands *);
 };
 
 /* A kernel_def prepared for one call. Nodes with equal calls share it. */
@@ -33,7 +36,7 @@ struct kernel {
     const struct op_def *op;
     const struct call *call;
     void *state;
-    size_t workspace_bytes;
+    size_t workspace_bytes, packed_bytes;
     char name[64]; /* for the record; starts as the def's */
 };
 
@@ -92,6 +95,8 @@ extern const struct backend cpu_backend, reference_backend;
 bool kernel_prepare(struct kernel *, const struct kernel_def *, struct device *,
                     const struct op_def *, const struct call *);
 void kernel_release(struct kernel *);
+/* A trial keeps what is packed behind the workspace. */
+size_t kernel_trial_workspace(const struct kernel *);
 
 /* Copies and waits. */
 enum status device_copy_now(struct device *, void *to, const void *from, size_t bytes,

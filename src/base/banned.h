@@ -6,5 +6,8 @@
 #include <string.h>
 
 #undef sprintf
-#pragma GCC poison strcpy strcat strncpy strncat strtok sprintf vsprintf gets
+#pragma GCC poison strcpy strcat strncat strtok sprintf vsprintf gets
 #pragma GCC poison atoi atol atoll atof rand srand popen
+
+/* Not poisoned, since libjpeg's header has it in macros that we never use. */
+#define strncpy banned_strncpy

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -22,6 +23,17 @@ enum status file_open_regular(const char *path, int *descriptor, size_t *size, s
         return FAIL(error, ST_INVALID, "%s: not a regular file", path);
     }
     *size = (size_t)facts.st_size;
+    return ST_OK;
+}
+
+enum status file_read_at(int descriptor, void *bytes, size_t size, int64_t at, struct error *error)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t got = pread(descriptor, (char *)bytes + done, size - done, at + (off_t)done);
+        if (got <= 0)
+            return FAIL(error, ST_IO, "%s", got ? strerror(errno) : "the file ends too soon");
+        done += (size_t)got;
+    }
     return ST_OK;
 }
 
@@ -152,6 +164,28 @@ bool is_same_file(const char *a, const char *b)
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
+}
+
+char *folder_of(const char *path)
+{
+    char *copy = xstrdup(path), *folder = xstrdup(dirname(copy));
+    free(copy);
+    return folder;
+}
+
+bool is_inside(const char *path, const char *folder)
+{
+    char *at = real_name(path);
+    bool inside = false;
+    for (bool is_top = false; !is_top && !(inside = is_same_file(at, folder));) {
+        char *above = folder_of(at), *real = real_name(above);
+        is_top = strcmp(real, at) == 0;
+        free(above);
+        free(at);
+        at = real;
+    }
+    free(at);
+    return inside;
 }
 
 bool read_first_line(const char *path, char *line, size_t size)

@@ -11,6 +11,9 @@
 /* Opens a regular file to read. Refuses folders, and pipes and devices, which could block. */
 enum status file_open_regular(const char *path, int *descriptor, size_t *size, struct error *);
 
+/* All of them, or an error that does not name the file. */
+enum status file_read_at(int descriptor, void *bytes, size_t size, int64_t at, struct error *);
+
 struct mapped_file {
     const uint8_t *bytes; /* NULL for an empty file */
     size_t size;
@@ -37,6 +40,10 @@ enum status atomic_file_probe(const char *path, struct error *);
 enum status make_folders(const char *path, struct error *);
 bool is_folder(const char *path);
 bool is_same_file(const char *a, const char *b);
+/* Whether `path`, which need not exist, is the folder or would lie somewhere below it. */
+bool is_inside(const char *path, const char *folder);
+/* To be freed. */
+char *folder_of(const char *path);
 
 /* For /proc and /sys. Each returns false when the file, or the key, is not there. */
 bool read_first_line(const char *path, char *line, size_t size);

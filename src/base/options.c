@@ -27,15 +27,38 @@ static struct phrase list_choices(const struct option_def *option)
     return list;
 }
 
+/* NaN for a unit that the option does not have. */
+static double unit_factor(const struct option_def *option, const char *unit)
+{
+    static const struct {
+        const char *name;
+        unsigned kind;
+        double factor;
+    } units[] = {
+        {"b", OPTION_BYTES, 1},    {"k", OPTION_BYTES, 0x1p10},  {"kib", OPTION_BYTES, 0x1p10},
+        {"kb", OPTION_BYTES, 1e3}, {"m", OPTION_BYTES, 0x1p20},  {"mib", OPTION_BYTES, 0x1p20},
+        {"mb", OPTION_BYTES, 1e6}, {"g", OPTION_BYTES, 0x1p30},  {"gib", OPTION_BYTES, 0x1p30},
+        {"gb", OPTION_BYTES, 1e9}, {"us", OPTION_SECONDS, 1e-6}, {"ms", OPTION_SECONDS, 1e-3},
+        {"s", OPTION_SECONDS, 1},
+    };
+    for (size_t i = 0; i < sizeof units / sizeof units[0]; i++)
+        if (option->flags & units[i].kind && strcasecmp(unit + (*unit == ' '), units[i].name) == 0)
+            return units[i].factor;
+    return *unit ? NAN : 1;
+}
+
 static enum status parse_number(const struct option_def *option, const char *text, void *field,
                                 struct error *error)
 {
     char *end;
-    const bool whole = option->type == OPTION_INT;
-    const double value = whole ? (double)strtoll(text, &end, 10) : strtod(text, &end);
-    if (end == text || *end || isnan(value))
+    const bool whole = option->type == OPTION_INT, is_size = option->flags & OPTION_BYTES;
+    double value = whole && !is_size ? (double)strtoll(text, &end, 10) : strtod(text, &end);
+    value *= unit_factor(option, end);
+    if (end == text || isnan(value))
         return FAIL(error, ST_INVALID, "--%s: '%s' is not a %s", option->name, text,
-                    whole ? "whole number" : "number");
+                    is_size ? "size, such as 4096 or 64MiB"
+                    : whole ? "whole number"
+                            : "number");
     if (value < option->min || value > option->max)
         return FAIL(error, ST_INVALID, "--%s: %s is outside the range %.12g to %.12g", option->name,
                     text, option->min, option->max);
@@ -138,21 +161,30 @@ static void print_wrapped(const char *text, FILE *stream)
     fprintf(stream, "%s\n", text);
 }
 
-void options_print_help(const struct option_def *table, FILE *stream)
+static void print_option(const struct option_def *option, FILE *stream)
 {
-    for (const struct option_def *option = table; option->name; option++) {
-        if (option->flags & OPTION_POSITIONAL)
-            continue;
-        const struct phrase flag =
-            format_phrase("  --%s %s%s", option->name, option->value_name ? option->value_name : "",
-                          option->flags & OPTION_SWEEP ? ",.." : "");
-        char help[512] = "";
-        text_append(help, sizeof help, "%s", option->help);
-        if (option->choices)
-            text_append(help, sizeof help, ": %s", list_choices(option).text);
-        if (option->initial)
-            text_append(help, sizeof help, " (default %s)", option->initial);
-        fprintf(stream, "%-*s ", HELP_COLUMN - 1, flag.text);
-        print_wrapped(help, stream);
+    const struct phrase flag =
+        format_phrase("  --%s %s%s", option->name, option->value_name ? option->value_name : "",
+                      option->flags & OPTION_SWEEP ? ",.." : "");
+    char help[512] = "";
+    text_append(help, sizeof help, "%s", option->help);
+    if (option->choices)
+        text_append(help, sizeof help, ": %s", list_choices(option).text);
+    if (option->initial)
+        text_append(help, sizeof help, " (default %s)", option->initial);
+    fprintf(stream, "%-*s ", HELP_COLUMN - 1, flag.text);
+    print_wrapped(help, stream);
+}
+
+void options_print_help(const struct option_def *const *tables, FILE *stream)
+{
+    for (int i = 0; tables[i]; i++) {
+        for (const struct option_def *option = tables[i]; option->name; option++) {
+            int first = 0;
+            while (!option_find(tables[first], option->name))
+                first++;
+            if (first == i && !(option->flags & OPTION_POSITIONAL))
+                print_option(option, stream);
+        }
     }
 }

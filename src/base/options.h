@@ -13,6 +13,8 @@ enum option_type { OPTION_SWITCH, OPTION_INT, OPTION_REAL, OPTION_CHOICE, OPTION
 enum {
     OPTION_SWEEP = 1,      /* a comma-separated list makes one case for each value */
     OPTION_POSITIONAL = 2, /* given without a flag */
+    OPTION_BYTES = 4,      /* may have a unit: 4k and 4KiB are 4096, and 4kB is 4000 */
+    OPTION_SECONDS = 8,    /* may have a unit, as in 50ms */
 };
 
 /* An option with no `initial` that nobody set holds UNSET, NaN or NULL, by its type. */
@@ -41,7 +43,8 @@ struct option_def {
 /* Tables end with a row that has no name. */
 const struct option_def *option_find(const struct option_def *table, const char *name);
 void options_set_defaults(const struct option_def *table, void *config);
-void options_print_help(const struct option_def *table, FILE *);
+/* `tables` ends with NULL. A name that several have is shown once. */
+void options_print_help(const struct option_def *const *tables, FILE *);
 
 /* Parses one value into its field. A text field borrows `text`. */
 enum status option_parse(const struct option_def *, const char *text, void *config, struct error *);

@@ -88,7 +88,7 @@ static bool is_over(struct loop *loop, const struct timing *timing)
 
     /* Only as the time doubles: looking after every step would stop on a lucky streak. */
     const size_t timed = timing->steps - (size_t)loop->warmup;
-    if (!policy->stops_when_tight || timed < MIN_TIGHT_STEPS ||
+    if (!policy->stops_when_tight || timed < MAX(policy->steps_wanted, MIN_TIGHT_STEPS) ||
         loop->timed_seconds < loop->next_look)
         return false;
     loop->next_look = 2 * loop->timed_seconds;

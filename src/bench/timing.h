@@ -12,6 +12,7 @@ struct timing_policy {
     int64_t warmup;        /* negative: two if the steps are counted, else until times are steady */
     double duration;       /* stop once this many seconds are spent; may be infinite */
     bool stops_when_tight; /* stop as soon as the interval is narrow enough */
+    size_t steps_wanted;   /* but not before this many are timed */
 };
 
 struct timed_work {

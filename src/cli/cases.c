@@ -11,7 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-const struct workload *const workloads[] = {&train_workload, &probe_workload, NULL};
+const struct workload *const workloads[] = {&train_workload, &infer_workload, &probe_workload,
+                                            &data_workload, NULL};
 
 const struct workload *workload_find(const char *name)
 {
@@ -37,6 +38,16 @@ static bool belongs_to(const struct workload *workload, const struct setting *se
     return option_find(workload->options, setting->option->name) == setting->option;
 }
 
+static bool tells_apart(const struct settings *sweep, const struct setting *setting, int64_t values,
+                        const char *value)
+{
+    const char *name = setting->option->name;
+    /* The batch has a column of its own. Cases about the cache are about their data too. */
+    if (strcmp(name, "batch") == 0 || (strcmp(name, "shards") == 0 && strcmp(value, "0") == 0))
+        return false;
+    return values > 1 || (strcmp(name, "data") == 0 && settings_get(sweep, "cache"));
+}
+
 static void pick_values(struct bench_case *picked, const struct settings *sweep, int64_t index,
                         int64_t combinations)
 {
@@ -52,12 +63,13 @@ static void pick_values(struct bench_case *picked, const struct settings *sweep,
         char *value = setting_value(setting, index / combinations);
         index %= combinations;
         settings_put(&picked->settings, setting->option, value);
-        /* The batch has a column of its own. */
-        if (setting->option->flags & OPTION_POSITIONAL)
-            picked->name = picked->workload == &train_workload
+        if (setting->option == picked->workload->options)
+            picked->name = option_find(picked->workload->options, "model")
                                ? format_phrase("%s", value)
                                : format_phrase("%s %s", picked->workload->name, value);
-        else if (values > 1 && strcmp(setting->option->name, "batch") != 0)
+        else if (setting->option->flags & OPTION_POSITIONAL)
+            text_append(picked->name.text, sizeof picked->name.text, " %s", value);
+        else if (tells_apart(sweep, setting, values, value))
             text_append(swept.text, sizeof swept.text, " %s=%s", setting->option->name, value);
         free(value);
     }
@@ -91,22 +103,20 @@ enum status cases_add_sweep(struct cases *cases, const struct workload *workload
     return ST_OK;
 }
 
-const char *case_output_file(const struct bench_case *of)
-{
-    return of->workload->output_file ? of->workload->output_file(of->config) : NULL;
-}
-
 json_t *case_command(const struct bench_case *of)
 {
     json_t *words = json_pack("[ss]", "trainmark", of->workload->name);
+    size_t positionals = 0;
     for (int i = 0; i < of->settings.count; i++) {
         const struct option_def *option = of->settings.all[i].option;
         const char *text = of->settings.all[i].text;
         char *flag = xformat("--%s=%s", option->name, text);
         if (option->flags & OPTION_POSITIONAL)
-            json_array_insert_new(words, 2, json_text(text));
+            json_array_insert_new(words, option == of->workload->options ? 2 : 2 + positionals,
+                                  json_text(text));
         else
             json_array_append_new(words, json_text(flag));
+        positionals += (option->flags & OPTION_POSITIONAL) != 0;
         free(flag);
     }
     return words;
@@ -115,10 +125,14 @@ json_t *case_command(const struct bench_case *of)
 struct phrase case_key(const struct bench_case *of)
 {
     /* These change what a run does, but are no settings of its record. */
-    static const char *const others[] = {"warmup", "tune", "save"};
+    static const char *const others[] = {"warmup", "tune", "save", "outputs", "strict"};
     json_t *settings = json_copy(json_at(of->description, "config"));
     for (size_t i = 0; i < COUNT_OF(others); i++)
         record_set(settings, others[i], json_text(settings_get(&of->settings, others[i])));
+    /* Data that is generated or packed for the run is not described until then, so its flags stand
+     * in. */
+    if (json_object_get(settings, "look_alike") || json_object_get(settings, "shards"))
+        record_set(settings, "flags", case_command(of));
     char *text = json_dumps(settings, JSON_SORT_KEYS);
     json_decref(settings);
     const struct phrase key =
@@ -130,11 +144,12 @@ struct phrase case_key(const struct bench_case *of)
 static void check_output(const struct bench_case *of, int64_t repeats, json_t *outputs,
                          json_t *mistakes)
 {
-    const char *path = case_output_file(of);
+    const struct footprint footprint = of->workload->footprint(of->config);
+    const char *path = footprint.output;
     if (path && (repeats > 1 || json_object_get(outputs, path)))
         mistakes_add(mistakes, of->place.text,
-                     "--save %s: several runs would overwrite each other there. Save one at a time",
-                     path);
+                     "--%s %s: several runs would overwrite each other there. Save one at a time",
+                     footprint.output_flag, path);
     if (path)
         json_row(outputs, path);
 }

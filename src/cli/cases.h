@@ -39,10 +39,8 @@ json_t *case_command(const struct bench_case *);
 /* Equal for described cases that have the same settings. */
 struct phrase case_key(const struct bench_case *);
 
-/* The file that the case writes, or NULL. */
-const char *case_output_file(const struct bench_case *);
-
-/* Ends with NULL. The first option of each is what it is run on. */
+/* Ends with NULL. The first option of each is what it is run on. In a suite, the first name that a
+ * case has wins. */
 extern const struct workload *const workloads[];
 /* NULL for an unknown name. */
 const struct workload *workload_find(const char *name);

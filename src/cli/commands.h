@@ -10,8 +10,8 @@ struct command {
     enum exit_code (*run)(const struct session *);
 };
 
-extern const struct command run_command, train_command, probe_command, compare_command,
-    report_command, system_command, list_command;
+extern const struct command run_command, train_command, infer_command, data_command, probe_command,
+    compare_command, report_command, system_command, list_command;
 
 /* In the order of the help, ending with NULL. */
 extern const struct command *const commands[];

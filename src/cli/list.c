@@ -42,7 +42,7 @@ static json_t *describe_datasets(void)
     json_t *list = json_pack("[{s:s, s:s, s:b}]", "name", "synthetic", "summary",
                              "One random batch, used at every step (the default)", "installed", 1);
     for (const struct known_dataset *known = known_datasets; known->name; known++) {
-        char *folder = known_dataset_folder(known, NULL);
+        char *folder = known_dataset_path(known, NULL);
         json_array_append_new(list, json_pack("{s:s, s:s, s:b}", "name", known->name, "summary",
                                               known->summary, "installed", folder != NULL));
         free(folder);
@@ -94,8 +94,9 @@ static void print_everything(const json_t *record)
     puts("\nDatasets");
     FOR_EACH (dataset, json_at(record, "datasets"))
         printf("  %-14s %s%s\n", text_at(dataset, "name"), text_at(dataset, "summary"),
-               json_is_true(json_at(dataset, "installed")) ? "" : " (not installed)");
-    printf("  %-14s %s\n", "PATH", "IDX files, or a safetensors file of 'input' and 'target'");
+               json_is_true(json_at(dataset, "installed")) ? "" : " (see --data-dir)");
+    printf("  %-14s %s\n", "PATH",
+           "Class folders, tar shards, TFRecords, any of the above, or a safetensors file");
     puts("\nSuites");
     FOR_EACH (suite, json_at(record, "suites"))
         printf("  %-14s %s\n", text_at(suite, "name"), text_at(suite, "summary"));

@@ -31,8 +31,7 @@ static void print_command_help(const struct command *command)
            "Flags (those with ,.. take a list, which makes a case for each value):\n",
            command->name, command->arguments, *command->arguments ? " " : "", command->summary,
            command->examples);
-    for (const struct option_def *const *table = command->options; *table; table++)
-        options_print_help(*table, stdout);
+    options_print_help(command->options, stdout);
 }
 
 static enum status find_command(const char *name, const struct command **found, struct error *error)

@@ -5,7 +5,8 @@
 static enum status probe_all(struct runner *runner, struct error *error)
 {
     if (!settings_get(&runner->session->settings, "probe"))
-        return FAIL(error, ST_INVALID, "probe needs a part of the machine: compute or memory");
+        return FAIL(error, ST_INVALID,
+                    "probe needs a part of the machine: compute, memory or storage");
     return runner_run_sweep(runner, &probe_workload, error);
 }
 
@@ -16,11 +17,12 @@ static enum exit_code probe(const struct session *session)
 
 const struct command probe_command = {
     .name = "probe",
-    .arguments = "compute|memory",
-    .summary = "Measure the ceiling of arithmetic or of memory",
+    .arguments = "PART [PATH]",
+    .summary = "Measure the ceiling of one part: compute, memory or storage",
     .examples = "  trainmark probe compute\n"
                 "  trainmark probe compute --soak 600\n"
-                "  trainmark probe memory --threads 1,2\n",
+                "  trainmark probe memory --threads 1,2\n"
+                "  trainmark probe storage /scratch\n",
     .options =
         (const struct option_def *const[]){probe_options, runner_options, output_options, NULL},
     .run = probe,

@@ -3,6 +3,7 @@
 #include "cli/mistakes.h"
 #include "cli/runner.h"
 #include "cli/suite.h"
+#include "probes/probe.h"
 #include "report/phrases.h"
 #include "report/report.h"
 #include "report/terminal.h"
@@ -197,7 +198,8 @@ const struct command run_command = {
     .examples = "  trainmark run\n"
                 "  trainmark run quick --repeat 3 --out offer-a\n"
                 "  trainmark list quick --yaml > mine.yaml; trainmark run mine.yaml --dry-run\n",
-    .options = (const struct option_def *const[]){run_options, train_options, runner_options,
-                                                  output_options, NULL},
+    .options =
+        (const struct option_def *const[]){run_options, train_options, infer_options, data_options,
+                                           probe_options, runner_options, output_options, NULL},
     .run = run,
 };

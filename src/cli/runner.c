@@ -1,7 +1,9 @@
 #include "cli/runner.h"
 
+#include "analysis/groups.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/scratch.h"
 #include "bench/worker.h"
 #include "record/reading.h"
 #include "report/meter.h"
@@ -11,6 +13,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 const struct option_def runner_options[] = {
     {"repeat", "N", "1", INT_AT(struct runner_config, repeat), .min = 1, .max = 10000,
@@ -24,10 +27,20 @@ const struct option_def runner_options[] = {
 
 enum status runner_check(struct runner *runner, struct error *error)
 {
-    cpus_unpin_main_thread();
+    cpus_unpin_this_thread();
     interruption_watch();
-    return cases_describe(&runner->cases, runner->config.repeat, runner->marks, runner->mistakes,
-                          error);
+    TRY(cases_describe(&runner->cases, runner->config.repeat, runner->marks, runner->mistakes,
+                       error));
+    const char *out = runner->session->output.out;
+    for (int i = 0; i < runner->cases.count; i++) {
+        const char *data = text_at(runner->cases.all[i].description, "data_path");
+        if (is_inside(out, data))
+            return FAIL(
+                error, ST_INVALID,
+                "--out %s lies in the dataset %s, which is never written to. Name another folder",
+                out, data);
+    }
+    return ST_OK;
 }
 
 enum status runner_resume(struct runner *runner, struct error *error)
@@ -77,7 +90,7 @@ static char **worker_arguments(const struct bench_case *of)
 }
 
 static json_t *run_case(const struct runner *runner, const struct bench_case *next,
-                        struct progress *progress)
+                        struct progress *progress, struct error *outcome)
 {
     json_t *record = NULL;
     struct error error = next->obstacle;
@@ -85,8 +98,9 @@ static json_t *run_case(const struct runner *runner, const struct bench_case *ne
         char **arguments = worker_arguments(next);
         struct supervision supervision = {arguments, runner->config.timeout, progress};
         error.status = supervise(&supervision, &record, &error);
-        if (case_output_file(next))
-            atomic_file_clean_up(case_output_file(next), supervision.worker);
+        const char *output = next->workload->footprint(next->config).output;
+        if (output)
+            atomic_file_clean_up(output, supervision.worker);
         for (char **argument = arguments; *argument; argument++)
             free(*argument);
         free(arguments);
@@ -96,6 +110,7 @@ static json_t *run_case(const struct runner *runner, const struct bench_case *ne
     json_object_update(json_at(record, "config"), runner->marks);
     if (error.status != ST_OK)
         record_fail(record, &error);
+    *outcome = error;
     return record;
 }
 
@@ -103,7 +118,8 @@ static void show_result(const struct runner *runner, struct screen *screen, cons
                         const json_t *record)
 {
     /* Alone, a case that did not run needs only its message. */
-    if (record_ok(record) || runner->cases.count * runner->config.repeat > 1)
+    if (record_ok(record) || json_at(record, "unreadable") ||
+        runner->cases.count * runner->config.repeat > 1)
         screen_add(screen, name, record);
     if (!record_ok(record))
         print_line(stderr, "trainmark: %s: %s", name, text_at(record, "message"));
@@ -133,8 +149,14 @@ enum status runner_run(struct runner *runner, struct error *error)
         meter_begin(&meter, total == 1
                                 ? name
                                 : format_phrase("%d/%d %s", (int)i + 1, (int)total, name).text);
-        record = run_case(runner, next, &meter.progress);
+        record = run_case(runner, next, &meter.progress, error);
         meter_clear(&meter);
+        /* Some bad input shows only once all of it is read. Alone, that still makes no record. */
+        if (error->status == ST_INVALID && total == 1 && !runner->marks) {
+            json_decref(record);
+            json_decref(stamp);
+            return ST_INVALID;
+        }
         json_array_append_new(runner->records, record);
         const enum status status = session_emit(runner->session, record, stamp, error);
         show_result(runner, &screen, name, record);
@@ -142,6 +164,14 @@ enum status runner_run(struct runner *runner, struct error *error)
     }
     screen_finish(&screen, runner->records);
     return ST_OK;
+}
+
+static bool has_charts(const json_t *records)
+{
+    FOR_EACH (record, records)
+        if (record_ok(record) && record_is_timed(record))
+            return true;
+    return false;
 }
 
 enum status runner_run_sweep(struct runner *runner, const struct workload *workload,
@@ -152,6 +182,8 @@ enum status runner_run_sweep(struct runner *runner, const struct workload *workl
     TRY(runner_check(runner, error));
     TRY(session_prepare_output(session, error));
     TRY(runner_run(runner, error));
+    if (!has_charts(runner->records))
+        return ST_OK;
     json_t *words = json_pack("[sso]", "trainmark", "report", json_text(session->output.out));
     char *next = shell_line(words);
     print_line(session->text, "For charts of these records: %s", next);
@@ -175,15 +207,35 @@ enum exit_code runner_exit_code(const struct runner *runner)
     return EXIT_OK;
 }
 
+/* Only now, since cases share the look-alikes and shards that the first of them made. */
+static void remove_scratch(const struct cases *cases)
+{
+    for (int i = 0; i < cases->count; i++) {
+        const struct footprint footprint = cases->all[i].workload->footprint(cases->all[i].config);
+        for (size_t k = 0; k < COUNT_OF(footprint.scratch); k++) {
+            char *scratch =
+                footprint.scratch[k] ? scratch_name(footprint.scratch[k], getpid()) : NULL;
+            if (scratch)
+                remove_tree(scratch);
+            free(scratch);
+        }
+    }
+}
+
 enum exit_code run_with_runner(const struct session *session,
                                enum status (*body)(struct runner *, struct error *))
 {
     struct runner runner = {.session = session, .mistakes = json_object(), .records = json_array()};
     struct error error;
-    enum status status = settings_apply(&session->settings, runner_options, &runner.config, &error);
+    /* By name, since a workload may have a --strict of its own. */
+    struct settings own = {0};
+    settings_overlay(&own, &session->settings, runner_options);
+    enum status status = settings_apply(&own, runner_options, &runner.config, &error);
+    settings_release(&own);
     if (status == ST_OK)
         status = body(&runner, &error);
     const enum exit_code code = status == ST_OK ? runner_exit_code(&runner) : exit_with(&error);
+    remove_scratch(&runner.cases);
     cases_release(&runner.cases);
     json_decref(runner.mistakes);
     json_decref(runner.marks);

@@ -87,6 +87,15 @@ static void read_setting(struct reader *reader, const struct option_def *option,
     free(text);
 }
 
+/* What a workload is run on stands after its name instead. */
+static bool is_setting(const struct option_def *option)
+{
+    for (const struct workload *const *workload = workloads; *workload; workload++)
+        if (option == (*workload)->options)
+            return false;
+    return true;
+}
+
 static void complain_of_key(struct reader *reader, const yaml_node_t *key,
                             const struct option_def *const *tables, const struct parts *parts)
 {
@@ -96,7 +105,7 @@ static void complain_of_key(struct reader *reader, const yaml_node_t *key,
         suggestion_consider(&suggestion, *part);
     for (; *tables; tables++)
         for (const struct option_def *option = *tables; option->name; option++)
-            if (!(option->flags & OPTION_POSITIONAL))
+            if (is_setting(option))
                 suggestion_consider(&suggestion, option->name);
     COMPLAIN(reader, key, "'%s' is not a setting that can stand here.%s", name.text,
              suggestion.best ? suggestion_phrase(&suggestion, "").text
@@ -131,7 +140,7 @@ static void read_mapping(struct reader *reader, const yaml_node_t *mapping,
         else if (parts->names[part])
             parts->nodes[part] = value;
         else if (find_option(tables, name.text, "", &option, &unknown) == ST_OK &&
-                 !(option->flags & OPTION_POSITIONAL))
+                 is_setting(option))
             read_setting(reader, option, value, settings);
         else
             complain_of_key(reader, key, tables, parts);
@@ -152,19 +161,24 @@ static const struct workload *workload_of(struct reader *reader, const yaml_node
 {
     struct suggestion suggestion = {0};
     struct phrase first_key = {""};
-    if (item->type == YAML_MAPPING_NODE) {
+    for (const struct workload *const *workload = workloads;
+         *workload && item->type == YAML_MAPPING_NODE; workload++) {
         for (const yaml_node_pair_t *pair = item->data.mapping.pairs.top;
              pair-- > item->data.mapping.pairs.start;) {
             first_key = key_of(yaml_document_get_node(&reader->document, pair->key));
-            if (workload_find(first_key.text))
-                return workload_find(first_key.text);
+            /* "data" is also a setting, of a case whose own first word may be mistyped. */
+            if (strcmp(first_key.text, (*workload)->name) == 0 &&
+                (*workload != &data_workload || pair == item->data.mapping.pairs.start))
+                return *workload;
         }
     }
     suggestion.typed = first_key.text;
     for (const struct workload *const *workload = workloads; *workload; workload++)
         suggestion_consider(&suggestion, (*workload)->name);
-    COMPLAIN(reader, item, "a case starts with 'train: MODEL' or 'probe: NAME'.%s",
-             suggestion_phrase(&suggestion, "").text);
+    COMPLAIN(
+        reader, item,
+        "a case starts with 'train: MODEL', 'infer: MODEL', 'probe: NAME' or 'data: ACTION'.%s",
+        suggestion_phrase(&suggestion, "").text);
     return NULL;
 }
 
@@ -185,10 +199,12 @@ static void read_case(struct reader *reader, const yaml_node_t *item,
     read_settings(reader, parts.nodes[1], tables, &small);
     suite->can_shrink |= small.count > 0;
 
-    const struct settings none = {0},
-                          *layers[] = {defaults, &own, reader->request->small ? shrunk : &none,
-                                       reader->request->small ? &small : &none,
-                                       reader->request->overrides};
+    const struct settings none = {0}, *layers[] = {&suite->for_runner,
+                                                   defaults,
+                                                   &own,
+                                                   reader->request->small ? shrunk : &none,
+                                                   reader->request->small ? &small : &none,
+                                                   reader->request->overrides};
     /* First in the list, so that it changes slowest in a sweep. */
     const char *subject = settings_get(&own, workload->options[0].name);
     if (subject)

@@ -193,7 +193,7 @@ enum status checkpoint_save(const char *path, const struct store *store, struct 
     size_t offset = 0;
     for (size_t i = 0; i < entries.count; i++)
         safetensors_describe(header, entries.all[i].name, &entries.all[i].saved, &offset);
-    safetensors_write_header(header, file.stream);
+    safetensors_write_header(header, 0, file.stream);
     json_decref(header);
 
     enum status status = ST_OK;

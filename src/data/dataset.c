@@ -1,159 +1,136 @@
 #include "data/dataset.h"
 
 #include "base/file.h"
-#include "base/memory.h"
-#include "base/random.h"
-#include "data/idx_file.h"
-#include "data/safetensors.h"
+#include "data/formats/formats.h"
 
-#include <stdlib.h>
-#include <string.h>
+#include <inttypes.h>
 #include <unistd.h>
 
-const struct known_dataset known_datasets[] = {
-    {"fashion-mnist", "70,000 grey 28x28 images of clothes in 10 classes, by Zalando Research",
-     "dataset-fashion-mnist", "60000x1x28x28-c7a95b27"},
-    {0},
-};
+const char *const split_names[] = {"train", "test", "validation", NULL};
 
-char *known_dataset_folder(const struct known_dataset *known, const char *first_folder)
-{
-    /* The second is where torchvision downloads to. */
-    char *const places[] = {
-        first_folder ? xformat("%s/%s", first_folder, known->name) : NULL,
-        first_folder ? xformat("%s/FashionMNIST/raw", first_folder) : NULL,
-        first_folder ? xstrdup(first_folder) : NULL,
-        xformat("/usr/share/datasets/%s", known->name),
-    };
-    char *found = NULL;
-    for (size_t i = 0; i < COUNT_OF(places); i++) {
-        if (!found && places[i] && idx_folder_has_files(places[i]))
-            found = places[i];
-        else
-            free(places[i]);
-    }
-    return found;
-}
+/* All colour data is standardised so, which is what published checkpoints expect. */
+static const struct standardize_attrs imagenet_standard = {{255 * 0.485, 255 * 0.456, 255 * 0.406},
+                                                           {255 * 0.229, 255 * 0.224, 255 * 0.225}};
 
-static enum status open_known(const struct known_dataset *known, const char *first_folder,
-                              struct dataset **dataset, struct error *error)
+static enum status open_known(const struct known_dataset *known,
+                              const struct dataset_request *request, struct dataset **dataset,
+                              struct error *error)
 {
-    if (first_folder && !is_folder(first_folder))
-        return FAIL(error, ST_INVALID, "--data-dir: %s is not a folder", first_folder);
-    char *folder = known_dataset_folder(known, first_folder);
-    if (!folder)
+    if (request->folder && !is_folder(request->folder))
+        return FAIL(error, ST_INVALID, "--data-dir: %s is not a folder", request->folder);
+    char *path = known_dataset_path(known, request->folder);
+    if (!path && known->package)
         return FAIL(error, ST_UNSUPPORTED,
                     "%s is not installed. Install the package %s, or name the folder that holds "
                     "its files with --data-dir",
                     known->name, known->package);
-    const enum status status = idx_open(folder, dataset, error);
-    free(folder);
-    if (status == ST_OK)
+    if (!path)
+        return FAIL(
+            error, ST_UNSUPPORTED,
+            "%s was not found. Give its path, or the folder that holds it with --data-dir%s",
+            known->name,
+            known->look_alike ? ". --look-alike N generates a stand-in of N samples" : "");
+    const enum status status = dataset_detect(path, request->labels, dataset, error);
+    free(path);
+    if (status == ST_OK && known->fingerprint)
         (*dataset)->is_impostor = strcmp((*dataset)->fingerprint.text, known->fingerprint) != 0;
     return status;
 }
 
-static enum status open_path(const char *path, struct dataset **dataset, struct error *error)
+static enum status open_by_name(const struct dataset_request *request, struct dataset **dataset,
+                                struct error *error)
 {
-    if (is_folder(path))
-        return idx_open(path, dataset, error);
-    struct mapped_file file;
-    TRY(mapped_file_open(&file, path, error));
-    const bool is_idx = looks_like_idx(file.bytes, file.size);
-    const bool is_tensors = looks_like_safetensors(file.bytes, file.size);
-    const bool is_empty = file.size == 0;
-    mapped_file_release(&file);
-    /* A safetensors header's length can spell gzip's magic, so the name breaks that tie. */
-    if (is_tensors && (!is_idx || ends_with(path, ".safetensors")))
-        return tensor_file_open(path, dataset, error);
-    if (is_idx)
-        return idx_open(path, dataset, error);
-    return FAIL(error, ST_INVALID, "%s: %s", path,
-                is_empty ? "the file is empty" : "neither a safetensors file nor an IDX file");
+    const bool exists = access(request->name, F_OK) == 0;
+    const struct known_dataset *known = known_dataset_find(request->name);
+    if (strcmp(request->name, "synthetic") == 0)
+        return synthetic_open(request, dataset);
+    if (known && (request->folder || !exists))
+        return open_known(known, request, dataset, error);
+    if (exists || strchr(request->name, '/'))
+        return dataset_detect(request->name, request->labels, dataset, error);
+
+    struct suggestion suggestion = {.typed = request->name};
+    suggestion_consider(&suggestion, "synthetic");
+    for (known = known_datasets; known->name; known++)
+        suggestion_consider(&suggestion, known->name);
+    return FAIL(error, ST_INVALID, "'%s' is neither a file nor a known dataset.%s", request->name,
+                suggestion_phrase(&suggestion, "").text);
 }
 
 enum status dataset_open(const struct dataset_request *request, struct dataset **dataset,
                          struct error *error)
 {
-    struct suggestion suggestion = {.typed = request->name};
-    if (strcmp(request->name, "synthetic") == 0)
-        return synthetic_open(request, dataset);
-    suggestion_consider(&suggestion, "synthetic");
-    for (const struct known_dataset *known = known_datasets; known->name; known++) {
-        if (strcmp(request->name, known->name) == 0)
-            return open_known(known, request->folder, dataset, error);
-        suggestion_consider(&suggestion, known->name);
-    }
-    if (access(request->name, F_OK) != 0 && !strchr(request->name, '/'))
-        return FAIL(error, ST_INVALID, "--data: '%s' is neither a file nor a known dataset.%s",
-                    request->name, suggestion_phrase(&suggestion, "").text);
-    return open_path(request->name, dataset, error);
-}
-
-bool is_dataset_file(const char *path)
-{
-    struct mapped_file file;
-    struct error ignored;
-    const bool is_idx = mapped_file_open(&file, path, &ignored) == ST_OK &&
-                        looks_like_idx(file.bytes, file.size) &&
-                        !looks_like_safetensors(file.bytes, file.size);
-    mapped_file_release(&file);
-    return is_idx;
+    TRY(open_by_name(request, dataset, error));
+    if ((*dataset)->standard.deviation[0] == 0)
+        (*dataset)->standard = imagenet_standard;
+    if (request->labels && (*dataset)->format != &image_folder_format)
+        dataset_note(*dataset, "--labels was not used: the data is not in class folders.");
+    return ST_OK;
 }
 
 void dataset_close(struct dataset *dataset)
 {
-    if (dataset)
-        dataset->format->close(dataset);
+    if (!dataset)
+        return;
+    json_decref(dataset->notes);
+    free(dataset->path);
+    dataset->format->close(dataset);
+}
+
+enum split dataset_split(const struct dataset *dataset, enum split wanted)
+{
+    if (dataset->samples[wanted])
+        return wanted;
+    if (dataset->samples[SPLIT_VALIDATION])
+        return SPLIT_VALIDATION;
+    return dataset->samples[SPLIT_TEST] ? SPLIT_TEST : SPLIT_TRAIN;
+}
+
+bool dataset_has_test_split(const struct dataset *dataset)
+{
+    return dataset_split(dataset, SPLIT_TEST) != dataset_split(dataset, SPLIT_TRAIN);
+}
+
+int64_t dataset_total_samples(const struct dataset *dataset)
+{
+    int64_t total = 0;
+    for (int split = 0; split < SPLITS; split++)
+        total += dataset->samples[split];
+    return total;
+}
+
+enum status dataset_blame(const struct dataset *dataset, enum split split, int64_t index,
+                          struct error *error)
+{
+    if (!dataset->format->name_sample)
+        return error_prefix(error, "%s, sample %" PRId64, dataset->path, index);
+    char *name = dataset->format->name_sample(dataset, split, index);
+    error_prefix(error, "%s", name);
+    free(name);
+    return error->status;
+}
+
+void dataset_note(struct dataset *dataset, const char *format, ...)
+{
+    char text[1024];
+    FORMAT_INTO(text, format);
+    if (!dataset->notes)
+        dataset->notes = json_array();
+    json_array_append_new(dataset->notes, json_text(text));
+}
+
+bool dataset_contains(const struct dataset *dataset, const char *path)
+{
+    if (!dataset->path)
+        return false;
+    /* One IDX file stands for its siblings. Beside them, other files do no harm. */
+    if (strcmp(dataset->format->name, "idx") == 0)
+        return is_idx_file(path);
+    return is_same_file(path, dataset->path) || is_inside(path, dataset->path);
 }
 
 int64_t dataset_steps_per_epoch(const struct dataset *dataset, int64_t global_batch)
 {
-    const int64_t samples = dataset->samples[SPLIT_TRAIN];
+    const int64_t samples = dataset->samples[dataset_split(dataset, SPLIT_TRAIN)];
     return dataset->shuffles ? samples / global_batch : divide_up(samples, global_batch);
-}
-
-static void read_into(const struct dataset *dataset, enum split split, int64_t index,
-                      const struct batch *batch, int64_t slot)
-{
-    const int64_t pixels = (int64_t)dataset->size.height * dataset->size.width;
-    float *image = batch->images + slot * pixels * batch->channels;
-    batch->targets[slot] = dataset->format->read(dataset, split, index, image);
-    /* Backwards, so that no pixel is overwritten before it has been spread. */
-    for (int64_t i = pixels - 1; batch->channels != dataset->size.channels && i >= 0; i--) {
-        const float grey = image[i];
-        for (int channel = 0; channel < batch->channels; channel++)
-            image[i * batch->channels + channel] = grey;
-    }
-}
-
-void dataset_fill_training(const struct dataset *dataset, struct shard shard, int64_t step,
-                           const struct batch *batch)
-{
-    const int64_t samples = dataset->samples[SPLIT_TRAIN];
-    const int64_t global_batch = batch->samples * shard.ranks;
-    uint64_t order = 0;
-    if (dataset->shuffles) {
-        const int64_t steps = dataset_steps_per_epoch(dataset, global_batch);
-        order = random_bits(random_key(shard.seed, "shuffle"), (uint64_t)(step / steps));
-        step %= steps;
-    }
-    const int64_t first =
-        (dataset->repeats_one_batch ? 0 : step * global_batch) + shard.rank * batch->samples;
-#pragma omp parallel for
-    for (int64_t slot = 0; slot < batch->samples; slot++) {
-        const int64_t position = (first + slot) % samples;
-        read_into(dataset, SPLIT_TRAIN,
-                  dataset->shuffles ? random_permute(order, position, samples) : position, batch,
-                  slot);
-    }
-}
-
-int64_t dataset_fill_test(const struct dataset *dataset, int64_t first, const struct batch *batch)
-{
-    const int64_t real = MIN(batch->samples, dataset->samples[SPLIT_TEST] - first);
-#pragma omp parallel for
-    for (int64_t slot = 0; slot < real; slot++)
-        read_into(dataset, SPLIT_TEST, first + slot, batch, slot);
-    return real;
 }

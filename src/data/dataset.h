@@ -1,11 +1,19 @@
-/* Labelled images, whatever holds them. A batch is a function of seed, rank and step. */
+/* Labelled images, whatever holds them. */
 #pragma once
 
 #include "base/text.h"
+#include "data/images/image.h"
+#include "ops/plain/pointwise.h"
+#include "record/record.h"
 
-#include <stdint.h>
+enum split { SPLIT_TRAIN, SPLIT_TEST, SPLIT_VALIDATION, SPLITS };
+/* Ends with NULL. */
+extern const char *const split_names[];
 
-enum split { SPLIT_TRAIN, SPLIT_TEST, SPLITS };
+enum { MAX_CLASSES = 1 << 24, MAX_ATTRIBUTES = 63 };
+
+/* Up to this side, images are fed whole as CIFAR's are, and not cropped as ImageNet's. */
+enum { SMALL_IMAGE_SIDE = 64 };
 
 struct image_size {
     int channels, height, width;
@@ -14,27 +22,54 @@ struct image_size {
 /* A format's own struct starts with this one. */
 struct dataset {
     const struct dataset_format *format;
-    struct image_size size;
+    struct image_size size;  /* no height or width for image files, unless all seem small alike */
     int64_t samples[SPLITS]; /* 0 for a split that is not there */
     int64_t largest_label;
-    bool labels_name_classes; /* every class occurs, so the labels tell how many there are */
+    int attributes; /* if not 0, a label is that many bits, each to be predicted by itself */
+    bool labels_name_classes; /* the labels tell how many classes there are */
     bool is_impostor;         /* found under a known dataset's name, with other content */
     bool shuffles;
     bool repeats_one_batch;
+    bool holds_floats, holds_files; /* the latter: JPEG or PNG, where others hold raw pixels */
+    bool is_photographs;            /* augmented and resized, where other data is fed as it is */
+    bool is_on_storage;             /* read sample by sample, where other data is held in memory */
+    struct standardize_attrs standard;
     struct phrase fingerprint; /* of the content, wherever it lies */
     struct phrase label_place; /* for messages: "FILE: tensor 'target'" */
+    int64_t passed_over;       /* dot files and stray files */
+    int64_t container_bytes;   /* of the files that hold many samples each */
+    json_t *notes;             /* sentences on what was odd; may be NULL */
+    char *path;
+};
+
+struct sample {
+    struct stored_image image;
+    int64_t label;
+};
+
+/* One thread's reads. The bytes of a sample last until its next. */
+struct reading {
+    struct buffer buffer;
+    bool evicts; /* drop each sample from the page cache before reading it */
+    int64_t bytes, storage_bytes;
 };
 
 struct dataset_format {
     const char *name;
-    /* Writes one image as height x width x channels and returns its label. Thread-safe. */
-    int64_t (*read)(const struct dataset *, enum split, int64_t index, float *pixels);
+    /* Thread-safe. The error does not name the sample. */
+    enum status (*read)(const struct dataset *, enum split, int64_t index, struct reading *,
+                        struct sample *, struct error *);
     void (*close)(struct dataset *);
+    /* Optional. The file, and the place in it. To be freed. */
+    char *(*name_sample)(const struct dataset *, enum split, int64_t index);
+    /* Optional. Drops whole files from the page cache. */
+    void (*evict)(const struct dataset *);
 };
 
 struct dataset_request {
     const char *name;   /* "synthetic", a known dataset, or a path */
     const char *folder; /* where known datasets are looked for first; may be NULL */
+    const char *labels; /* a list that numbers class folders; may be NULL */
     /* For synthetic data. */
     struct image_size size;
     int classes;
@@ -44,41 +79,30 @@ struct dataset_request {
 enum status dataset_open(const struct dataset_request *, struct dataset **, struct error *);
 void dataset_close(struct dataset *);
 
-/* Whether the file is one of several that make up a dataset. */
-bool is_dataset_file(const char *path);
+/* `wanted` if it is there, or else the split that serves best in its place. */
+enum split dataset_split(const struct dataset *, enum split wanted);
+bool dataset_has_test_split(const struct dataset *);
+int64_t dataset_total_samples(const struct dataset *);
 
-struct known_dataset {
-    const char *name, *summary, *package, *fingerprint;
-};
-/* Ends with a row that has no name. */
-extern const struct known_dataset known_datasets[];
-/* The folder that holds it, to be freed, or NULL if it is not installed. */
-char *known_dataset_folder(const struct known_dataset *, const char *first_folder);
+/* Puts the sample's name before the error's text, and returns its status. */
+enum status dataset_blame(const struct dataset *, enum split, int64_t index, struct error *);
+void dataset_note(struct dataset *, const char *format, ...) PRINTF_LIKE(2);
 
-struct shard {
-    uint64_t seed;
-    int rank, ranks;
-};
-
-/* Host buffers for `samples` images in NHWC. Grey is repeated if `channels` is above the data's. */
-struct batch {
-    float *images;
-    int64_t *targets;
-    int64_t samples;
-    int channels;
-};
+/* Whether writing to `path` would change the dataset. */
+bool dataset_contains(const struct dataset *, const char *path);
 
 /* A shuffled epoch leaves out the samples that do not fill a batch. Other data wraps around. */
 int64_t dataset_steps_per_epoch(const struct dataset *, int64_t global_batch);
-void dataset_fill_training(const struct dataset *, struct shard, int64_t step,
-                           const struct batch *);
 
-/* Fills in order from `first`, and returns how many samples are real; the rest are left alone. */
-int64_t dataset_fill_test(const struct dataset *, int64_t first, const struct batch *);
-
-enum status synthetic_open(const struct dataset_request *, struct dataset **);
-enum status tensor_file_open(const char *path, struct dataset **, struct error *);
-/* Whether the folder has a file that is named as an IDX dataset's are. */
-bool idx_folder_has_files(const char *folder);
-/* `path` is the folder, or any one of its files. */
-enum status idx_open(const char *path, struct dataset **, struct error *);
+struct known_dataset {
+    const char *name, *summary;
+    const char *places[3]; /* other names that it has in a folder of datasets */
+    const char *package, *fingerprint;
+    const char *look_alike; /* what `data generate` calls its stand-in, or NULL */
+};
+/* Ends with a row that has no name. */
+extern const struct known_dataset known_datasets[];
+/* NULL for another name. */
+const struct known_dataset *known_dataset_find(const char *name);
+/* Where it lies, to be freed, or NULL if it is not installed. */
+char *known_dataset_path(const struct known_dataset *, const char *first_folder);

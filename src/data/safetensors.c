@@ -124,6 +124,7 @@ static enum status parse_file(struct safetensors *file, struct error *error)
 {
     size_t start;
     TRY(parse_header(file, &start, error));
+    file->metadata = json_incref(json_object_get(file->header, "__metadata__"));
     json_object_del(file->header, "__metadata__");
     file->tensors = xcalloc(json_object_size(file->header), sizeof *file->tensors);
 
@@ -154,6 +155,7 @@ void safetensors_release(struct safetensors *file)
 {
     mapped_file_release(&file->file);
     json_decref(file->header);
+    json_decref(file->metadata);
     free(file->tensors);
     *file = (struct safetensors){0};
 }
@@ -190,12 +192,17 @@ void safetensors_describe(json_t *header, const char *name, const struct shape *
                                   dims, "data_offsets", first, (json_int_t)*offset));
 }
 
-void safetensors_write_header(json_t *header, FILE *stream)
+void safetensors_write_header(json_t *header, size_t data_start, FILE *stream)
 {
     /* Hugging Face's loaders want to know whose conventions the tensors follow. */
-    json_object_set_new(header, "__metadata__", json_pack("{s:s}", "format", "pt"));
+    json_t *metadata = json_pack("{s:s}", "format", "pt");
+    json_object_update(metadata, json_object_get(header, "__metadata__"));
+    json_object_set_new(header, "__metadata__", metadata);
     char *text = json_dumps(header, JSON_COMPACT);
-    const uint64_t length = (uint64_t)round_up((int64_t)strlen(text), sizeof(uint64_t));
+    const uint64_t length = data_start ? data_start - sizeof length
+                                       : (uint64_t)round_up((int64_t)strlen(text), sizeof length);
+    if (strlen(text) > length)
+        BUG("no room was left for the header");
     fwrite(&length, sizeof length, 1, stream);
     fprintf(stream, "%-*s", (int)length, text);
     free(text);

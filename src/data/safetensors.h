@@ -21,7 +21,7 @@ struct stored_tensor {
 struct safetensors {
     const char *path; /* borrowed */
     struct mapped_file file;
-    json_t *header;
+    json_t *header, *metadata;
     struct stored_tensor *tensors; /* sorted by name */
     size_t count;
 };
@@ -38,4 +38,5 @@ double stored_element(const struct stored_tensor *, int64_t index);
 
 /* Writing: describe every tensor in `header`, write that, then the bytes in the same order. */
 void safetensors_describe(json_t *header, const char *name, const struct shape *, size_t *offset);
-void safetensors_write_header(json_t *header, FILE *);
+/* Pads the header so that the tensors start at `data_start`, or with 0 as soon as they can. */
+void safetensors_write_header(json_t *header, size_t data_start, FILE *);

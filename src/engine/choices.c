@@ -79,7 +79,7 @@ size_t choices_workspace_needed(const struct choices *choices)
 {
     size_t bytes = 0;
     for (int i = 0; i < choices->count; i++)
-        bytes = MAX(bytes, choices->all[i]->kernel.workspace_bytes);
+        bytes = MAX(bytes, kernel_trial_workspace(&choices->all[i]->kernel));
     return bytes;
 }
 
@@ -109,7 +109,8 @@ static enum status examine(struct choices *choices, const struct trial *trial,
                            const struct kernel *kernel, struct trial_result *result,
                            struct error *error)
 {
-    TRY(resize_workspace(choices, MAX(choices->workspace_bytes, kernel->workspace_bytes), error));
+    TRY(resize_workspace(choices, MAX(choices->workspace_bytes, kernel_trial_workspace(kernel)),
+                         error));
     TRY(trial_run(trial, kernel, choices->workspace, result, error));
     if (result->correct && result->seconds > SHORT_SECONDS)
         return ST_OK;
@@ -184,8 +185,9 @@ static enum status challenge(struct choices *choices, struct choice *choice,
     while (status == ST_OK && clock_seconds() + 2 * choice->seconds < deadline &&
            prepare_next_candidate(device, choice, &challenger)) {
         struct trial trial;
-        if (challenger.workspace_bytes <= choices->workspace_bytes ||
-            challenger.workspace_bytes <= device->backend->available_bytes(device) / 2) {
+        const size_t bytes = kernel_trial_workspace(&challenger);
+        if (bytes <= choices->workspace_bytes ||
+            bytes <= device->backend->available_bytes(device) / 2) {
             status = trial_init(&trial, scratch, choice->op, &choice->call, error);
             if (status == ST_OK)
                 status = duel(choices, choice, &trial, &challenger, error);

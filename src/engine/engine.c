@@ -27,6 +27,7 @@ void engine_release(struct engine *engine)
         graph_release(&engine->plans[i]->graph);
         free(engine->plans[i]->offsets);
         free(engine->plans[i]->steps);
+        free(engine->plans[i]->folds);
         free(engine->plans[i]);
     }
     free(engine->plans);
@@ -35,6 +36,7 @@ void engine_release(struct engine *engine)
         deallocate(engine, engine->store.base[region], engine->store.bytes[region]);
     deallocate(engine, engine->arena, engine->arena_bytes);
     deallocate(engine, engine->inputs, engine->input_bytes);
+    deallocate(engine, engine->packed, engine->packed_bytes);
     store_release(&engine->store);
     *engine = (struct engine){0};
 }
@@ -88,6 +90,15 @@ void engine_attach(struct engine *engine, struct device *device)
     engine->arena_bytes = MAX(engine->arena_bytes, choices_scratch_needed(&engine->choices));
 }
 
+static size_t packed_bytes_needed(const struct engine *engine)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < engine->choices.count; i++)
+        bytes += (size_t)engine->choices.all[i]->uses *
+                 align_bytes(engine->choices.all[i]->kernel.packed_bytes);
+    return bytes;
+}
+
 struct memory_use engine_memory(const struct engine *engine)
 {
     const struct store *store = &engine->store;
@@ -96,6 +107,7 @@ struct memory_use engine_memory(const struct engine *engine)
         activations = MAX(activations, engine->plans[i]->arena_bytes);
     struct memory_use use = {
         .by_role = {
+            [ROLE_WEIGHTS] = packed_bytes_needed(engine),
             [ROLE_GRADIENTS] = store->bytes[REGION_GRADIENTS],
             [ROLE_OPTIMIZER] = store->bytes[REGION_STATE_1] + store->bytes[REGION_STATE_2],
             [ROLE_ACTIVATIONS] = activations + engine->input_bytes,
@@ -172,7 +184,7 @@ struct node_time plan_node_time(const struct plan *plan, int node)
                               device->backend->seconds(device, start, start + 1)};
 }
 
-static void bind_plan(struct plan *plan)
+static void bind_plan(struct plan *plan, char **packed)
 {
     const struct engine *engine = plan->engine;
     for (int i = 0; i < plan->graph.node_count; i++) {
@@ -183,6 +195,8 @@ static void bind_plan(struct plan *plan)
         for (int slot = 0; slot < MAX_OUTPUTS; slot++)
             operands->out[slot] = tensor_address(plan, node->out[slot]);
         operands->workspace = engine->choices.workspace;
+        operands->packed = *packed;
+        *packed += align_bytes(plan->steps[i].choice->kernel.packed_bytes);
     }
     if (engine->backend->capture_begin) {
         engine->backend->capture_begin(engine->device);
@@ -203,8 +217,23 @@ enum status engine_start(struct engine *engine, uint64_t seed, double tune_secon
     scratch_release(&scratch);
     TRY(status);
 
+    engine->packed_bytes = packed_bytes_needed(engine);
+    TRY(engine->backend->allocate(engine->device, engine->packed_bytes, &engine->packed, error));
+    char *packed = engine->packed;
     for (int i = 0; i < engine->plan_count; i++)
-        bind_plan(engine->plans[i]);
+        bind_plan(engine->plans[i], &packed);
+    return engine->backend->sync(engine->device, error);
+}
+
+enum status engine_pack_weights(struct engine *engine, struct error *error)
+{
+    for (int p = 0; p < engine->plan_count; p++) {
+        for (int i = 0; i < engine->plans[p]->graph.node_count; i++) {
+            const struct plan_step *step = &engine->plans[p]->steps[i];
+            if (step->choice->kernel.packed_bytes)
+                step->choice->kernel.def->pack(&step->choice->kernel, &step->operands);
+        }
+    }
     return engine->backend->sync(engine->device, error);
 }
 

@@ -23,6 +23,8 @@ struct plan {
     size_t arena_bytes;
     struct plan_step *steps; /* one for each node */
     void *captured;
+    struct fold *folds; /* see freeze.h */
+    int fold_count;
     bool times_nodes; /* runs record an event before and after each node, and are not replayed */
 };
 
@@ -34,8 +36,8 @@ struct engine {
     struct plan **plans;
     int plan_count;
     struct choices choices;
-    void *arena, *inputs;
-    size_t arena_bytes, input_bytes;
+    void *arena, *inputs, *packed;
+    size_t arena_bytes, input_bytes, packed_bytes;
 };
 
 void engine_init(struct engine *, const struct backend *);
@@ -60,6 +62,8 @@ struct memory_use {
 struct memory_use engine_memory(const struct engine *);
 
 enum status engine_start(struct engine *, uint64_t seed, double tune_seconds, struct error *);
+/* For plans with fixed weights, once those are final and before the first run. */
+enum status engine_pack_weights(struct engine *, struct error *);
 /* Overwrites the arena, and with it the plans' outputs. */
 enum status engine_recheck(struct engine *, struct error *);
 

@@ -5,15 +5,6 @@
 
 #include <stdlib.h>
 
-static int *count_readers(const struct graph *graph)
-{
-    int *readers = xcalloc((size_t)graph->value_count, sizeof *readers);
-    for (int i = 0; i < graph->node_count; i++)
-        for (int slot = 0; slot < MAX_INPUTS; slot++)
-            readers[graph->nodes[i]->in[slot]]++;
-    return readers;
-}
-
 static void swap_summands(struct node *node)
 {
     const int32_t first = node->in[0];
@@ -56,7 +47,7 @@ void fuse_epilogues(struct graph *graph, unsigned accepted)
     if (graph_failed(graph))
         return;
     graph_prune(graph);
-    int *readers = count_readers(graph);
+    int *readers = graph_count_readers(graph);
     for (int i = 0; i < graph->node_count; i++) {
         struct node *node = graph->nodes[i];
         if (node->op != &op_pointwise || !call_epilogues(&node->call))

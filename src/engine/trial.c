@@ -230,6 +230,10 @@ enum status trial_run(const struct trial *trial, const struct kernel *kernel, vo
         operands.out[slot] = trial->scratch->memory + trial->out_at[slot];
 
     reset_outputs(trial);
+    if (kernel->packed_bytes) {
+        operands.packed = (char *)workspace + align_bytes(kernel->workspace_bytes);
+        kernel->def->pack(kernel, &operands);
+    }
     backend->record(device, STREAM_COMPUTE, EVENT_START);
     kernel->def->run(kernel, &operands);
     backend->record(device, STREAM_COMPUTE, EVENT_END);

@@ -281,3 +281,12 @@ double graph_flops(const struct graph *graph, enum pass pass)
             flops += call_flops(graph->nodes[i]->op, &graph->nodes[i]->call);
     return flops;
 }
+
+int *graph_count_readers(const struct graph *graph)
+{
+    int *readers = xcalloc((size_t)graph->value_count, sizeof *readers);
+    for (int i = 0; i < graph->node_count; i++)
+        for (int slot = 0; slot < MAX_INPUTS; slot++)
+            readers[graph->nodes[i]->in[slot]]++;
+    return readers;
+}

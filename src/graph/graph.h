@@ -97,4 +97,7 @@ int64_t dim(tensor, int axis);
 void scope_push(tensor, const char *format, ...) PRINTF_LIKE(2);
 void scope_pop(tensor);
 
+/* By tensor id. To be freed. */
+int *graph_count_readers(const struct graph *);
+
 double graph_flops(const struct graph *, enum pass);

@@ -36,6 +36,7 @@ struct call {
     int64_t attrs[10]; /* the operator's own struct */
     enum activation activation;
     int outputs;
+    int64_t has_fixed_weights; /* input 1 never changes, so a kernel may pack it once */
 };
 
 #define ATTRS(type, call) ((const struct type *)(call)->attrs)

@@ -59,3 +59,40 @@ const struct op_def op_cross_entropy_grad = {
     .rare_element = target_of_row,
     .may_overwrite = 1U << CE_LOGITS,
 };
+
+tensor binary_cross_entropy(tensor logits, tensor target)
+{
+    const struct shape scores = shape_of(logits), targets = shape_of(target);
+    if (!shape_same_dims(&scores, &targets))
+        return graph_fail(logits.graph, "the loss needs one target for each logit");
+    const struct node_spec spec = {&op_binary_cross_entropy, .in = {logits, target},
+                                   .out = {scores}};
+    return sum_rows(graph_add(logits.graph, &spec), SCALAR(DT_F32));
+}
+
+static void binary_cross_entropy_gradient(const struct gradient_rule *rule)
+{
+    const struct node_spec spec = {&op_binary_cross_entropy_grad,
+                                   .in = {rule->in[0], rule->in[1], rule->d_out[0]},
+                                   .out = {rule->call->in[0]}};
+    rule->d_in[0] = graph_add(rule->in[0].graph, &spec);
+}
+
+static void restrict_to_bits(const struct call *call, struct range *by_slot)
+{
+    (void)call;
+    by_slot[1] = (struct range){0, 2};
+}
+
+const struct op_def op_binary_cross_entropy = {
+    .name = "binary_cross_entropy",
+    .plain = binary_cross_entropy_plain,
+    .gradient = binary_cross_entropy_gradient,
+    .restrict_inputs = restrict_to_bits,
+};
+
+const struct op_def op_binary_cross_entropy_grad = {
+    .name = "binary_cross_entropy_grad",
+    .plain = binary_cross_entropy_grad_plain,
+    .restrict_inputs = restrict_to_bits,
+};

@@ -41,7 +41,7 @@ tensor normalize_by_batch(tensor x, tensor gamma, tensor beta, tensor running_me
 tensor normalize_by(tensor x, tensor gamma, tensor beta, tensor mean, tensor variance,
                     double epsilon);
 
-extern const struct op_def op_pointwise, op_fill, op_increment, op_dropout;
+extern const struct op_def op_pointwise, op_fill, op_increment, op_dropout, op_standardize;
 tensor copy_of(tensor x);
 tensor add(tensor a, tensor b);
 tensor relu(tensor x);
@@ -51,6 +51,7 @@ tensor gate_by(tensor x, tensor activated, enum activation);
 tensor constant(struct graph *, struct shape, double value);
 void increment(tensor counter);
 tensor drop_elements(tensor x, double probability, tensor seed, tensor step);
+tensor standardize(tensor bytes, const struct standardize_attrs *);
 
 extern const struct op_def op_reshape, op_concat, op_slice, op_sum_rows, op_repeat_row;
 tensor reshape(tensor x, struct shape);
@@ -65,6 +66,10 @@ tensor bias_gradient(tensor dy, tensor bias);
 extern const struct op_def op_count_targets, op_cross_entropy, op_cross_entropy_grad;
 /* The mean over the rows whose target is not IGNORED_TARGET. */
 tensor cross_entropy(tensor logits, tensor target);
+
+extern const struct op_def op_binary_cross_entropy, op_binary_cross_entropy_grad;
+/* The mean over all logits, each with a target of 0 or 1. */
+tensor binary_cross_entropy(tensor logits, tensor target);
 
 extern const struct op_def op_sgd, op_adam, op_rmsprop, op_schedule;
 tensor scheduled_rate(tensor step, struct schedule_attrs);

@@ -102,3 +102,23 @@ const struct op_def op_dropout = {
     .gradient = dropout_gradient,
     .may_overwrite = 1U << 0,
 };
+
+tensor standardize(tensor bytes, const struct standardize_attrs *attrs)
+{
+    struct shape shape = shape_of(bytes);
+    shape.dtype = DT_F32;
+    return graph_add(bytes.graph, &(struct node_spec){&op_standardize, WITH_ATTRS(attrs),
+                                                      .in = {bytes}, .out = {shape}});
+}
+
+static void restrict_to_bytes(const struct call *call, struct range *by_slot)
+{
+    (void)call;
+    by_slot[0] = (struct range){0, 256};
+}
+
+const struct op_def op_standardize = {
+    .name = "standardize",
+    .plain = standardize_plain,
+    .restrict_inputs = restrict_to_bytes,
+};

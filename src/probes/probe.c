@@ -2,22 +2,31 @@
 
 #include "system/telemetry.h"
 
-enum { PROBE_COMPUTE, PROBE_MEMORY };
+enum { PROBE_COMPUTE, PROBE_MEMORY, PROBE_STORAGE };
 enum { PROBE_VERSION = 1 };
-static const char *const probe_names[] = {"compute", "memory", NULL};
-static const double DEFAULT_SECONDS = 4, DEFAULT_SOAK_SECONDS = 600;
+static const char *const probe_names[] = {"compute", "memory", "storage", NULL};
+static const double DEFAULT_SECONDS = 4, DEFAULT_STORAGE_SECONDS = 21, DEFAULT_SOAK_SECONDS = 600;
 
 #define S struct probe_config
 
 const struct option_def probe_options[] = {
     {"probe", CHOICE_AT(S, probe), .choices = probe_names,
      .flags = OPTION_SWEEP | OPTION_POSITIONAL},
+    {"path", TEXT_AT(S, path), .flags = OPTION_SWEEP | OPTION_POSITIONAL},
     {"duration", "SECONDS", REAL_AT(S, duration), .min = 1e-3, .max = 1e7,
-     .help = "time to spend on measuring (default 4)"},
+     .help = "time to spend on measuring (default 4, or 21 for storage)"},
     {"soak", "[SECONDS]", REAL_AT(S, soak), .max = 1e7, .implied = "0",
      .help = "with compute, then hold the load and check every result, to show a drop over time "
              "(default: for --duration, or 600)"},
-    DEVICE_OPTIONS(S),
+    {"file-size", "BYTES", "1GiB", INT_AT(S, file_bytes), .min = 1 << 20, .max = 0x1p50,
+     .flags = OPTION_BYTES,
+     .help = "storage: the scratch file, which should outgrow the storage's own cache"},
+    {"block-size", "BYTES", INT_AT(S, block_bytes), .min = STORAGE_PAGE, .max = 1 << 30,
+     .flags = OPTION_BYTES | OPTION_SWEEP,
+     .help = "storage: read only blocks of this size (default: 4KiB, 128KiB and 1MiB)"},
+    {"workers", "N", INT_AT(S, workers), .min = 1, .max = 4096, .flags = OPTION_SWEEP,
+     .help = "storage: read only with this many threads (default: 1, 4 and 16)"},
+    DEVICE_OPTIONS(S, device),
     {0},
 };
 
@@ -30,7 +39,9 @@ static double measuring_seconds(const struct probe_config *config)
 {
     if (soaks_for_duration(config))
         return fmin(config->duration, DEFAULT_SECONDS);
-    return isnan(config->duration) ? DEFAULT_SECONDS : config->duration;
+    if (!isnan(config->duration))
+        return config->duration;
+    return config->probe == PROBE_STORAGE ? DEFAULT_STORAGE_SECONDS : DEFAULT_SECONDS;
 }
 
 /* NaN without a soak. */
@@ -39,6 +50,19 @@ static double soak_seconds(const struct probe_config *config)
     if (soaks_for_duration(config))
         return isnan(config->duration) ? DEFAULT_SOAK_SECONDS : config->duration;
     return config->probe == PROBE_COMPUTE ? config->soak : NAN;
+}
+
+static enum status describe_storage(const struct probe_config *config, json_t *record,
+                                    struct error *error)
+{
+    record_set_config(record, "path", json_text(config->path));
+    record_set_config(record, "file_size", json_integer(config->file_bytes));
+    record_set_config(record, "cache", json_string(cache_names[CACHE_COLD]));
+    if (config->block_bytes != UNSET)
+        record_set_config(record, "block_size", json_integer(config->block_bytes));
+    if (config->workers != UNSET)
+        record_set_config(record, "parallelism", json_integer(config->workers));
+    return storage_check(config, error);
 }
 
 static enum status describe(const struct probe_config *config, struct device_choice *choice,
@@ -55,6 +79,9 @@ static enum status describe(const struct probe_config *config, struct device_cho
         record_unknown(record, "flop_rate", "FLOP/s", "the run has not finished");
     else
         record_unknown(record, "bandwidth", "B/s", "the run has not finished");
+    if (config->probe == PROBE_STORAGE)
+        return describe_storage(config, record, error);
+    warn_unused(record, config->path != NULL, "path", "only the storage probe takes one");
     return device_choose(&config->device, choice, record, error);
 }
 
@@ -71,6 +98,8 @@ static enum status probe_run(const void *untyped_config, json_t *record, struct 
     struct probe probe = {.seconds = measuring_seconds(config), record, progress};
     struct device_choice choice;
     TRY(describe(config, &choice, record, error));
+    if (config->probe == PROBE_STORAGE)
+        return probe_storage(&probe, config, error);
     /* The plain kernels have no ceiling of their own. */
     choice.backend = &cpu_backend;
     record_set_config(record, "device", json_string(cpu_backend.name));
@@ -87,10 +116,17 @@ static enum status probe_run(const void *untyped_config, json_t *record, struct 
     return status;
 }
 
+static struct footprint probe_footprint(const void *untyped)
+{
+    const struct probe_config *config = untyped;
+    return (struct footprint){.scratch = {config->probe == PROBE_STORAGE ? config->path : NULL}};
+}
+
 const struct workload probe_workload = {
     .name = "probe",
     .options = probe_options,
     .config_size = sizeof(struct probe_config),
     .describe = probe_describe,
     .run = probe_run,
+    .footprint = probe_footprint,
 };

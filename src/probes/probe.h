@@ -2,12 +2,15 @@
 #pragma once
 
 #include "workloads/devices.h"
+#include "workloads/feed.h"
 #include "workloads/workload.h"
 
 struct probe_config {
     int probe;
     struct device_config device;
     double duration, soak;
+    const char *path;
+    int64_t file_bytes, block_bytes, workers;
 };
 
 extern const struct option_def probe_options[];
@@ -24,3 +27,9 @@ enum status probe_compute(const struct probe *, struct error *);
 /* Holds a matrix product for `seconds`, comparing every result with the first. */
 enum status probe_soak(const struct probe *, double seconds, struct error *);
 enum status probe_memory(const struct probe *, struct error *);
+
+/* Direct reads must be aligned to the device's sectors, which are no larger than this. */
+enum { STORAGE_PAGE = 4096 };
+enum status storage_check(const struct probe_config *, struct error *);
+/* Needs no device. */
+enum status probe_storage(const struct probe *, const struct probe_config *, struct error *);

@@ -212,3 +212,17 @@ json_t *json_sorted_values(json_t *object, const char *key)
     free(values);
     return sorted;
 }
+
+void warn_unused(json_t *record, bool unused, const char *flag, const char *reason)
+{
+    if (unused)
+        record_warn(record, "--%s was not used: %s.", flag, reason);
+}
+
+void record_append(json_t *record, const char *series, double value)
+{
+    json_t *all = json_object_get(record, "series");
+    if (!json_object_get(all, series))
+        record_set(all, series, json_array());
+    json_array_append_new(json_object_get(all, series), json_number(value));
+}

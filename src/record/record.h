@@ -29,7 +29,11 @@ void record_interval(json_t *record, const char *name, double value, double low,
                      const char *unit);
 void record_unknown(json_t *record, const char *name, const char *unit, const char *reason);
 void record_series(json_t *record, const char *name, const double *values, size_t count);
+void record_append(json_t *record, const char *series, double value);
 void record_warn(json_t *record, const char *format, ...) PRINTF_LIKE(2);
+
+/* If `unused`, warns that the flag had no effect. */
+void warn_unused(json_t *record, bool unused, const char *flag, const char *reason);
 
 /* Sets status and message from the error, and withdraws every figure that is a speed. */
 void record_fail(json_t *record, const struct error *);

@@ -26,9 +26,9 @@ enum status results_prepare(const char *folder, struct error *error)
 
 static struct phrase file_stem(const json_t *record)
 {
-    const char *const parts[] = {text_at(record, "run.started"), text_at(record, "command"),
-                                 text_at(record, "config.model"), text_at(record, "config.probe"),
-                                 text_at(record, "run.id")};
+    const char *const parts[] = {text_at(record, "run.started"),   text_at(record, "command"),
+                                 text_at(record, "config.model"),  text_at(record, "config.probe"),
+                                 text_at(record, "config.action"), text_at(record, "run.id")};
     struct phrase stem = {""};
     for (size_t i = 0; i < sizeof parts / sizeof parts[0]; i++) {
         if (i > 0 && *parts[i])

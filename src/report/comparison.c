@@ -107,8 +107,9 @@ static json_t *reasons(const json_t *record)
         if (differs(pair) && is_probe && causes++ < MOST_CAUSES + 2)
             add_sentence(sentences, "B has %.2f times A's %s: %s against %s.",
                          number_at(pair, "ratio.value"),
-                         strcmp(text_at(pair, "metric"), "bandwidth") == 0 ? "memory bandwidth"
-                                                                           : "arithmetic ceiling",
+                         strstr(text_at(pair, "name"), "storage")            ? "storage bandwidth"
+                         : strcmp(text_at(pair, "metric"), "bandwidth") == 0 ? "memory bandwidth"
+                                                                             : "arithmetic ceiling",
                          rate_phrase(number_at(pair, "b.value"), text_at(pair, "unit")).text,
                          rate_phrase(number_at(pair, "a.value"), text_at(pair, "unit")).text);
         else if (differs(pair) && causes++ < MOST_CAUSES + 2)

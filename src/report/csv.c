@@ -20,6 +20,9 @@ static const char *const RECORD_COLUMNS[][2] = {
     {"ranks", "config.ranks"},
     {"precision", "config.precision"},
     {"data", "config.data"},
+    {"data_format", "config.data_format"},
+    {"cache", "config.cache"},
+    {"workers", "config.workers"},
 };
 
 /* RFC 4180's quoting, and an apostrophe before what a spreadsheet would run as a formula. */

@@ -57,8 +57,8 @@ static void describe_training(json_t *sentences, struct range_of_groups range, b
         return;
     const double share = group_mean(range.fastest, "ceiling_share");
     char text[900] = "";
-    text_append(text, sizeof text, "%s, trains at %s",
-                group_phrase(range.fastest, names_machines).text,
+    text_append(text, sizeof text, "%s, %s at %s", group_phrase(range.fastest, names_machines).text,
+                record_is(range.fastest->latest, "train") ? "trains" : "runs",
                 rate_phrase(range.fastest->figure.value, "samples/s").text);
     if (!isnan(share))
         text_append(text, sizeof text, ", %s of the arithmetic ceiling",
@@ -77,7 +77,7 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
     const char *model;
     int said = 0;
     for (const struct run_group *group = groups->all; group < groups->all + groups->count; group++)
-        if (record_is(group->latest, "train") && !is_estimate(group->latest))
+        if (json_at(group->latest, "config.model") && !is_estimate(group->latest))
             json_row(models, record_subject(group->latest).text);
     json_object_foreach (models, model, unused)
         if (said++ < MOST_OF_A_KIND)
@@ -88,6 +88,8 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
     describe_ceiling(sentences, range_of(groups, "probe compute"), "The cores sustain", "FLOP/s",
                      names_machines);
     describe_ceiling(sentences, range_of(groups, "probe memory"), "Main memory reads at", "B/s",
+                     names_machines);
+    describe_ceiling(sentences, range_of(groups, "probe storage"), "The storage reads at", "B/s",
                      names_machines);
 }
 
@@ -104,18 +106,27 @@ static void describe_accuracy(json_t *sentences, const struct run_group *group, 
         runs++;
     }
     const json_t *tested = group_latest_with(group, "accuracy");
-    if (runs > 1)
+    const double top_five = record_value(tested, "accuracy_top5");
+    if (record_is(tested, "infer"))
+        add_sentence(sentences, "%s is right on %s of the %.0f samples of %s%s.", name,
+                     accuracy_phrase(record_value(tested, "accuracy")).text,
+                     record_value(tested, "samples"), data_phrase(tested).text,
+                     isnan(top_five) ? ""
+                                     : format_phrase(", and on %s within its top five",
+                                                     accuracy_phrase(top_five).text)
+                                           .text);
+    else if (runs > 1)
         add_sentence(sentences, "%s reached %g%% accuracy on %s in %s to %s, over %.0f runs.", name,
-                     100 * target, text_at(reached, "config.data"), format_seconds(least).text,
+                     100 * target, data_phrase(reached).text, format_seconds(least).text,
                      format_seconds(most).text, runs);
     else if (reached)
         add_sentence(sentences, "%s reached %g%% accuracy on %s in %s, and ended at %.1f%%.", name,
-                     100 * target, text_at(reached, "config.data"), format_seconds(least).text,
+                     100 * target, data_phrase(reached).text, format_seconds(least).text,
                      100 * record_value(reached, "accuracy"));
     else
         add_sentence(sentences, "%s ended %sat %.1f%% accuracy on %s.", name,
                      group->pooled.runs > 1 ? "its latest run " : "",
-                     100 * record_value(tested, "accuracy"), text_at(tested, "config.data"));
+                     100 * record_value(tested, "accuracy"), data_phrase(tested).text);
 }
 
 static void describe_limit(json_t *sentences, const json_t *profile, const char *name)

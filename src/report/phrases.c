@@ -26,6 +26,11 @@ struct phrase percent_phrase(double share)
     return format_phrase(fabs(share) < 0.0995 ? "%.1f%%" : "%.0f%%", 100 * share);
 }
 
+struct phrase accuracy_phrase(double share)
+{
+    return isfinite(share) ? format_phrase("%.1f%%", 100 * share) : (struct phrase){"-"};
+}
+
 struct phrase interval_phrase(struct figure figure, double divisor)
 {
     if (isnan(figure.low) || isnan(figure.high))

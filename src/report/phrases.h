@@ -4,6 +4,7 @@
 #include "analysis/groups.h"
 
 struct phrase percent_phrase(double share);
+struct phrase accuracy_phrase(double share);
 /* "(46.1-50.0)", or nothing */
 struct phrase interval_phrase(struct figure, double divisor);
 /* "200 GFLOP/s", "36.0 GB/s", "5.12 samples/s" */

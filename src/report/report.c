@@ -105,6 +105,7 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     groups_sort(&report.groups);
     find_speeds(findings, &report.groups, report.names_machines);
     find_causes(findings, stored->all, &report.groups, report.names_machines);
+    find_data_limits(findings, &report, true);
     find_verdicts(findings, stored->all);
     if (!json_array_size(findings))
         add_sentence(findings, "No record holds a finished measurement.");
@@ -114,6 +115,8 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     page_list(page, "warnings", troubles);
     report_training(&report);
     report_profiles(&report);
+    report_inference(&report);
+    report_data(&report);
     report_ceilings(&report);
     report_machines(page, machines);
     page_heading(page, "");

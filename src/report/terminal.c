@@ -1,8 +1,10 @@
 #include "report/terminal.h"
 
 #include "base/memory.h"
+#include "report/data_tables.h"
 #include "report/findings.h"
 #include "report/phrases.h"
+#include "report/report.h"
 #include "report/tables.h"
 
 #include <math.h>
@@ -37,7 +39,7 @@ static FILE *new_paragraph(struct screen *screen)
     if (screen->has_output)
         fputc('\n', screen->stream);
     screen->has_output = true;
-    screen->has_header = false;
+    screen->header = NULL;
     return screen->stream;
 }
 
@@ -103,29 +105,87 @@ static void print_profile(struct screen *screen, const json_t *record)
                    text_at(profile, "trace"));
 }
 
-static void print_training_row(struct screen *screen, const char *name, const json_t *record)
+/* A row of a table that grows as cases end. `rest` follows the throughput. */
+static void print_row(struct screen *screen, const char *title, const char *headings,
+                      const char *name, const json_t *record, const char *rest)
 {
     const int width = MAX(screen->name_width, 14);
-    if (!screen->has_header)
-        print_line(new_paragraph(screen), "%-*s  %5s   %-22s %10s  %9s", width + 2, "Training",
-                   "batch", "samples/s (95%)", "of ceiling", "memory");
-    screen->has_header = true;
+    if (screen->header != title)
+        print_line(new_paragraph(screen), "%-*s  %5s   %-22s %s", width + 2, title, "batch",
+                   "samples/s (95%)", headings);
+    screen->header = title;
 
     const struct phrase start =
         format_phrase("  %-*s  %5.0f", width, name, number_at(record, "config.batch"));
     const struct figure throughput = figure_at(record, "metrics.throughput");
     if (record_ok(record))
-        print_line(screen->stream, "%s   %-6s %-15s %10s  %9s", start.text,
-                   format_number(throughput.value).text, interval_phrase(throughput, 1).text,
-                   percent_phrase(record_value(record, "ceiling_share")).text,
-                   format_bytes(record_value(record, "peak_memory")).text);
+        print_line(screen->stream, "%s   %-6s %-15s %s", start.text,
+                   format_number(throughput.value).text, interval_phrase(throughput, 1).text, rest);
     else
         print_line(screen->stream, "%s   %s", start.text, text_at(record, "status"));
 }
 
+static void print_training_row(struct screen *screen, const char *name, const json_t *record)
+{
+    static const char title[] = "Training";
+    print_row(screen, title, "of ceiling     memory", name, record,
+              format_phrase("%10s  %9s", percent_phrase(record_value(record, "ceiling_share")).text,
+                            format_bytes(record_value(record, "peak_memory")).text)
+                  .text);
+}
+
+static void print_inference_row(struct screen *screen, const char *name, const json_t *record)
+{
+    static const char title[] = "Inference";
+    print_row(screen, title, "     p50       p95       p99     memory", name, record,
+              format_phrase("%8s  %8s  %8s  %9s",
+                            format_seconds(record_value(record, "latency_p50")).text,
+                            format_seconds(record_value(record, "latency_p95")).text,
+                            format_seconds(record_value(record, "latency_p99")).text,
+                            format_bytes(record_value(record, "peak_memory")).text)
+                  .text);
+}
+
+static void print_pipeline_row(struct screen *screen, const char *name, const json_t *record)
+{
+    static const char title[] = "Pipeline";
+    print_row(screen, title, "   reading   decoding augmenting", name, record,
+              format_phrase("%10s %10s %10s",
+                            format_number(record_value(record, "read_throughput")).text,
+                            format_number(record_value(record, "decode_throughput")).text,
+                            format_number(record_value(record, "augment_throughput")).text)
+                  .text);
+}
+
+static void print_data(struct screen *screen, const json_t *record)
+{
+    json_t *sentences = json_array();
+    if (json_at(record, "image_formats"))
+        print_table(screen, scan_table(record));
+    if (record_ok(record))
+        print_table(screen, stages_table(record));
+    json_array_extend(sentences, json_at(record, "unreadable"));
+    describe_data(sentences, record);
+    if (json_array_size(sentences))
+        print_sentences(new_paragraph(screen), "", sentences);
+    json_decref(sentences);
+}
+
+static void print_storage(struct screen *screen, const json_t *record)
+{
+    const struct phrase title = format_phrase("%.200s, %s, at best", text_at(record, "config.path"),
+                                              text_at(record, "config.cache"));
+    struct table summary = storage_summary_table(record);
+    summary.headings[0] = title.text;
+    print_table(screen, summary);
+    if (!screen->is_brief)
+        print_table(screen, storage_table(record));
+}
+
 void screen_add(struct screen *screen, const char *name, const json_t *record)
 {
-    if (record_is(record, "probe")) {
+    const bool is_storage = strcmp(text_at(record, "config.probe"), "storage") == 0;
+    if (record_is(record, "probe") && !is_storage) {
         if (screen->is_brief)
             add_ceiling(screen, name, record);
         else if (record_ok(record))
@@ -133,7 +193,16 @@ void screen_add(struct screen *screen, const char *name, const json_t *record)
         return;
     }
     flush_ceilings(screen);
-    print_training_row(screen, name, record);
+    if (is_storage && record_ok(record))
+        print_storage(screen, record);
+    else if (record_is(record, "data") && screen->is_brief && record_is_timed(record))
+        print_pipeline_row(screen, name + strlen("data speed "), record);
+    else if (record_is(record, "data"))
+        print_data(screen, record);
+    else if (record_is(record, "infer"))
+        print_inference_row(screen, name, record);
+    else if (record_is(record, "train"))
+        print_training_row(screen, name, record);
     if (!screen->is_brief && json_at(record, "profile"))
         print_profile(screen, record);
 }
@@ -163,6 +232,7 @@ void screen_finish(struct screen *screen, const json_t *records)
     flush_ceilings(screen);
     print_table(screen, pooled_table(&groups));
     find_causes(findings, records, &groups, false);
+    find_data_limits(findings, &(struct report){.groups = groups}, false);
     if (json_array_size(findings))
         print_sentences(new_paragraph(screen), "", findings);
     new_paragraph(screen);

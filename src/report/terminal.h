@@ -15,7 +15,8 @@ struct screen {
     FILE *stream;
     bool is_brief; /* a suite's: one line of ceilings, and no tables of probes or profiles */
     int name_width;
-    bool has_header, has_output;
+    bool has_output;
+    const char *header;     /* of the rows that are being printed, or NULL */
     struct phrase ceilings; /* waiting for its line to fill */
 };
 

@@ -31,7 +31,7 @@ void cpus_detect(struct cpus *cpus)
     topology_release(&topology);
 }
 
-void cpus_unpin_main_thread(void)
+void cpus_unpin_this_thread(void)
 {
     if (omp_get_num_places() == 0)
         return;

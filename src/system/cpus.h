@@ -12,5 +12,5 @@ struct cpus {
 void cpus_detect(struct cpus *);
 
 /* With OMP_PROC_BIND or OMP_PLACES set, OpenMP pins the main thread before main() starts, and a
- * child would inherit that one core. A process that starts workers calls this to undo it. */
-void cpus_unpin_main_thread(void);
+ * child or a new thread would inherit that one core. This undoes it. */
+void cpus_unpin_this_thread(void);

@@ -14,7 +14,7 @@ struct device_config {
 extern const char *const precision_names[];
 
 /* clang-format off */
-#define DEVICE_OPTIONS(S)                                                                          \
+#define DEVICE_OPTIONS(S, device)                                                                          \
     {"device", "NAME", "auto", TEXT_AT(S, device.name), .flags = OPTION_SWEEP,                     \
      .help = "auto, cpu, cuda[:N|:all], or reference for the slow plain kernels alone"},           \
     {"threads", "N", INT_AT(S, device.threads), .min = 1, .max = 4096, .flags = OPTION_SWEEP,      \

@@ -41,7 +41,7 @@ static json_t *add_event(const struct profiler *profiler, const char *name, cons
 static void trace_step(const struct profiler *profiler)
 {
     const struct plan *plan = profiler->plan;
-    const double input = profiler->trainer->data_seconds, origin = profiler->step_started + input;
+    const double input = profiler->trainer->supply.spent, origin = profiler->step_started + input;
     add_event(profiler, "step", "step", profiler->step_started,
               profiler->step_ended - profiler->step_started);
     if (input > 0)
@@ -77,7 +77,7 @@ static enum status collect_step(void *context, double fraction, bool *stop, stru
     for (int i = 0; i < profiler->plan->graph.node_count; i++)
         profiler->node_seconds[i] += plan_node_time(profiler->plan, i).seconds;
     profiler->step_seconds += profiler->step_ended - profiler->step_started;
-    profiler->input_seconds += profiler->trainer->data_seconds;
+    profiler->input_seconds += profiler->trainer->supply.spent;
     if (profiler->steps++ < TRACED_STEPS)
         trace_step(profiler);
     return ST_OK;
@@ -179,7 +179,7 @@ static void record_profile(const struct profiler *profiler, double flop_ceiling,
 enum status profile_training(struct trainer *trainer, double flop_ceiling, json_t *record,
                              struct error *error)
 {
-    struct plan *plan = trainer->plans.training;
+    struct plan *plan = trainer->plan;
     double bandwidth;
     if (2 * plan->graph.node_count + FIRST_NODE_EVENT > DEVICE_EVENTS)
         return FAIL(error, ST_UNSUPPORTED, "--profile: the model has too many operators");

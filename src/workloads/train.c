@@ -6,7 +6,7 @@
 #include "bench/ceilings.h"
 #include "data/checkpoint.h"
 #include "system/host_memory.h"
-#include "workloads/engine_record.h"
+#include "workloads/evaluate.h"
 #include "workloads/profile.h"
 #include "workloads/trainer.h"
 #include "workloads/workload.h"
@@ -14,18 +14,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+enum { SHORT_TEST_STEPS = 100 };
+
 struct series {
     double *values;
     size_t count;
 };
 
 struct training {
-    const struct train_job *job;
+    struct train_job *job;
     struct trainer trainer;
     struct progress *progress;
     struct timing timing;
     double first_step_at, ceiling;
-    struct series loss, data_seconds, accuracy, tested_at_step, tested_at_seconds;
+    struct series loss, accuracy, tested_at_step, tested_at_seconds;
 };
 
 static void note(struct series *series, double value)
@@ -45,10 +47,15 @@ static enum status take_step(void *context, struct error *error)
 
 static enum status test_model(struct training *run, struct error *error)
 {
-    double accuracy;
-    run->progress->report(run->progress, "testing", NAN, "");
-    TRY(trainer_test(&run->trainer, &accuracy, error));
-    note(&run->accuracy, accuracy);
+    struct job *job = &run->job->base;
+    struct evaluation test = {
+        feed_pass(&job->feed, dataset_split(job->feed.dataset, SPLIT_TEST), job->batch)};
+    /* ImageNet's whole test would take far longer than a run that asked only for speed. */
+    if (!run->job->counts_epochs && job->feed.dataset->holds_files &&
+        test.loading.samples > job->batch * MAX(run->trainer.steps, SHORT_TEST_STEPS))
+        return ST_OK;
+    TRY(evaluate(job, run->trainer.plan->engine->plans[PLAN_TESTING], &test, run->progress, error));
+    note(&run->accuracy, test.right / (double)test.samples);
     note(&run->tested_at_step, (double)run->trainer.steps);
     note(&run->tested_at_seconds, clock_seconds() - run->first_step_at);
     return ST_OK;
@@ -78,7 +85,7 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
     const struct train_job *job = run->job;
     const struct trainer *trainer = &run->trainer;
     note(&run->loss, trainer->loss);
-    note(&run->data_seconds, trainer->data_seconds);
+    supply_note_wait(&run->trainer.supply);
     if (!isfinite(trainer->loss))
         return FAIL(
             error, ST_WRONG_RESULT,
@@ -87,9 +94,8 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
             isnan(trainer->loss) ? "NaN" : "infinite", trainer->steps);
     report_step(run, fraction);
 
-    const bool counts_epochs = job->config->epochs != UNSET || !isnan(job->config->target_accuracy);
-    const bool ends_epoch = counts_epochs && trainer->steps % job->steps_per_epoch == 0;
-    if (trainer->plans.testing && (*stop || ends_epoch))
+    const bool ends_epoch = job->counts_epochs && trainer->steps % job->steps_per_epoch == 0;
+    if (dataset_has_test_split(job->base.feed.dataset) && (*stop || ends_epoch))
         TRY(test_model(run, error));
     /* --steps means exactly that many, whatever else was asked. */
     *stop |= reached_target(run) && job->config->steps == UNSET;
@@ -110,15 +116,12 @@ static void record_learning(const struct training *run, json_t *record)
 static void record_speed(const struct training *run, json_t *record)
 {
     const struct timing *timing = &run->timing;
-    const struct graph *graph = &run->trainer.plans.training->graph;
+    const struct graph *graph = &run->trainer.plan->graph;
     const double flops = graph_flops(graph, PASS_FORWARD) + graph_flops(graph, PASS_BACKWARD);
-    timing_record_rate(timing, record, "throughput", (double)run->job->batch, "samples/s");
+    timing_record_rate(timing, record, "throughput", (double)run->job->base.batch, "samples/s");
     timing_record_rate(timing, record, "flop_rate", flops, "FLOP/s");
     timing_record_samples(timing, record);
-    record_count(record, "training_flops", flops / (double)run->job->batch, "FLOP");
-    record_metric(
-        record, "data_wait",
-        mean_of(run->data_seconds.values + timing->warmup, timing->steps - timing->warmup), "s");
+    record_count(record, "training_flops", flops / (double)run->job->base.batch, "FLOP");
     record_count(record, "peak_memory", host_memory_peak(), "B");
 }
 
@@ -148,7 +151,7 @@ static enum status time_steps(struct training *run, json_t *record, struct error
     run->progress = watched_progress_init(&watched, run->progress);
     run->progress->report(run->progress, "training", 0, "");
     run->first_step_at = clock_seconds();
-    record_metric(record, "startup", run->first_step_at - run->job->opened_at, "s");
+    record_metric(record, "startup", run->first_step_at - run->job->base.opened_at, "s");
     const enum status status = timing_run(&run->timing, &run->job->policy, &work, error);
     telemetry_finish(&watched.telemetry, run->trainer.device->threads, record);
     run->progress = watched.next;
@@ -160,7 +163,7 @@ static enum status time_steps(struct training *run, json_t *record, struct error
 static void record_ceiling(const struct training *run, json_t *record)
 {
     const double ceiling = run->ceiling;
-    const struct graph *graph = &run->trainer.plans.training->graph;
+    const struct graph *graph = &run->trainer.plan->graph;
     const double flops = graph_flops(graph, PASS_FORWARD) + graph_flops(graph, PASS_BACKWARD);
     record_metric(record, "ceiling_flop_rate", ceiling, "FLOP/s");
     timing_record_rate(&run->timing, record, "ceiling_share", flops / ceiling, "1");
@@ -173,7 +176,7 @@ static void record_ceiling(const struct training *run, json_t *record)
 static enum status time_and_verify(struct training *run, json_t *record, struct error *error)
 {
     const struct train_config *config = run->job->config;
-    struct engine *engine = run->trainer.plans.training->engine;
+    struct engine *engine = run->trainer.plan->engine;
     TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
     TRY(time_steps(run, record, error));
     TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
@@ -193,42 +196,31 @@ static enum status time_and_verify(struct training *run, json_t *record, struct 
         run->progress->report(run->progress, "saving", 1, "");
         TRY(checkpoint_save(config->save, &engine->store, engine->device, error));
     }
-    if (!config->profile)
-        return ST_OK;
-    run->progress->report(run->progress, "profiling", 1, "");
-    return profile_training(&run->trainer, run->ceiling, record, error);
+    if (config->profile) {
+        run->progress->report(run->progress, "profiling", 1, "");
+        TRY(profile_training(&run->trainer, run->ceiling, record, error));
+    }
+    supply_record(&run->trainer.supply, &run->timing, record);
+    return ST_OK;
 }
 
-static enum status start_engine(const struct train_job *job, struct train_plans plans,
-                                json_t *record, struct error *error)
-{
-    struct engine *engine = plans.training->engine;
-    TRY(engine_start(engine, (uint64_t)job->config->seed, job->config->tune_seconds, error));
-    record_memory(record, engine);
-    record_kernels(record, plans.training);
-    if (!job->config->weights)
-        return ST_OK;
-    return checkpoint_load(&job->checkpoint, &engine->store, engine->device, error);
-}
-
-enum status train_on(const struct train_job *job, struct device *device, json_t *record,
+enum status train_on(struct train_job *job, struct device *device, json_t *record,
                      struct progress *progress, struct error *error)
 {
     struct engine engine;
-    struct train_plans plans;
     struct training run = {.job = job, .progress = progress};
     progress->report(progress, "checking and tuning kernels", 0, "");
-    enum status status = train_job_fit(job, device, &engine, &plans, error);
+    enum status status = job_fit(&job->base, device, &engine, error);
     if (status == ST_OK)
         status = raise_peak_flop_rate(device, &run.ceiling, error);
     if (status == ST_OK)
-        status = start_engine(job, plans, record, error);
-    if (status == ST_OK) {
-        trainer_init(&run.trainer, job, plans);
-
+        status = job_start(&job->base, &engine, record, error);
+    if (status == ST_OK)
+        status = trainer_init(&run.trainer, job, &engine, record, progress, error);
+    if (status == ST_OK)
         status = time_and_verify(&run, record, error);
-    }
-    const struct series *all[] = {&run.loss, &run.data_seconds, &run.accuracy, &run.tested_at_step,
+    feed_record_unreadable(&job->base.feed, record);
+    const struct series *all[] = {&run.loss, &run.accuracy, &run.tested_at_step,
                                   &run.tested_at_seconds};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         free(all[i]->values);
@@ -241,8 +233,8 @@ enum status train_on(const struct train_job *job, struct device *device, json_t 
 static enum status train_describe(const void *config, json_t *record, struct error *error)
 {
     struct train_job job;
-    const enum status status = train_job_init(&job, config, record, error);
-    train_job_release(&job);
+    const enum status status = train_job_init(&job, config, record, NULL, error);
+    job_release(&job.base);
     return status;
 }
 
@@ -251,28 +243,28 @@ static enum status train_run(const void *config, json_t *record, struct progress
 {
     struct train_job job;
     struct device *device = NULL;
-    enum status status = train_job_init(&job, config, record, error);
+    enum status status = train_job_init(&job, config, record, progress, error);
     if (status == ST_OK)
-        status = device_open(&job.device, &device, record, error);
+        status = device_open(&job.base.device, &device, record, error);
     if (status == ST_OK)
         status = train_on(&job, device, record, progress, error);
     if (device)
         device->backend->close(device);
-    train_job_release(&job);
+    job_release(&job.base);
     return status;
 }
 
-static const char *train_output_file(const void *config)
+static struct footprint train_footprint(const void *untyped)
 {
-    return ((const struct train_config *)config)->save;
+    const struct train_config *config = untyped;
+    return (struct footprint){config->save, "save", {feed_scratch_folder(&config->job.feed)}};
 }
 
 const struct workload train_workload = {
     .name = "train",
-
     .options = train_options,
     .config_size = sizeof(struct train_config),
     .describe = train_describe,
     .run = train_run,
-    .output_file = train_output_file,
+    .footprint = train_footprint,
 };

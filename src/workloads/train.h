@@ -4,5 +4,5 @@
 #include "workloads/train_job.h"
 
 /* Plans, checks, trains and times the job on an open device, and fills in the record. */
-enum status train_on(const struct train_job *, struct device *, json_t *record, struct progress *,
+enum status train_on(struct train_job *, struct device *, json_t *record, struct progress *,
                      struct error *);

@@ -2,28 +2,11 @@
 
 #include "nn/optimizer.h"
 
-const char *const framework_names[] = {"native", "pytorch", "horovod", "tensorflow", "jax", NULL};
-static const char *const size_names[] = {"full", "tiny", NULL};
-
 #define S struct train_config
 #define SWEEP .flags = OPTION_SWEEP
 
 const struct option_def train_options[] = {
-    {"model", TEXT_AT(S, model), .flags = OPTION_SWEEP | OPTION_POSITIONAL},
-    {"batch", "N", INT_AT(S, batch), .min = 1, .max = 1 << 30, SWEEP,
-     .help = "samples of one rank in a step (default: the model's)"},
-    {"image-size", "N", INT_AT(S, image_size), .min = 1, .max = 1 << 14, SWEEP,
-     .help = "side of synthetic images (default: the model's)"},
-    {"classes", "N", INT_AT(S, classes), .min = 1, .max = 1 << 24, SWEEP,
-     .help = "classes to tell apart (default: the checkpoint's, the dataset's or the model's)"},
-    {"seed", "N", "0", INT_AT(S, seed), .max = 0x1p52, SWEEP,
-     .help = "seed of weights, synthetic data, shuffling and dropout"},
-
-    {"data", "NAME|PATH", "synthetic", TEXT_AT(S, data), SWEEP,
-     .help = "synthetic, fashion-mnist, a folder or file of an IDX dataset, or a safetensors file "
-             "of 'input' and 'target'"},
-    {"data-dir", "DIR", TEXT_AT(S, data_folder), .help = "where to look first for a named dataset"},
-    {"weights", "FILE", TEXT_AT(S, weights), .help = "start from this safetensors checkpoint"},
+    JOB_OPTIONS(S),
     {"save", "FILE", TEXT_AT(S, save), .help = "write the trained weights as safetensors"},
 
     {"steps", "N", INT_AT(S, steps), .min = 1, .max = 1e8, SWEEP,
@@ -52,19 +35,6 @@ const struct option_def train_options[] = {
     {"dropout", "P", REAL_AT(S, dropout), .max = 1, SWEEP,
      .help = "probability of dropping, in models that have dropout"},
 
-    DEVICE_OPTIONS(S),
-    {"tune", "SECONDS", "1.5", REAL_AT(S, tune_seconds), .max = 3600,
-     .help = "try other kernels until checking and tuning have taken this long; with 0, runs "
-             "repeat bit for bit"},
-
-    {"ranks", "N", "1", INT_AT(S, ranks), .min = 1, .max = 1 << 20, SWEEP,
-     .help = "processes that train together; this version runs only 1"},
-    {"framework", "NAME", "native", CHOICE_AT(S, framework), .choices = framework_names, SWEEP,
-     .help = "what trains; this version runs only native"},
-    {"python", "PATH", TEXT_AT(S, python), .help = "the interpreter for other frameworks"},
-    {"size", "NAME", "full", CHOICE_AT(S, size), .choices = size_names, SWEEP,
-     .help = "for models that come in two sizes, which image models do not"},
-    {"seq", "N", INT_AT(S, sequence), .min = 1, .max = 1 << 24, SWEEP,
-     .help = "sequence length, which image models do not have"},
+    JOB_ENGINE_OPTIONS(S),
     {0},
 };

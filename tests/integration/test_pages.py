@@ -13,6 +13,11 @@ cases:
   - {probe: [compute, memory], duration: 0.2, soak: 0.3}
   - {train: resnet20, batch: [2, 8], image-size: 16, steps: 6, profile: yes}
   - {train: convnet, data: fashion-mnist, steps: 20}
+  - {train: resnet20, batch: 8, steps: 6}
+  - {train: resnet20, data: cifar10, look-alike: 40, cache: [warm, cold], batch: 8, steps: 6}
+  - {data: speed, path: imagenet, look-alike: 10, shards: [0, 10], duration: 0.2}
+  - {infer: convnet, batch: [1, 4], steps: 6}
+  - {probe: storage, path: ., file-size: 4MiB, duration: 0.3}
 """
 CLIPPED_LABELS = """[...document.querySelectorAll('svg text')].filter(text => {
     const box = text.getBBox(), view = text.ownerSVGElement.viewBox.baseVal;
@@ -50,7 +55,7 @@ def requests(browser):
 
 
 @pytest.mark.parametrize("width", [1200, 360])
-@pytest.mark.parametrize(("name", "charts"), [("report.html", 10), ("compare.html", 4)])
+@pytest.mark.parametrize(("name", "charts"), [("report.html", 14), ("compare.html", 4)])
 def test_a_page_opens_cleanly_and_fits(browser, pages, name, charts, width):
     browser.open(pages / name, width)
     assert browser.evaluate("document.querySelectorAll('figure svg').length") >= charts

@@ -90,6 +90,21 @@ static tensor loss(const tensor *x, const struct op_case *c)
     return cross_entropy(x[0], graph_input(x[0].graph, "target", rows));
 }
 
+static tensor attribute_loss(const tensor *x, const struct op_case *c)
+{
+    struct shape bits = c->inputs[0];
+    bits.dtype = DT_I64;
+    return binary_cross_entropy(x[0], graph_input(x[0].graph, "target", bits));
+}
+
+static tensor plus_bytes(const tensor *x, const struct op_case *c)
+{
+    static const struct standardize_attrs attrs = {{3, 100, 200}, {50, 60, 70}};
+    struct shape bytes = c->inputs[0];
+    bytes.dtype = DT_U8;
+    return add(standardize(graph_input(x[0].graph, "bytes", bytes), &attrs), x[0]);
+}
+
 #define F(...)                                                                                     \
     {                                                                                              \
         DT_F32, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t),                                \
@@ -161,6 +176,9 @@ const struct op_case op_cases[] = {
     {"column sums, again", column_sums, {F(4, 5)}, .again = 1},
     {"cross entropy", loss, {F(5, 37)}},
     {"cross entropy, few classes", loss, {F(6, 2)}},
+    {"binary cross entropy", attribute_loss, {F(5, 7)}},
+    {"standardize", plus_bytes, {F(2, 3, 5, 3)}},
+    {"standardize, grey", plus_bytes, {F(2, 1, 3, 3)}},
     {0},
 };
 /* clang-format on */

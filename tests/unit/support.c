@@ -1,8 +1,7 @@
 #include "support.h"
 
 #include "base/file.h"
-
-#include <ftw.h>
+#include "base/scratch.h"
 
 void fail_test(const char *format, ...)
 {
@@ -41,17 +40,10 @@ char *make_temporary_folder(void)
     return folder;
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int type, struct FTW *walk)
-{
-    (void)facts;
-    (void)type;
-    (void)walk;
-    return remove(path);
-}
-
 void remove_folder(char *folder)
 {
-    assert_int_equal(nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS), 0);
+    remove_tree(folder);
+    assert_false(is_folder(folder));
     free(folder);
 }
 
@@ -71,8 +63,8 @@ void write_file(const char *folder, const char *name, const char *content)
 void test_job_init(struct test_job *test, ...)
 {
     options_set_defaults(train_options, &test->config);
-    test->config.device.name = "cpu";
-    test->config.tune_seconds = 0;
+    test->config.job.device.name = "cpu";
+    test->config.job.tune_seconds = 0;
     va_list args;
     va_start(args, test);
     for (const char *flag; (flag = va_arg(args, const char *));) {
@@ -83,7 +75,7 @@ void test_job_init(struct test_job *test, ...)
     }
     va_end(args);
     test->record = record_new("train");
-    ASSERT_OK(train_job_init(&test->job, &test->config, test->record, &error));
+    ASSERT_OK(train_job_init(&test->job, &test->config, test->record, NULL, &error));
 }
 
 static void ignore_progress(struct progress *progress, const char *phase, double fraction,
@@ -95,12 +87,13 @@ static void ignore_progress(struct progress *progress, const char *phase, double
     (void)note;
 }
 
+struct progress no_progress = {ignore_progress};
+
 enum status test_job_run(struct test_job *test, struct device *device)
 {
-    struct progress progress = {ignore_progress};
     struct error error;
-    test->job.device.backend = device->backend;
-    const enum status status = train_on(&test->job, device, test->record, &progress, &error);
+    test->job.base.device.backend = device->backend;
+    const enum status status = train_on(&test->job, device, test->record, &no_progress, &error);
     if (status != ST_OK)
         record_fail(test->record, &error);
     return status;
@@ -108,6 +101,6 @@ enum status test_job_run(struct test_job *test, struct device *device)
 
 void test_job_release(struct test_job *test)
 {
-    train_job_release(&test->job);
+    job_release(&test->job.base);
     json_decref(test->record);
 }

@@ -41,6 +41,8 @@ void remove_folder(char *folder);
 /* Creates the folders on the way. */
 void write_file(const char *folder, const char *name, const char *content);
 
+extern struct progress no_progress;
+
 /* A training job from flags such as "model=convnet", ending with NULL. */
 struct test_job {
     struct train_config config;

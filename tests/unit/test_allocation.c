@@ -30,14 +30,13 @@ static void assert_steps_allocate_nothing(const char *model, const char *data,
 {
     struct test_job test;
     struct engine engine;
-    struct train_plans plans;
     struct trainer trainer;
     test_job_init(&test, model, data, optimizer, "batch=2", NULL);
     struct device *device = open_device(&cpu_backend, 2);
     allocations = 0;
-    ASSERT_OK(train_job_fit(&test.job, device, &engine, &plans, &error));
+    ASSERT_OK(job_fit(&test.job.base, device, &engine, &error));
     ASSERT_OK(engine_start(&engine, 0, 0, &error));
-    trainer_init(&trainer, &test.job, plans);
+    ASSERT_OK(trainer_init(&trainer, &test.job, &engine, test.record, &no_progress, &error));
     assert_true(allocations > 0);
 
     allocations = 0;
@@ -59,7 +58,7 @@ TEST(a_step_on_synthetic_data_allocates_nothing)
 
 TEST(a_step_on_real_data_allocates_nothing)
 {
-    char *folder = known_dataset_folder(&known_datasets[0], NULL);
+    char *folder = known_dataset_path(&known_datasets[0], NULL);
     if (!folder)
         skip();
     free(folder);

@@ -59,7 +59,7 @@ TEST(numbers_have_three_digits)
     assert_string_equal(format_bytes(1536.0 * 1024 * 1024).text, "1.50 GiB");
 }
 
-TEST(every_default_parses_and_no_command_has_a_flag_twice)
+TEST(every_default_parses_and_shared_flags_agree)
 {
     for (const struct command *const *command = commands; *command; command++) {
         for (const struct option_def *const *table = (*command)->options; *table; table++) {
@@ -68,7 +68,9 @@ TEST(every_default_parses_and_no_command_has_a_flag_twice)
             for (const struct option_def *option = *table; option->name; option++) {
                 const struct option_def *found;
                 ASSERT_OK(find_option((*command)->options, option->name, "--", &found, &error));
-                assert_ptr_equal(found, option);
+                assert_ptr_equal(option_find(*table, option->name), option);
+                /* The first table parses a flag that several have, and passes it on by name. */
+                assert_int_equal(found->type, option->type);
             }
         }
     }
@@ -116,6 +118,6 @@ RUN_TESTS(CASE(the_generator_is_splitmix64),
           CASE(normals_have_the_right_moments_however_they_are_cut),
           CASE(a_shuffle_visits_every_index_once),
           CASE(printable_text_keeps_letters_and_loses_controls), CASE(numbers_have_three_digits),
-          CASE(every_default_parses_and_no_command_has_a_flag_twice),
+          CASE(every_default_parses_and_shared_flags_agree),
           CASE(cgroup_v2_limits_come_from_the_tightest_ancestor),
           CASE(cgroup_v1_limits_are_found_inside_a_container))

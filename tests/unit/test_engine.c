@@ -36,27 +36,26 @@ TEST(live_buffers_never_overlap_and_little_is_wasted)
 enum { STEPS = 3 };
 
 /* The job's own builder always reuses memory, so this builds the same graph by hand. */
-static size_t train_losses(const struct train_job *job, bool reuse, float losses[STEPS])
+static size_t train_losses(struct test_job *test, bool reuse, float losses[STEPS])
 {
     struct device *device = open_device(&cpu_backend, 2);
     struct engine engine;
     engine_init(&engine, &cpu_backend);
     engine.reuses_memory = reuse;
     struct plan *plan = engine_begin_plan(&engine, true);
-    const struct shape images = SHAPE(DT_F32, job->batch, 3, job->input.height, job->input.width);
-    const tensor logits =
-        job->model->forward(graph_input(&plan->graph, "input", images), &job->settings);
+    const struct job *job = &test->job.base;
+    const tensor logits = job_forward(job, job->batch, plan);
     const tensor loss =
         cross_entropy(logits, graph_input(&plan->graph, "target", SHAPE(DT_I64, job->batch)));
     graph_output(loss, "loss");
     plan_fuse(plan);
-    add_training_step(loss, &job->recipe, STEPS);
+    add_training_step(loss, &test->job.recipe, STEPS);
     ASSERT_OK(engine_finish_plan(plan, &error));
     engine_attach(&engine, device);
     ASSERT_OK(engine_start(&engine, 0, 0, &error));
 
     struct trainer trainer;
-    trainer_init(&trainer, job, (struct train_plans){plan});
+    ASSERT_OK(trainer_init(&trainer, &test->job, &engine, test->record, &no_progress, &error));
     for (int step = 0; step < STEPS; step++) {
         ASSERT_OK(trainer_step(&trainer, &error));
         losses[step] = trainer.loss;
@@ -76,8 +75,8 @@ TEST(reusing_memory_changes_no_bit)
         struct test_job test;
         float with[STEPS], without[STEPS];
         test_job_init(&test, models_to_try[i], "batch=3", "image-size=35", "classes=7", NULL);
-        const size_t reused = train_losses(&test.job, true, with);
-        assert_true(reused < train_losses(&test.job, false, without) * 2 / 3);
+        const size_t reused = train_losses(&test, true, with);
+        assert_true(reused < train_losses(&test, false, without) * 2 / 3);
         assert_memory_equal(with, without, sizeof with);
         assert_true(with[0] != with[STEPS - 1]);
         test_job_release(&test);
@@ -181,10 +180,9 @@ TEST(gradients_lie_in_the_order_that_backward_makes_them)
 {
     struct test_job test;
     struct engine engine;
-    struct train_plans plans;
     test_job_init(&test, "model=resnet50", NULL);
-    ASSERT_OK(train_job_build(&test.job, 2, &engine, &plans, &error));
-    const struct graph *graph = &plans.training->graph;
+    ASSERT_OK(job_build(&test.job.base, 2, &engine, &error));
+    const struct graph *graph = &engine.plans[PLAN_TRAINING]->graph;
     size_t end = 0;
     for (int i = 0; i < graph->node_count; i++) {
         /* Every sum and activation of a ResNet finds a node to be fused into. */

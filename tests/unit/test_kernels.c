@@ -63,7 +63,8 @@ static struct operands run_kernel(const struct node *node, const struct kernel *
                                   int overwritten)
 {
     const struct call *call = &node->call;
-    struct operands operands = {.workspace = guarded(kernel->workspace_bytes)};
+    struct operands operands = {.workspace = guarded(kernel->workspace_bytes),
+                                .packed = guarded(kernel->packed_bytes)};
     for (int slot = 0; slot < call->outputs; slot++)
         operands.out[slot] = guarded(shape_bytes(&call->out[slot]));
     bool owned[MAX_INPUTS] = {0};
@@ -77,12 +78,15 @@ static struct operands run_kernel(const struct node *node, const struct kernel *
         fill_input(node, slot, operands.in[slot]);
     }
     omp_set_num_threads(kernel->device->threads);
+    if (kernel->packed_bytes)
+        kernel->def->pack(kernel, &operands);
     kernel->def->run(kernel, &operands);
     ASSERT_OK(kernel->device->backend->sync(kernel->device, &error));
     for (int slot = 0; slot < MAX_INPUTS; slot++)
         if (owned[slot])
             free_guarded(operands.in[slot], shape_bytes(&call->in[slot]), kernel->name);
     free_guarded(operands.workspace, kernel->workspace_bytes, kernel->name);
+    free_guarded(operands.packed, kernel->packed_bytes, kernel->name);
     return operands;
 }
 
@@ -155,8 +159,13 @@ static void check_node(const struct node *node)
 
 static void check_plan(const struct plan *plan)
 {
-    for (int i = 0; i < plan->graph.node_count; i++)
+    for (int i = 0; i < plan->graph.node_count; i++) {
+        struct node fixed = *plan->graph.nodes[i];
+        fixed.call.has_fixed_weights = true;
         check_node(plan->graph.nodes[i]);
+        if (fixed.op == &op_conv)
+            check_node(&fixed);
+    }
 }
 
 static void check_case(const struct op_case *c)

@@ -72,14 +72,15 @@ static void latch(const struct kernel *kernel, dnnl_status_t status)
                   dnnl_status2str(status));
 }
 
-/* oneDNN picks the filter's layout, so each run repacks the filter, or unpacks its gradient. */
+/* oneDNN picks the filter's layout, so each run repacks a filter that is not fixed, or unpacks its
+ * gradient. */
 enum { MEMORY_X, MEMORY_Y, MEMORY_BIAS, MEMORY_FILTER, MEMORY_PACKED, MEMORY_SCRATCH, MEMORIES };
 
 struct convolution {
     enum direction direction;
     dnnl_primitive_t convolve, repack;
     dnnl_memory_t memory[MEMORIES];
-    size_t packed_bytes;
+    size_t packed_bytes; /* at the front of the workspace */
 };
 
 static onednn_layout filter_layout(const struct conv_attrs *conv, bool stored)
@@ -139,6 +140,10 @@ static bool create_primitives(struct kernel *kernel, const struct onednn_convolu
             dnnl_memory_create(&state->memory[i], layouts[i], engine, NULL) != dnnl_success)
             return false;
     state->packed_bytes = align_bytes(dnnl_memory_desc_get_size(layouts[MEMORY_PACKED]));
+    if (kernel->call->has_fixed_weights) {
+        kernel->packed_bytes = state->packed_bytes;
+        state->packed_bytes = 0;
+    }
     kernel->workspace_bytes =
         state->packed_bytes + dnnl_memory_desc_get_size(layouts[MEMORY_SCRATCH]);
     return dnnl_primitive_create(&state->convolve, description) == dnnl_success &&
@@ -207,6 +212,14 @@ static void run_repack(const struct kernel *kernel, int from, int to)
     latch(kernel, dnnl_primitive_execute(state->repack, cpu_of(kernel)->onednn->stream, 2, args));
 }
 
+static void pack_convolution(const struct kernel *kernel, const struct operands *operands)
+{
+    const struct convolution *state = kernel->state;
+    latch(kernel, dnnl_memory_set_data_handle(state->memory[MEMORY_FILTER], operands->in[1]));
+    latch(kernel, dnnl_memory_set_data_handle(state->memory[MEMORY_PACKED], operands->packed));
+    run_repack(kernel, MEMORY_FILTER, MEMORY_PACKED);
+}
+
 static void run_convolution(const struct kernel *kernel, const struct operands *operands)
 {
     const struct convolution *state = kernel->state;
@@ -228,7 +241,7 @@ static void run_convolution(const struct kernel *kernel, const struct operands *
         [MEMORY_Y] = role->y,
         [MEMORY_BIAS] = in[2],
         [MEMORY_FILTER] = role->filter,
-        [MEMORY_PACKED] = operands->workspace,
+        [MEMORY_PACKED] = kernel->packed_bytes ? operands->packed : operands->workspace,
         [MEMORY_SCRATCH] = (char *)operands->workspace + state->packed_bytes,
     };
     for (int i = 0; i < MEMORIES; i++)
@@ -244,7 +257,7 @@ static void run_convolution(const struct kernel *kernel, const struct operands *
         {DNNL_ARG_SCRATCHPAD, state->memory[MEMORY_SCRATCH]},
     };
     dnnl_stream_t stream = cpu_of(kernel)->onednn->stream;
-    if (state->direction != DIRECTION_WEIGHT)
+    if (state->direction != DIRECTION_WEIGHT && !kernel->packed_bytes)
         run_repack(kernel, MEMORY_FILTER, MEMORY_PACKED);
     latch(kernel, dnnl_primitive_execute(state->convolve, stream, COUNT_OF(args), args));
     if (state->direction == DIRECTION_WEIGHT)
@@ -279,7 +292,8 @@ static void run_matmul(const struct kernel *kernel, const struct operands *opera
 #define CONVOLUTION(op)                                                                            \
     &(const struct kernel_def)                                                                     \
     {                                                                                              \
-        (op), "onednn", prepare_convolution, run_convolution, release_convolution                  \
+        (op), "onednn", prepare_convolution, run_convolution, release_convolution,                 \
+            pack_convolution                                                                       \
     }
 
 const struct kernel_def *const onednn_kernels[] = {

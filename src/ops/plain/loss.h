@@ -42,3 +42,18 @@ PLAIN_KERNEL(cross_entropy_grad_plain)
     const double share = target == IGNORED_TARGET ? 0 : INPUT(CE_D_LOSS, row) / INPUT(CE_COUNT, 0);
     out[0] = share * (probability - (index % classes == target));
 }
+
+/* (logits, targets) -> each logit's share of the mean loss */
+PLAIN_KERNEL(binary_cross_entropy_plain)
+{
+    const double logit = INPUT(0, index);
+    out[0] = (fmax(logit, 0.0) - logit * INPUT(1, index) + log1p(exp(-fabs(logit)))) /
+             (double)shape_elements(&call->in[0]);
+}
+
+/* (logits, targets, d shares) -> d logits */
+PLAIN_KERNEL(binary_cross_entropy_grad_plain)
+{
+    out[0] = (1 / (1 + exp(-INPUT(0, index))) - INPUT(1, index)) * INPUT(2, index) /
+             (double)shape_elements(&call->in[0]);
+}

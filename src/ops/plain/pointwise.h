@@ -44,3 +44,25 @@ PLAIN_KERNEL(dropout_plain)
     const bool dropped = random_unit(dropout_key(call, in), (uint64_t)index) < probability;
     out[0] = dropped ? 0 : INPUT(0, index) / (1 - probability);
 }
+
+/* By channel, in the units of a byte. */
+struct standardize_attrs {
+    double mean[3], deviation[3];
+};
+
+/* bytes of one or three channels -> floats */
+PLAIN_KERNEL(standardize_plain)
+{
+    const struct standardize_attrs *attrs = ATTRS(standardize_attrs, call);
+    const int64_t channel = index % shape_columns(&call->in[0]);
+    out[0] = (INPUT(0, index) - attrs->mean[channel]) / attrs->deviation[channel];
+}
+
+/* The same as a table, so that host and device give the same bits. */
+PORTABLE void standardized_values(const struct standardize_attrs *attrs, float value_of[3][256])
+{
+    for (int channel = 0; channel < 3; channel++)
+        for (int byte = 0; byte < 256; byte++)
+            value_of[channel][byte] =
+                (float)((byte - attrs->mean[channel]) / attrs->deviation[channel]);
+}

@@ -82,7 +82,8 @@ static bool prepare_direct(struct kernel *kernel)
     const struct blocking *first = &direct->blocking[0];
     const size_t rows = (size_t)MAX_TASK_TILES * TILE_ROWS;
     const size_t patches = first->by_rows ? rows * (size_t)patch_stride(first) : 0;
-    direct->zeros_at = align_bytes(packed * sizeof(float));
+    kernel->packed_bytes = kernel->call->has_fixed_weights ? packed * sizeof(float) : 0;
+    direct->zeros_at = kernel->packed_bytes ? 0 : align_bytes(packed * sizeof(float));
     direct->threads_at = direct->zeros_at + align_bytes((size_t)first->depth * sizeof(float));
     direct->pointers_at = align_bytes(rows * sizeof(int64_t));
     direct->patches_at = direct->pointers_at + align_bytes(rows * taps * sizeof(float *));
@@ -229,6 +230,29 @@ static void fill_tables(const struct kernel *kernel, const struct blocking *b, c
     }
 }
 
+static float *packed_filter(const struct kernel *kernel, const struct operands *operands)
+{
+    return kernel->packed_bytes ? operands->packed : operands->workspace;
+}
+
+/* For all threads of a parallel region. */
+static void pack_filter(const struct kernel *kernel, const struct operands *operands,
+                        const struct blocking *b)
+{
+#pragma omp for
+    for (int64_t i = 0; i < b->chunks * b->panels; i++) {
+        const struct span chunk = span_part(b->depth, LINE, i / b->panels, b->chunks);
+        pack_panel(kernel, b, operands->in[1], chunk, i % b->panels,
+                   packed_filter(kernel, operands) + packed_offset(b, chunk, i % b->panels));
+    }
+}
+
+static void pack_once(const struct kernel *kernel, const struct operands *operands)
+{
+#pragma omp parallel
+    pack_filter(kernel, operands, ((const struct direct *)kernel->state)->blocking);
+}
+
 static void run_task(const struct kernel *kernel, const struct operands *operands,
                      const struct blocking *b, const struct pixel_tables *tables, int64_t task)
 {
@@ -249,7 +273,7 @@ static void run_task(const struct kernel *kernel, const struct operands *operand
         pass.chunk = span_part(b->depth, LINE, chunk, b->chunks);
         pass.is_first = chunk == 0;
         pass.is_last = chunk + 1 == b->chunks;
-        const float *packed = (const float *)operands->workspace +
+        const float *packed = packed_filter(kernel, operands) +
                               packed_offset(b, pass.chunk, columns.first / TILE_COLUMNS);
         for (int64_t tile = 0; tile < tiles.end - tiles.first; tile++) {
             pass.sources = tables->sources + tile * b->taps * TILE_ROWS;
@@ -275,12 +299,8 @@ static void run_direct(const struct kernel *kernel, const struct operands *opera
         };
         for (int phase = 0; phase < direct->phases; phase++) {
             const struct blocking *b = &direct->blocking[phase];
-#pragma omp for
-            for (int64_t i = 0; i < b->chunks * b->panels; i++) {
-                const struct span chunk = span_part(b->depth, LINE, i / b->panels, b->chunks);
-                pack_panel(kernel, b, operands->in[1], chunk, i % b->panels,
-                           (float *)workspace + packed_offset(b, chunk, i % b->panels));
-            }
+            if (!kernel->packed_bytes)
+                pack_filter(kernel, operands, b);
 #pragma omp for schedule(guided)
             for (int64_t task = 0; task < b->tile_blocks * b->panel_blocks; task++)
                 run_task(kernel, operands, b, &tables, task);
@@ -288,6 +308,7 @@ static void run_direct(const struct kernel *kernel, const struct operands *opera
     }
 }
 
-VECTOR_KERNEL(conv_direct, op_conv, "direct", .prepare = prepare_direct, .run = run_direct);
+VECTOR_KERNEL(conv_direct, op_conv, "direct", .prepare = prepare_direct, .run = run_direct,
+              .pack = pack_once);
 VECTOR_KERNEL(conv_direct_grad_input, op_conv_grad_input, "direct", .prepare = prepare_direct,
               .run = run_direct);

@@ -17,6 +17,7 @@ static const struct kernel_def *const kernels[] = {
     &ISA(avg_pool_grad),
     &ISA(pointwise),
     &ISA(dropout),
+    &ISA(standardize),
     &ISA(reshape),
     &ISA(concat),
     &ISA(slice),

@@ -12,7 +12,7 @@ extern const struct kernel_def ISA(depthwise_grad_weight);
 extern const struct kernel_def ISA(batch_stats), ISA(batch_norm);
 extern const struct kernel_def ISA(batch_norm_grad_affine), ISA(batch_norm_grad_input);
 extern const struct kernel_def ISA(max_pool), ISA(max_pool_grad), ISA(avg_pool), ISA(avg_pool_grad);
-extern const struct kernel_def ISA(pointwise), ISA(dropout);
+extern const struct kernel_def ISA(pointwise), ISA(dropout), ISA(standardize);
 extern const struct kernel_def ISA(reshape), ISA(concat), ISA(slice), ISA(sum_rows);
 extern const struct kernel_def ISA(cross_entropy), ISA(cross_entropy_grad);
 extern const struct kernel_def ISA(sgd), ISA(adam), ISA(rmsprop);

@@ -51,5 +51,27 @@ static void run_dropout(const struct kernel *kernel, const struct operands *oper
     }
 }
 
+static bool prepare_standardize(struct kernel *kernel)
+{
+    kernel->state = xcalloc(3, sizeof(float[256]));
+    standardized_values(ATTRS(standardize_attrs, kernel->call), kernel->state);
+    return true;
+}
+
+static void run_standardize(const struct kernel *kernel, const struct operands *operands)
+{
+    const float(*value_of)[256] = (const float(*)[256])kernel->state;
+    const int64_t channels = shape_columns(&kernel->call->in[0]),
+                  rows = shape_rows(&kernel->call->in[0]);
+    const uint8_t *bytes = operands->in[0];
+    float *out = operands->out[0];
+#pragma omp parallel for
+    for (int64_t row = 0; row < rows; row++)
+        for (int64_t channel = 0, at = row * channels; channel < channels; channel++, at++)
+            out[at] = value_of[channel][bytes[at]];
+}
+
+VECTOR_KERNEL(standardize, op_standardize, "table", .prepare = prepare_standardize,
+              .run = run_standardize);
 VECTOR_KERNEL(pointwise, op_pointwise, "vector", .run = run_pointwise);
 VECTOR_KERNEL(dropout, op_dropout, "vector", .run = run_dropout);

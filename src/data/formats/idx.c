@@ -2,11 +2,11 @@
  * A dataset of IDX files, as MNIST and its relatives ship: images and labels for training, and
  * optionally for testing. Pixels are standardised by the training images' mean and deviation.
  */
-#include "data/dataset.h"
+#include "data/formats/formats.h"
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "data/idx_file.h"
+#include "data/formats/idx_file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,13 +19,15 @@
 enum part { PART_IMAGES, PART_LABELS, PARTS };
 
 static const char *const part_names[] = {"images", "labels"};
-static const char *const split_names[] = {"training", "test"};
+static const char *const split_words[] = {"training", "test"};
+
+/* There is no file for validation. */
+enum { IDX_SPLITS = SPLIT_TEST + 1 };
 
 struct idx_dataset {
     struct dataset dataset;
-    struct idx_file files[SPLITS][PARTS];
-    char *paths[SPLITS][PARTS];
-    float value_of[256];
+    struct idx_file files[IDX_SPLITS][PARTS];
+    char *paths[IDX_SPLITS][PARTS];
 };
 
 /* What a name such as "emnist-letters-train-images-idx3-ubyte.gz" says. */
@@ -45,14 +47,14 @@ static const char *last_word(const char *name, const char *end, const char *word
 
 static bool role_of(const char *name, struct role *role)
 {
-    static const char *const split_words[] = {"train", "t10k", "test"};
+    static const char *const name_words[] = {"train", "t10k", "test"};
     const char *end = name + strlen(name);
     const char *images = last_word(name, end, "images"), *labels = last_word(name, end, "labels");
     const char *part = images && (!labels || images > labels) ? images : labels, *split = NULL;
     if (*name == '.' || !part || !(strcasestr(part, "idx") || strcasestr(part, "ubyte")))
         return false;
-    for (size_t i = 0; i < COUNT_OF(split_words); i++) {
-        const char *found = last_word(name, part, split_words[i]);
+    for (size_t i = 0; i < COUNT_OF(name_words); i++) {
+        const char *found = last_word(name, part, name_words[i]);
         if (found && (!split || found > split)) {
             split = found;
             *role =
@@ -93,7 +95,7 @@ static enum status take_file(struct idx_dataset *data, const char *folder, const
     if (*taken && (!starts_with(path, *taken) || strcmp(path + strlen(*taken), ".gz") != 0))
         status = FAIL(error, ST_INVALID,
                       "both %s and %s could be the %s %s. Give --data the file that is meant",
-                      *taken, path, split_names[role.split], part_names[role.part]);
+                      *taken, path, split_words[role.split], part_names[role.part]);
     if (*taken)
         free(path);
     else
@@ -141,7 +143,7 @@ static enum status read_split(struct idx_dataset *data, const char *folder, enum
     for (int part = 0; part < PARTS; part++) {
         if (!paths[part])
             return FAIL(error, ST_INVALID, "%s: no IDX file of %s %s, such as %s-%s-idx%d-ubyte",
-                        folder, split_names[split], part_names[part],
+                        folder, split_words[split], part_names[part],
                         split == SPLIT_TRAIN ? "train" : "t10k", part_names[part],
                         part == PART_IMAGES ? 3 : 1);
         TRY(idx_file_read(&files[part], paths[part], part == PART_IMAGES ? 3 : 1, error));
@@ -165,45 +167,53 @@ static enum status read_split(struct idx_dataset *data, const char *folder, enum
     return ST_OK;
 }
 
-static void standardize(struct idx_dataset *data)
+struct standardize_attrs standard_of_bytes(const uint8_t *bytes, size_t count)
 {
-    const struct idx_file *images = &data->files[SPLIT_TRAIN][PART_IMAGES];
     uint64_t sum = 0, squares = 0;
-    for (size_t i = 0; i < images->size; i++) {
-        sum += images->bytes[i];
-        squares += (uint64_t)images->bytes[i] * images->bytes[i];
+    for (size_t i = 0; i < count; i++) {
+        sum += bytes[i];
+        squares += (uint64_t)bytes[i] * bytes[i];
     }
-    const double mean = (double)sum / (double)images->size;
-    const double variance = (double)squares / (double)images->size - mean * mean;
-    for (int value = 0; value < 256; value++)
-        data->value_of[value] = (float)((value - mean) / (variance > 0 ? sqrt(variance) : 1));
+    const double mean = (double)sum / (double)count;
+    const double variance = (double)squares / (double)count - mean * mean;
+    const double deviation = variance > 0 ? sqrt(variance) : 1;
+    return (struct standardize_attrs){{mean, mean, mean}, {deviation, deviation, deviation}};
+}
+
+bool is_idx_file(const char *path)
+{
+    struct role role;
+    return role_of(basename(path), &role);
 }
 
 static struct phrase fingerprint(const struct idx_dataset *data)
 {
     uLong sum = 0;
-    for (int split = 0; split < SPLITS && data->dataset.samples[split]; split++)
+    for (int split = 0; split < IDX_SPLITS && data->dataset.samples[split]; split++)
         for (int part = 0; part < PARTS; part++)
             sum = crc32_z(sum, data->files[split][part].bytes, data->files[split][part].size);
     return format_phrase("%" PRId64 "x1x%dx%d-%08lx", data->dataset.samples[SPLIT_TRAIN],
                          data->dataset.size.height, data->dataset.size.width, sum);
 }
 
-static int64_t idx_read(const struct dataset *dataset, enum split split, int64_t index,
-                        float *pixels)
+static enum status idx_read(const struct dataset *dataset, enum split split, int64_t index,
+                            struct reading *reading, struct sample *sample, struct error *error)
 {
-    const struct idx_dataset *data = (const struct idx_dataset *)dataset;
-    const int64_t area = (int64_t)dataset->size.height * dataset->size.width;
-    const uint8_t *bytes = data->files[split][PART_IMAGES].bytes + index * area;
-    for (int64_t i = 0; i < area; i++)
-        pixels[i] = data->value_of[bytes[i]];
-    return data->files[split][PART_LABELS].bytes[index];
+    (void)reading;
+    (void)error;
+    const struct idx_file *files = ((const struct idx_dataset *)dataset)->files[split];
+    const struct image_size size = dataset->size;
+    const size_t area = (size_t)size.height * (size_t)size.width;
+    *sample = (struct sample){{ENCODING_PLANES, files[PART_IMAGES].bytes + (size_t)index * area,
+                               area, 1, size.height, size.width},
+                              files[PART_LABELS].bytes[index]};
+    return ST_OK;
 }
 
 static void idx_close(struct dataset *dataset)
 {
     struct idx_dataset *data = (struct idx_dataset *)dataset;
-    for (int split = 0; split < SPLITS; split++) {
+    for (int split = 0; split < IDX_SPLITS; split++) {
         for (int part = 0; part < PARTS; part++) {
             idx_file_release(&data->files[split][part]);
             free(data->paths[split][part]);
@@ -215,14 +225,11 @@ static void idx_close(struct dataset *dataset)
 enum status idx_open(const char *path, struct dataset **dataset, struct error *error)
 {
     static const struct dataset_format format = {"idx", idx_read, idx_close};
-    const char *slash = strrchr(path, '/');
-    const char *named = is_folder(path) ? NULL : slash ? slash + 1 : path;
-    char *folder = !named  ? xstrdup(path)
-                   : slash ? xformat("%.*s", (int)MAX(slash - path, 1), path)
-                           : xstrdup(".");
+    const char *named = is_folder(path) ? NULL : basename(path);
+    char *folder = named ? folder_of(path) : xstrdup(path);
     struct idx_dataset *data = xcalloc(1, sizeof *data);
     enum status status = find_files(data, folder, named, error);
-    for (int split = 0; split < SPLITS && status == ST_OK; split++)
+    for (int split = 0; split < IDX_SPLITS && status == ST_OK; split++)
         status = read_split(data, folder, (enum split)split, error);
     free(folder);
     if (status != ST_OK) {
@@ -234,7 +241,8 @@ enum status idx_open(const char *path, struct dataset **dataset, struct error *e
     data->dataset.size = (struct image_size){1, (int)dims[1], (int)dims[2]};
     data->dataset.labels_name_classes = data->dataset.shuffles = true;
     data->dataset.fingerprint = fingerprint(data);
-    standardize(data);
+    const struct idx_file *images = &data->files[SPLIT_TRAIN][PART_IMAGES];
+    data->dataset.standard = standard_of_bytes(images->bytes, images->size);
     *dataset = &data->dataset;
     return ST_OK;
 }

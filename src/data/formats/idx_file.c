@@ -1,4 +1,4 @@
-#include "data/idx_file.h"
+#include "data/formats/idx_file.h"
 
 #include "base/file.h"
 #include "base/memory.h"

@@ -1,5 +1,5 @@
 /* A safetensors file of `input` and `target`, fed as it is and in order. */
-#include "data/dataset.h"
+#include "data/formats/formats.h"
 
 #include "base/memory.h"
 #include "base/random.h"
@@ -10,26 +10,44 @@
 #include <stdlib.h>
 #include <zlib.h>
 
-enum { MAX_SIDE = 1 << 16 };
-
 struct tensor_file {
     struct dataset dataset;
     struct safetensors file;
     const struct stored_tensor *input, *target;
 };
 
-static int64_t tensor_file_read(const struct dataset *dataset, enum split split, int64_t index,
-                                float *pixels)
+static int64_t label_of(const struct tensor_file *data, int64_t index)
+{
+    const int attributes = data->dataset.attributes;
+    int64_t bits = 0;
+    for (int i = 0; i < attributes; i++)
+        bits |= (int64_t)stored_element(data->target, index * attributes + i) << i;
+    return attributes ? bits : (int64_t)stored_element(data->target, index);
+}
+
+static enum status tensor_file_read(const struct dataset *dataset, enum split split, int64_t index,
+                                    struct reading *reading, struct sample *sample,
+                                    struct error *error)
 {
     (void)split;
+    (void)error;
     const struct tensor_file *data = (const struct tensor_file *)dataset;
-    const int64_t channels = dataset->size.channels;
-    const int64_t area = (int64_t)dataset->size.height * dataset->size.width;
+    const struct image_size size = dataset->size;
+    const int64_t channels = size.channels, area = (int64_t)size.height * size.width;
+    *sample = (struct sample){{ENCODING_PLANES, data->input->bytes + index * channels * area,
+                               (size_t)(channels * area), size.channels, size.height, size.width},
+                              label_of(data, index)};
+    if (!dataset->holds_floats)
+        return ST_OK;
+    sample->image.encoding = ENCODING_FLOATS;
+    sample->image.size *= sizeof(float);
+    float *pixels = buffer_reserve(&reading->buffer, sample->image.size);
+    sample->image.bytes = (const uint8_t *)pixels;
     for (int64_t channel = 0; channel < channels; channel++)
         for (int64_t i = 0; i < area; i++)
             pixels[i * channels + channel] =
                 (float)stored_element(data->input, (index * channels + channel) * area + i);
-    return (int64_t)stored_element(data->target, index);
+    return ST_OK;
 }
 
 static void tensor_file_close(struct dataset *dataset)
@@ -44,19 +62,26 @@ static enum status check_shapes(const struct tensor_file *data, struct error *er
         return FAIL(error, ST_INVALID, "tensor '%s' is missing; data needs 'input' and 'target'",
                     data->input ? "target" : "input");
     const struct shape *input = &data->input->shape, *target = &data->target->shape;
-    if (!dtype_is_real(input->dtype))
-        return FAIL(error, ST_INVALID, "tensor 'input' has type %s, but images must be F32",
+    if (!dtype_is_real(input->dtype) && input->dtype != DT_U8)
+        return FAIL(error, ST_INVALID, "tensor 'input' has type %s, but images must be F32 or U8",
                     data->input->type_name);
     if (input->rank != 4 || shape_elements(input) == 0 ||
-        MAX(input->dim[1], MAX(input->dim[2], input->dim[3])) > MAX_SIDE)
+        MAX(input->dim[1], MAX(input->dim[2], input->dim[3])) > MAX_IMAGE_SIDE)
         return FAIL(error, ST_INVALID,
                     "tensor 'input' is %s, but must be samples x channels x height x width, with "
                     "sides from 1 to %d",
-                    shape_phrase(input).text, MAX_SIDE);
+                    shape_phrase(input).text, MAX_IMAGE_SIDE);
+    if (input->dtype == DT_U8 && input->dim[1] != 1 && input->dim[1] != 3)
+        return FAIL(
+            error, ST_INVALID,
+            "tensor 'input' is %s, but bytes must be samples x 1 or 3 channels x height x width",
+            shape_phrase(input).text);
     if (target->dtype == DT_ABSENT || dtype_is_real(target->dtype))
         return FAIL(error, ST_INVALID, "tensor 'target' has type %s, but labels must be I64",
                     data->target->type_name);
-    if (target->rank != 1 || target->dim[0] != input->dim[0])
+    const bool has_attributes =
+        target->rank == 2 && target->dim[1] > 1 && target->dim[1] <= MAX_ATTRIBUTES;
+    if ((target->rank != 1 && !has_attributes) || target->dim[0] != input->dim[0])
         return FAIL(error, ST_INVALID,
                     "tensor 'target' is %s, but 'input' needs one label for each of %" PRId64
                     " samples",
@@ -64,8 +89,31 @@ static enum status check_shapes(const struct tensor_file *data, struct error *er
     return ST_OK;
 }
 
+static enum status scan_attributes(struct tensor_file *data, struct error *error)
+{
+    data->dataset.attributes = (int)data->target->shape.dim[1];
+    for (int64_t i = 0; i < shape_elements(&data->target->shape); i++)
+        if (stored_element(data->target, i) != 0 && stored_element(data->target, i) != 1)
+            return FAIL(error, ST_INVALID,
+                        "tensor 'target' is %s, so it holds attributes, but %.0f is not 0 or 1",
+                        shape_phrase(&data->target->shape).text, stored_element(data->target, i));
+    return ST_OK;
+}
+
+/* A dump of grey images says how its dataset was standardised. */
+static struct standardize_attrs grey_standard(const struct tensor_file *data)
+{
+    const double mean = strtod(text_at(data->file.metadata, "mean"), NULL);
+    const double deviation = strtod(text_at(data->file.metadata, "deviation"), NULL);
+    if (isfinite(mean) && deviation > 0)
+        return (struct standardize_attrs){{mean, mean, mean}, {deviation, deviation, deviation}};
+    return standard_of_bytes(data->input->bytes, data->input->size);
+}
+
 static enum status scan_labels(struct tensor_file *data, struct error *error)
 {
+    if (data->target->shape.rank == 2)
+        return scan_attributes(data, error);
     data->dataset.largest_label = -1;
     for (int64_t i = 0; i < data->target->shape.dim[0]; i++) {
         const double label = stored_element(data->target, i);
@@ -115,6 +163,9 @@ enum status tensor_file_open(const char *path, struct dataset **dataset, struct 
     data->dataset.format = &format;
     data->dataset.size = (struct image_size){(int)dims[1], (int)dims[2], (int)dims[3]};
     data->dataset.samples[SPLIT_TRAIN] = dims[0];
+    data->dataset.holds_floats = data->input->shape.dtype != DT_U8;
+    if (!data->dataset.holds_floats && dims[1] == 1)
+        data->dataset.standard = grey_standard(data);
     data->dataset.fingerprint = fingerprint(data);
     data->dataset.label_place = format_phrase("%s: tensor 'target'", path);
     *dataset = &data->dataset;

@@ -1,5 +1,5 @@
 /* Normal random pixels and random labels. One batch is made and then used at every step. */
-#include "data/dataset.h"
+#include "data/formats/formats.h"
 
 #include "base/memory.h"
 #include "base/random.h"
@@ -11,16 +11,24 @@ struct synthetic {
     uint64_t seed;
 };
 
-static int64_t synthetic_read(const struct dataset *dataset, enum split split, int64_t index,
-                              float *pixels)
+static enum status synthetic_read(const struct dataset *dataset, enum split split, int64_t index,
+                                  struct reading *reading, struct sample *sample,
+                                  struct error *error)
 {
     (void)split;
+    (void)error;
     const uint64_t seed = ((const struct synthetic *)dataset)->seed;
     const struct image_size size = dataset->size;
+    const int64_t elements = (int64_t)size.channels * size.height * size.width;
+    const size_t bytes = (size_t)elements * sizeof(float);
+    float *pixels = buffer_reserve(&reading->buffer, bytes);
     random_fill_normal(pixels, random_bits(random_key(seed, "pixels"), (uint64_t)index), 0,
-                       (int64_t)size.channels * size.height * size.width, 1);
-    return (int64_t)(random_bits(random_key(seed, "labels"), (uint64_t)index) %
-                     (uint64_t)(dataset->largest_label + 1));
+                       elements, 1);
+    *sample = (struct sample){
+        {ENCODING_FLOATS, (const uint8_t *)pixels, bytes, size.channels, size.height, size.width},
+        (int64_t)(random_bits(random_key(seed, "labels"), (uint64_t)index) %
+                  (uint64_t)(dataset->largest_label + 1))};
+    return ST_OK;
 }
 
 static void synthetic_close(struct dataset *dataset)
@@ -39,6 +47,7 @@ enum status synthetic_open(const struct dataset_request *request, struct dataset
         .samples = {[SPLIT_TRAIN] = INT32_MAX},
         .largest_label = request->classes - 1,
         .repeats_one_batch = true,
+        .holds_floats = true,
         .fingerprint = {"synthetic"},
     };
     *dataset = &synthetic->dataset;

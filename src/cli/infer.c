@@ -1,0 +1,28 @@
+#include "cli/commands.h"
+#include "cli/runner.h"
+
+static enum status infer_all(struct runner *runner, struct error *error)
+{
+    if (!settings_get(&runner->session->settings, "model"))
+        return FAIL(error, ST_INVALID,
+                    "infer needs a model, as in 'trainmark infer resnet50'. 'trainmark list' shows "
+                    "them all.");
+    return runner_run_sweep(runner, &infer_workload, error);
+}
+
+static enum exit_code infer(const struct session *session)
+{
+    return run_with_runner(session, infer_all);
+}
+
+const struct command infer_command = {
+    .name = "infer",
+    .arguments = "MODEL",
+    .summary = "Measure inference throughput, latency and accuracy",
+    .examples = "  trainmark infer resnet50 --batch 1,16\n"
+                "  trainmark infer resnet50 --weights model.safetensors --data imagenet/val \\\n"
+                "      --labels synsets.txt --outputs logits.safetensors\n",
+    .options =
+        (const struct option_def *const[]){infer_options, runner_options, output_options, NULL},
+    .run = infer,
+};

@@ -1,0 +1,280 @@
+/* Which format a path holds. Content decides, and a name only speaks for a file that is damaged. */
+#include "base/file.h"
+#include "data/formats/containers.h"
+#include "data/formats/idx_file.h"
+#include "data/formats/listing.h"
+#include "data/formats/tar.h"
+#include "data/safetensors.h"
+
+#include <ctype.h>
+#include <strings.h>
+#include <unistd.h>
+
+static enum split split_of_word(const char *word, size_t length)
+{
+    static const char *const words[SPLITS] = {" train training ", " test testing ",
+                                              " val valid validation "};
+    enum split split = 0;
+    while (split < SPLITS &&
+           !strcasestr(words[split], format_phrase(" %.*s ", (int)MIN(length, 20), word).text))
+        split++;
+    return split;
+}
+
+enum split split_of_name(const char *name)
+{
+    return strchr(name, ' ') ? SPLITS : split_of_word(name, strlen(name));
+}
+
+enum split split_in_name(const char *name)
+{
+    for (size_t length = 0; *name; name += MAX(length, 1)) {
+        for (length = 0; isalpha((unsigned char)name[length]);)
+            length++;
+        if (split_of_word(name, length) != SPLITS)
+            return split_of_word(name, length);
+    }
+    return SPLITS;
+}
+
+static const struct container_format *format_by_name(const char *name)
+{
+    const bool is_batch = starts_with(name, "data_batch_") || starts_with(name, "test_batch");
+    if (ends_with(name, ".tar"))
+        return &webdataset_format;
+    if (ends_with(name, ".tfrecord") || ends_with(name, ".tfrecords") ||
+        (strstr(name, "-of-") && isdigit((unsigned char)name[strlen(name) - 1])))
+        return &tfrecord_format;
+    if (is_batch && ends_with(name, ".bin"))
+        return &cifar10_format;
+    if (strcmp(name, "train.bin") == 0 || strcmp(name, "test.bin") == 0)
+        return &cifar100_format;
+    if (!strchr(name, '.') && (is_batch || split_of_name(name) != SPLITS))
+        return &cifar_python_format;
+    return strcasestr(name, "tiny") && strcasestr(name, "images") && ends_with(name, ".bin")
+               ? &tiny_images_format
+               : NULL;
+}
+
+/* The formats without a header are told by size, which in a folder needs a fitting name too. */
+static const struct container_format *format_by_content(struct window_reader *window,
+                                                        const char *name, bool was_named)
+{
+    const struct container_format *hint = format_by_name(name);
+    const bool may_be_raw = (was_named && !hint) || ends_with(name, ".bin");
+    if (looks_like_tar(window))
+        return &webdataset_format;
+    if (looks_like_tfrecord(window))
+        return &tfrecord_format;
+    if (may_be_raw && hint != &tiny_images_format && looks_like_cifar(window, &cifar10_format))
+        return &cifar10_format;
+    if (may_be_raw && hint != &tiny_images_format && looks_like_cifar(window, &cifar100_format))
+        return &cifar100_format;
+    if (was_named && hint != &tiny_images_format && looks_like_pickle(window))
+        return &cifar_python_format;
+    if (was_named && !hint && window->size && window->size % CIFAR_BYTES == 0)
+        return &tiny_images_format;
+    return hint;
+}
+
+static const struct container_format *format_of(const char *path, bool was_named)
+{
+    struct catalog_file file = {0};
+    struct window_reader window;
+    struct error ignored;
+    size_t size;
+    if (file_open_regular(path, &file.descriptor, &size, &ignored) != ST_OK)
+        return format_by_name(basename(path));
+    file.size = (int64_t)size;
+    window_over_file(&window, &file);
+    const struct container_format *format = format_by_content(&window, basename(path), was_named);
+    close(file.descriptor);
+    return format;
+}
+
+struct containers {
+    const struct container_format *format;
+    struct container {
+        char *path;
+        enum split split;
+    } * all;
+    size_t count;
+    int64_t passed_over;
+    bool has_other_folders;
+};
+
+static void containers_release(struct containers *found)
+{
+    for (size_t i = 0; i < found->count; i++)
+        free(found->all[i].path);
+    free(found->all);
+}
+
+/* Takes over `path`. */
+static enum status consider_file(struct containers *found, char *path, enum split split,
+                                 struct error *error)
+{
+    const char *name = basename(path);
+    const struct container_format *format = is_image_name(name) ? NULL : format_of(path, false);
+    if (!format) {
+        found->passed_over +=
+            strcmp(name, CLASS_LIST_NAME) != 0 && strcmp(name, TINY_LABELS_NAME) != 0;
+        free(path);
+        return ST_OK;
+    }
+    split = split == SPLITS ? split_in_name(name) : split;
+    APPEND(found->all, found->count,
+           (struct container){path, split == SPLITS ? SPLIT_TRAIN : split});
+    if (found->format && found->format != format)
+        return FAIL(error, ST_INVALID, "%s is %s, but %s is %s. Give each format its own folder",
+                    found->all[0].path, found->format->format.name, path, format->format.name);
+    found->format = format;
+    return ST_OK;
+}
+
+/* `split` is SPLITS at the top, from where the folders of splits are entered too. */
+static enum status find_containers(struct containers *found, const char *folder, enum split split,
+                                   struct error *error)
+{
+    struct listing listing;
+    enum status status = listing_read(&listing, folder, error);
+    found->passed_over += listing.hidden;
+    for (size_t i = 0; i < listing.count && status == ST_OK; i++) {
+        const struct listed *entry = &listing.all[i];
+        char *path = xformat("%s/%s", folder, entry->name);
+        if (!entry->is_folder) {
+            status = consider_file(found, path, split, error);
+            continue;
+        }
+        const size_t before = found->count;
+        if (split == SPLITS && split_of_name(entry->name) != SPLITS)
+            status = find_containers(found, path, split_of_name(entry->name), error);
+        found->has_other_folders |= found->count == before;
+        free(path);
+    }
+    listing_release(&listing);
+    return status;
+}
+
+static enum status open_containers(const struct containers *found, const char *path,
+                                   const char *folder, struct dataset **dataset,
+                                   struct error *error)
+{
+    struct catalog *catalog = catalog_new(&found->format->format);
+    enum status status = ST_OK;
+    catalog->dataset.passed_over = found->passed_over;
+    for (size_t i = 0; i < found->count && status == ST_OK; i++) {
+        status = catalog_add_container(catalog, found->all[i].path, error);
+        if (status == ST_OK && found->format->index(catalog, found->all[i].split, error) != ST_OK)
+            status = error_prefix(error, "%s", found->all[i].path);
+    }
+    if (status == ST_OK && found->format->finish)
+        status = found->format->finish(catalog, folder, error);
+    return catalog_finish(catalog, status, path, dataset, error);
+}
+
+/* What the makers' archives unpack to, for a user who names the folder above. */
+static char *inner_folder(const char *folder)
+{
+    static const char *const names[] = {"cifar-10-batches-bin", "cifar-10-batches-py",
+                                        "cifar-100-binary", "cifar-100-python"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        char *inner = xformat("%s/%s", folder, names[i]);
+        if (is_folder(inner))
+            return inner;
+        free(inner);
+    }
+    return xstrdup(folder);
+}
+
+static enum status open_folder(const char *path, const char *labels, struct dataset **dataset,
+                               struct error *error)
+{
+    if (idx_folder_has_files(path))
+        return idx_open(path, dataset, error);
+    TRY(celeba_open(path, dataset, error));
+    if (*dataset)
+        return ST_OK;
+
+    struct containers found = {0};
+    char *folder = inner_folder(path);
+    enum status status = find_containers(&found, folder, SPLITS, error);
+    /* An archive often still lies beside the folders that it was unpacked to. */
+    if (status == ST_OK && (!found.count || found.has_other_folders))
+        status = image_folder_open(folder, labels, dataset, error);
+    if (status == ST_OK && !*dataset && found.count)
+        status = open_containers(&found, path, folder, dataset, error);
+    else if (status == ST_OK && !*dataset)
+        status = FAIL(error, ST_INVALID,
+                      "%s: holds no JPEG or PNG image, and no files of tar shards, TFRecords, "
+                      "CIFAR, Tiny Images or IDX. Compressed archives must be unpacked first",
+                      path);
+    containers_release(&found);
+    free(folder);
+    return status;
+}
+
+static enum status open_container(const char *path, const struct container_format *format,
+                                  struct dataset **dataset, struct error *error)
+{
+    const enum split split = split_in_name(basename(path));
+    struct container only = {(char *)path, split == SPLITS ? SPLIT_TRAIN : split};
+    char *folder = folder_of(path);
+    const enum status status =
+        open_containers(&(struct containers){format, &only, 1}, path, folder, dataset, error);
+    free(folder);
+    return status;
+}
+
+static enum status open_file(const char *path, struct dataset **dataset, struct error *error)
+{
+    uint8_t start[16] = {0};
+    int descriptor;
+    size_t size;
+    TRY(file_open_regular(path, &descriptor, &size, error));
+    const enum status status = file_read_at(descriptor, start, MIN(size, sizeof start), 0, error);
+    close(descriptor);
+    if (status != ST_OK)
+        return error_prefix(error, "%s", path);
+    if (size == 0)
+        return FAIL(error, ST_INVALID, "%s: the file is empty", path);
+    if (ends_with(path, ".tar.gz") || ends_with(path, ".tgz") || ends_with(path, ".zip"))
+        return FAIL(error, ST_INVALID,
+                    "%s: a compressed archive cannot be read by offset. Unpack it first", path);
+    if (is_image_name(path))
+        return FAIL(error, ST_INVALID, "%s: one image is not a dataset. Name its folder", path);
+
+    /* A safetensors header's length can spell gzip's magic, and raw pixels can spell anything. */
+    const bool is_tensors = looks_like_safetensors(start, size) &&
+                            (ends_with(path, ".safetensors") || little_endian(start, 8) < size);
+    const struct container_format *format = is_tensors ? NULL : format_of(path, true);
+    const bool is_idx =
+        looks_like_idx(start, size) &&
+        (!format || strcasestr(basename(path), "idx") || strcasestr(basename(path), "ubyte"));
+    if (is_tensors || (!format && !is_idx && looks_like_safetensors(start, size)))
+        return tensor_file_open(path, dataset, error);
+    if (is_idx)
+        return idx_open(path, dataset, error);
+    if (format)
+        return open_container(path, format, dataset, error);
+    return FAIL(
+        error, ST_INVALID,
+        "%s: neither a safetensors file, nor one of IDX, tar, TFRecords, CIFAR or Tiny Images",
+        path);
+}
+
+enum status dataset_detect(const char *path, const char *labels, struct dataset **dataset,
+                           struct error *error)
+{
+    char *trimmed = xstrdup(path);
+    for (size_t length = strlen(trimmed); length > 1 && trimmed[length - 1] == '/';)
+        trimmed[--length] = '\0';
+    *dataset = NULL;
+    const enum status status = is_folder(trimmed) ? open_folder(trimmed, labels, dataset, error)
+                                                  : open_file(trimmed, dataset, error);
+    if (status == ST_OK)
+        (*dataset)->path = trimmed;
+    else
+        free(trimmed);
+    return status;
+}

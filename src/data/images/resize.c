@@ -1,0 +1,165 @@
+/*
+ * Pillow's result follows from three facts: a triangle filter that widens when shrinking, weights
+ * with 22 fractional bits, and rounding to bytes after the horizontal pass.
+ *
+ * Both passes blend vectors of eight pixels. The vertical one finds them side by side, and the
+ * horizontal one first turns eight rows into columns.
+ */
+#include "data/images/resize.h"
+
+#include <math.h>
+
+enum { FRACTION_BITS = 22, LANES = 8 };
+
+typedef uint32_t pixels __attribute__((vector_size(LANES * sizeof(uint32_t)), aligned(4)));
+
+/* For each output position: its first source position, how many it blends, and their weights. */
+struct taps {
+    int32_t *all;
+    ptrdiff_t stride;
+    int count, first, end; /* output positions; the source positions that they use */
+};
+enum { TAP_FIRST, TAP_COUNT, TAP_WEIGHTS };
+
+static double triangle(int position, double centre, double reach)
+{
+    return fmax(1 - fabs((position - centre + 0.5) * (1 / reach)), 0);
+}
+
+static struct taps make_taps(struct buffer *buffer, int source, int64_t resized, int first,
+                             int count)
+{
+    const double scale = (double)source / (double)resized, reach = fmax(scale, 1);
+    struct taps taps = {.stride = TAP_WEIGHTS + 2 * (ptrdiff_t)ceil(reach) + 1, .count = count};
+    taps.all = buffer_reserve(buffer, (size_t)(count * taps.stride) * sizeof *taps.all);
+    for (int i = 0; i < count; i++) {
+        const double centre = (first + i + 0.5) * scale;
+        const int low = MAX((int)(centre - reach + 0.5), 0);
+        const int high = MIN((int)(centre + reach + 0.5), source);
+        int32_t *tap = taps.all + i * taps.stride;
+        double total = 0;
+        for (int at = low; at < high; at++)
+            total += triangle(at, centre, reach);
+        for (int at = low; at < high; at++)
+            tap[TAP_WEIGHTS + at - low] =
+                (int32_t)(0.5 + triangle(at, centre, reach) / total * (1 << FRACTION_BITS));
+        taps.first = i ? taps.first : low;
+        taps.end = high;
+        tap[TAP_FIRST] = low - taps.first;
+        tap[TAP_COUNT] = high - low;
+    }
+    return taps;
+}
+
+/* Weights are never negative and sum to one, so nothing needs clipping. */
+static inline __attribute__((always_inline)) void blend(const int32_t *tap, const pixels *source,
+                                                        ptrdiff_t stride, pixels *to)
+{
+    pixels red = (pixels){0} + (1U << (FRACTION_BITS - 1)), green = red, blue = red;
+    source += tap[TAP_FIRST] * stride;
+    for (int i = 0; i < tap[TAP_COUNT]; i++, source += stride) {
+        const uint32_t weight = (uint32_t)tap[TAP_WEIGHTS + i];
+        red += (*source & 0xff) * weight;
+        green += (*source >> 8 & 0xff) * weight;
+        blue += (*source >> 16 & 0xff) * weight;
+    }
+    *to = red >> FRACTION_BITS | green >> FRACTION_BITS << 8 | blue >> FRACTION_BITS << 16;
+}
+
+#ifdef __x86_64__
+#define FOR_EACH_ISA __attribute__((target_clones("avx2", "default")))
+#else
+#define FOR_EACH_ISA
+#endif
+
+/* Reads eight rows of eight pixels at from[i] + `at`, and writes their transpose. */
+static inline __attribute__((always_inline)) void
+transpose(const uint32_t *const *from, ptrdiff_t at, pixels *to, ptrdiff_t stride)
+{
+    pixels pairs[LANES], quads[LANES];
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES; i += 2) {
+        const pixels a = *(const pixels *)(from[i] + at), b = *(const pixels *)(from[i + 1] + at);
+        pairs[i] = (pixels){a[0], b[0], a[1], b[1], a[4], b[4], a[5], b[5]};
+        pairs[i + 1] = (pixels){a[2], b[2], a[3], b[3], a[6], b[6], a[7], b[7]};
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES; i += 2) {
+        const int first = (i & 4) + (i & 2) / 2;
+        const pixels a = pairs[first], b = pairs[first + 2];
+        quads[i] = (pixels){a[0], a[1], b[0], b[1], a[4], a[5], b[4], b[5]};
+        quads[i + 1] = (pixels){a[2], a[3], b[2], b[3], a[6], a[7], b[6], b[7]};
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES / 2; i++) {
+        const pixels a = quads[i], b = quads[i + 4];
+        to[i * stride] = (pixels){a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]};
+        to[(i + 4) * stride] = (pixels){a[4], a[5], a[6], a[7], b[4], b[5], b[6], b[7]};
+    }
+}
+
+/* `to` has room for a whole number of vectors, both ways. */
+FOR_EACH_ISA static void resize_across(struct image source, const struct taps *taps,
+                                       pixels *columns, struct image to)
+{
+    for (int top = 0; top < source.height; top += LANES) {
+        const uint32_t *rows[LANES];
+        for (int i = 0; i < LANES; i++)
+            rows[i] = source.pixels + MIN(top + i, source.height - 1) * source.stride;
+        int x = 0;
+        for (; x + LANES <= source.width; x += LANES)
+            transpose(rows, x, columns + x, 1);
+        for (; x < source.width; x++)
+            for (int i = 0; i < LANES; i++)
+                columns[x][i] = rows[i][x];
+
+        for (x = 0; x < taps->count; x += LANES) {
+            pixels block[LANES];
+            for (int i = 0; i < LANES; i++) {
+                blend(taps->all + MIN(x + i, taps->count - 1) * taps->stride, columns, 1,
+                      &block[i]);
+                rows[i] = (const uint32_t *)&block[i];
+            }
+            transpose(rows, 0, (pixels *)(to.pixels + top * to.stride + x), to.stride / LANES);
+        }
+    }
+}
+
+FOR_EACH_ISA static void resize_down(struct image source, const struct taps *taps, struct image to)
+{
+    for (int y = 0; y < taps->count; y++)
+        for (int x = 0; x < to.width; x += LANES)
+            blend(taps->all + y * taps->stride, (const pixels *)(source.pixels + x),
+                  source.stride / LANES, (pixels *)(to.pixels + y * to.stride + x));
+}
+
+struct image resize(struct resizer *resizer, struct image source, int64_t width, int64_t height,
+                    struct box window)
+{
+    if (width == source.width && height == source.height)
+        return image_part(source, window);
+    const struct taps across =
+        make_taps(&resizer->taps[0], source.width, width, window.left, window.width);
+    const struct taps down =
+        make_taps(&resizer->taps[1], source.height, height, window.top, window.height);
+    const struct image used =
+        image_part(source, (struct box){across.first, down.first, across.end - across.first,
+                                        down.end - down.first});
+
+    const int padded = (int)round_up(window.width, LANES);
+    const struct image between =
+        image_in(&resizer->across, padded, (int)round_up(used.height, LANES));
+    const struct image result = image_in(&resizer->result, padded, window.height);
+    resize_across(used, &across,
+                  buffer_reserve(&resizer->columns, (size_t)used.width * sizeof(pixels)), between);
+    resize_down(between, &down, result);
+    return image_part(result, (struct box){0, 0, window.width, window.height});
+}
+
+void resizer_release(struct resizer *resizer)
+{
+    struct buffer *all[] = {&resizer->taps[0], &resizer->taps[1], &resizer->columns,
+                            &resizer->across, &resizer->result};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        buffer_release(all[i]);
+}

@@ -1,0 +1,255 @@
+#include "data/loader.h"
+
+#include "base/random.h"
+
+/* With half of a dataset unreadable, a slot finds no stand-in once in 1e19. */
+enum { MAX_ATTEMPTS = 64 };
+enum { SENTENCES_KEPT = 5 };
+
+struct miss {
+    int64_t order, index;
+    enum status status;
+    char *text;
+};
+
+struct loader_thread {
+    struct reading reading;
+    struct buffer pixels;
+    struct resizer resizer;
+};
+
+int64_t loading_member(const struct loading *loading, int64_t index)
+{
+    const int64_t all = loading->dataset->samples[loading->split];
+    return loading->is_one_pass || loading->samples == all || !loading->dataset->shuffles
+               ? index
+               : random_permute(random_key(0, "subset"), index, all);
+}
+
+int64_t loading_sample(const struct loading *loading, int64_t position)
+{
+    const int64_t samples = loading->samples, global_batch = loading->batch * loading->shard.ranks;
+    if (loading->dataset->repeats_one_batch)
+        return position % global_batch;
+    if (loading->is_one_pass || !loading->dataset->shuffles)
+        return position % samples;
+    const int64_t epoch = samples < global_batch ? samples : samples - samples % global_batch;
+    const uint64_t order =
+        random_bits(random_key(loading->shard.seed, "shuffle"), (uint64_t)(position / epoch));
+    return loading_member(loading, random_permute(order, position % epoch, samples));
+}
+
+uint64_t loading_key(const struct loading *loading, int64_t position)
+{
+    return random_bits(random_key(loading->shard.seed, "augment"), (uint64_t)position);
+}
+
+struct prefetch_plan loading_plan(const struct loading *loading)
+{
+    /* A small image takes a microsecond, which is about what the lock costs. */
+    enum { SMALL_CHUNK = 16 };
+    const int height = loading->dataset->size.height;
+    const bool is_small = height && MAX(height, loading->transform.height) <= SMALL_IMAGE_SIDE;
+    return (struct prefetch_plan){
+        .workers = loading->workers,
+        .batch = loading->batch,
+        .chunk = is_small ? MIN(SMALL_CHUNK, loading->batch) : 1,
+        .steps = loading->is_one_pass ? divide_up(loading->samples, loading->batch) : 0,
+    };
+}
+
+size_t loading_bytes(const struct loading *loading)
+{
+    const struct prefetch_plan plan = loading_plan(loading);
+    return (size_t)prefetch_depth(&plan) * (size_t)loading->batch *
+           transform_bytes(&loading->transform);
+}
+
+static void copy_floats(const struct stored_image *image, int channels, float *to)
+{
+    const float *from = (const float *)image->bytes;
+    if (channels == image->channels) {
+        memcpy(to, from, image->size);
+        return;
+    }
+    for (size_t i = 0; i < image->size / sizeof *from * (size_t)channels; i++)
+        to[i] = from[i / (size_t)channels];
+}
+
+static enum status load(const struct loading *loading, struct loader_thread *thread, int64_t index,
+                        uint64_t key, const struct batch *batch, int64_t slot, struct error *error)
+{
+    const struct dataset *dataset = loading->dataset;
+    const struct transform *transform = &loading->transform;
+    void *to = (char *)batch->images + (size_t)slot * transform_bytes(transform);
+    struct sample sample;
+    TRY(dataset->format->read(dataset, loading->split, index, &thread->reading, &sample, error));
+    if (sample.image.encoding == ENCODING_FLOATS) {
+        copy_floats(&sample.image, transform->channels, to);
+    } else {
+        struct image part;
+        TRY(transform_decode(transform, key, &sample.image, &thread->pixels, &part, error));
+        transform_apply(transform, key, part, &thread->resizer, to);
+    }
+    if (!dataset->attributes)
+        batch->targets[slot] = sample.label;
+    for (int i = 0; i < dataset->attributes; i++)
+        batch->targets[slot * dataset->attributes + i] = sample.label >> i & 1;
+    return ST_OK;
+}
+
+static void fill_slot(void *context, int worker, int64_t step, int64_t slot)
+{
+    struct loader *loader = context;
+    const struct loading *loading = &loader->loading;
+    const int64_t position =
+        (step * loading->shard.ranks + loading->shard.rank) * loading->batch + slot;
+    struct batch *batch = &loader->ring[step % loader->depth];
+    batch->is_real[slot] = false;
+    if (loading->is_one_pass && position >= loading->samples)
+        return;
+
+    const uint64_t key = loading_key(loading, position);
+    const int attempts = loading->is_one_pass || loading->is_strict ? 1 : MAX_ATTEMPTS;
+    int64_t index = loading_sample(loading, position);
+    for (int attempt = 0; attempt < attempts; attempt++) {
+        struct error error;
+        batch->is_real[slot] =
+            load(loading, &loader->threads[worker], index, key, batch, slot, &error) == ST_OK;
+        if (batch->is_real[slot])
+            return;
+        dataset_blame(loading->dataset, loading->split, index, &error);
+        pthread_mutex_lock(&loader->prefetcher.lock);
+        APPEND(
+            batch->misses, batch->miss_count,
+            (struct miss){slot * MAX_ATTEMPTS + attempt, index, error.status, xstrdup(error.text)});
+        pthread_mutex_unlock(&loader->prefetcher.lock);
+        index = loading_member(
+            loading, (int64_t)(random_bits(~key, (uint64_t)attempt) % (uint64_t)loading->samples));
+    }
+}
+
+static void prepare_thread(const struct loading *loading, struct loader_thread *thread)
+{
+    const struct dataset *dataset = loading->dataset;
+    const size_t area = (size_t)dataset->size.height * (size_t)dataset->size.width;
+    thread->reading.evicts = loading->evicts;
+    /* Where the size is known, not even the first step allocates. */
+    buffer_reserve(&thread->pixels, dataset->holds_floats ? 0 : area * sizeof(uint32_t));
+}
+
+enum status loader_start(struct loader *loader, const struct loading *loading,
+                         struct unreadable *unreadable, struct error *error)
+{
+    struct prefetch_plan plan = loading_plan(loading);
+    const size_t slots = (size_t)loading->batch;
+    plan.fill = fill_slot;
+    plan.context = loader;
+    *loader = (struct loader){*loading, .thread_count = prefetch_threads(&plan),
+                              .depth = prefetch_depth(&plan), .unreadable = unreadable};
+    loader->threads = xcalloc((size_t)loader->thread_count, sizeof *loader->threads);
+    for (int i = 0; i < loader->thread_count; i++)
+        prepare_thread(loading, &loader->threads[i]);
+    loader->ring = xcalloc((size_t)loader->depth, sizeof *loader->ring);
+    for (int i = 0; i < loader->depth; i++)
+        loader->ring[i] = (struct batch){
+            xcalloc(slots, transform_bytes(&loading->transform)),
+            xcalloc(slots * (size_t)MAX(loading->dataset->attributes, 1), sizeof(int64_t)),
+            xcalloc(slots, sizeof(bool))};
+    return prefetcher_start(&loader->prefetcher, &plan, error);
+}
+
+void unreadable_add(struct unreadable *unreadable, const struct dataset *dataset, enum split split,
+                    int64_t index, const char *sentence)
+{
+    uint8_t **seen = &unreadable->seen[split];
+    if (!*seen)
+        *seen = xcalloc((size_t)divide_up(dataset->samples[split], 8), 1);
+    if ((*seen)[index / 8] & 1 << index % 8)
+        return;
+    (*seen)[index / 8] |= (uint8_t)(1 << index % 8);
+    if (!unreadable->first)
+        unreadable->first = json_array();
+    if (unreadable->count++ < SENTENCES_KEPT)
+        json_array_append_new(unreadable->first, json_text(sentence));
+}
+
+static int by_order(const void *first, const void *second)
+{
+    const struct miss *a = first, *b = second;
+    return (a->order > b->order) - (a->order < b->order);
+}
+
+static enum status judge_miss(const struct loading *loading, const struct miss *miss,
+                              struct error *error)
+{
+    if (miss->status == ST_UNSUPPORTED)
+        return FAIL(error, ST_INVALID, "%s", miss->text);
+    if (loading->is_strict)
+        return FAIL(error, ST_IO, "%s. Without --strict it is skipped", miss->text);
+    if (miss->order % MAX_ATTEMPTS == MAX_ATTEMPTS - 1)
+        return FAIL(error, ST_IO, "%d samples in a row were unreadable. The last is %s",
+                    MAX_ATTEMPTS, miss->text);
+    return ST_OK;
+}
+
+static void clear_misses(struct batch *batch)
+{
+    for (size_t i = 0; i < batch->miss_count; i++)
+        free(batch->misses[i].text);
+    batch->miss_count = 0;
+}
+
+enum status loader_next(struct loader *loader, const struct batch **next, struct error *error)
+{
+    struct batch *batch = &loader->ring[prefetcher_next(&loader->prefetcher) % loader->depth];
+    enum status status = ST_OK;
+    if (batch->miss_count)
+        qsort(batch->misses, batch->miss_count, sizeof *batch->misses, by_order);
+    for (size_t i = 0; i < batch->miss_count && status == ST_OK; i++) {
+        unreadable_add(loader->unreadable, loader->loading.dataset, loader->loading.split,
+                       batch->misses[i].index, batch->misses[i].text);
+        status = judge_miss(&loader->loading, &batch->misses[i], error);
+    }
+    clear_misses(batch);
+    *next = batch;
+    return status;
+}
+
+void loader_stop(struct loader *loader)
+{
+    prefetcher_stop(&loader->prefetcher);
+    loader->bytes = loader->storage_bytes = 0;
+    for (int i = 0; i < loader->thread_count; i++) {
+        loader->bytes += loader->threads[i].reading.bytes;
+        loader->storage_bytes += loader->threads[i].reading.storage_bytes;
+    }
+}
+
+void loader_release(struct loader *loader)
+{
+    loader_stop(loader);
+    for (int i = 0; i < loader->thread_count; i++) {
+        buffer_release(&loader->threads[i].reading.buffer);
+        buffer_release(&loader->threads[i].pixels);
+        resizer_release(&loader->threads[i].resizer);
+    }
+    for (int i = 0; i < loader->depth; i++) {
+        clear_misses(&loader->ring[i]);
+        free(loader->ring[i].misses);
+        free(loader->ring[i].images);
+        free(loader->ring[i].targets);
+        free(loader->ring[i].is_real);
+    }
+    free(loader->threads);
+    free(loader->ring);
+    *loader = (struct loader){0};
+}
+
+void unreadable_release(struct unreadable *unreadable)
+{
+    for (int split = 0; split < SPLITS; split++)
+        free(unreadable->seen[split]);
+    json_decref(unreadable->first);
+    *unreadable = (struct unreadable){0};
+}

@@ -1,0 +1,76 @@
+/* The input pipeline. A batch is a function of seed, rank and step, whatever the workers. */
+#pragma once
+
+#include "data/dataset.h"
+#include "data/images/transform.h"
+#include "data/prefetcher.h"
+
+struct shard {
+    uint64_t seed;
+    int rank, ranks;
+};
+
+struct loading {
+    const struct dataset *dataset;
+    enum split split;
+    /* Only this many are used: in one pass the first, and otherwise a fixed random choice. */
+    int64_t samples;
+    /* In order, leaving a hole for what is unreadable. Otherwise epochs follow without end, and
+     * another sample takes such a one's place. */
+    bool is_one_pass;
+    struct transform transform;
+    int64_t batch;
+    struct shard shard;
+    int workers;
+    bool evicts, is_strict;
+};
+
+/* The sample at that position of all ranks' batches, one after another. */
+int64_t loading_sample(const struct loading *, int64_t position);
+/* The samples in use, each once, for an index below `samples`. */
+int64_t loading_member(const struct loading *, int64_t index);
+/* The key of that position's crop and flip. */
+uint64_t loading_key(const struct loading *, int64_t position);
+
+/* Without `fill` and `context`. */
+struct prefetch_plan loading_plan(const struct loading *);
+/* What a loader's batches take. */
+size_t loading_bytes(const struct loading *);
+
+struct batch {
+    void *images;     /* channels last */
+    int64_t *targets; /* for each sample a class, or a 0 or 1 for each attribute */
+    bool *is_real;    /* false for holes, and past the end of a pass */
+    struct miss *misses;
+    size_t miss_count;
+};
+
+/* Distinct samples that could not be read, in the order in which training met them. */
+struct unreadable {
+    int64_t count;
+    json_t *first; /* a few sentences */
+    uint8_t *seen[SPLITS];
+};
+void unreadable_add(struct unreadable *, const struct dataset *, enum split, int64_t index,
+                    const char *sentence);
+void unreadable_release(struct unreadable *);
+
+struct loader {
+    struct loading loading;
+    struct prefetcher prefetcher;
+    struct loader_thread *threads;
+    struct batch *ring;
+    int thread_count, depth;
+    struct unreadable *unreadable; /* borrowed */
+    int64_t bytes, storage_bytes;  /* once stopped */
+};
+
+/* The loader must not move. Release it even if this fails. */
+enum status loader_start(struct loader *, const struct loading *, struct unreadable *,
+                         struct error *);
+
+/* The batch lasts until the next call. Fails for an unreadable sample if loading is strict. */
+enum status loader_next(struct loader *, const struct batch **, struct error *);
+
+void loader_stop(struct loader *);
+void loader_release(struct loader *);

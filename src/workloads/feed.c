@@ -1,0 +1,290 @@
+#include "workloads/feed.h"
+
+#include "base/file.h"
+#include "base/scratch.h"
+#include "workloads/data/look_alike.h"
+#include "workloads/data/pack.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+const char *const cache_names[] = {"cold", "warm", NULL};
+const char *const transfer_names[] = {"uint8", "float32", NULL};
+
+const char *feed_scratch_folder(const struct feed_config *config)
+{
+    return config->look_alike != UNSET || config->shards > 0 ? config->scratch : NULL;
+}
+
+/* NULL if the data itself is there, or has no stand-in. */
+static const struct look_alike *stand_in_for(const struct feed_config *config)
+{
+    const struct known_dataset *known = known_dataset_find(config->name);
+    if (config->look_alike == UNSET || !known || !known->look_alike ||
+        (config->folder ? !is_folder(config->folder) : access(config->name, F_OK) == 0))
+        return NULL;
+    char *path = known_dataset_path(known, config->folder);
+    const bool is_there = path != NULL;
+    free(path);
+    return is_there ? NULL : look_alike_find(known->look_alike);
+}
+
+/* Opens what `name` holds in the scratch folder, after making it if no earlier case has. */
+static enum status open_staged(struct feed *feed, const struct look_alike *stand_in,
+                               const char *name, struct progress *progress, struct error *error)
+{
+    const struct feed_config *config = feed->config;
+    char *scratch;
+    enum status status = scratch_open(config->scratch, &scratch, error);
+    char *path = xformat("%s/%s", scratch, name), *unfinished = xformat("%s/unfinished", scratch);
+    if (status == ST_OK && !is_folder(path)) {
+        struct packing packing = {feed->dataset,
+                                  stand_in ? SPLITS : dataset_split(feed->dataset, SPLIT_TRAIN),
+                                  config->shards, DEFAULT_SHARD_BYTES, .shuffles = true};
+        remove_tree(unfinished);
+        status = make_folders(unfinished, error);
+        if (status == ST_OK)
+            status = stand_in ? look_alike_write(stand_in, unfinished, config->look_alike, 0,
+                                                 progress, error)
+                              : pack_shards(&packing, unfinished, progress, error);
+        unreadable_release(&packing.unreadable);
+        if (status == ST_OK && rename(unfinished, path) != 0)
+            status = FAIL(error, ST_IO, "cannot write %s: %s", path, strerror(errno));
+    }
+    dataset_close(feed->dataset);
+    feed->dataset = NULL;
+    if (status == ST_OK)
+        status = dataset_open(&(struct dataset_request){path}, &feed->dataset, error);
+    free(unfinished);
+    free(path);
+    free(scratch);
+    return status;
+}
+
+static enum status stage(struct feed *feed, const struct look_alike *stand_in,
+                         struct progress *progress, struct error *error)
+{
+    const struct feed_config *config = feed->config;
+    if (stand_in)
+        TRY(open_staged(feed, stand_in,
+                        format_phrase("%s-%" PRId64, stand_in->name, config->look_alike).text,
+                        progress, error));
+    if (config->shards > 0)
+        TRY(open_staged(
+            feed, NULL,
+            format_phrase("%s-%" PRId64, feed->dataset->fingerprint.text, config->shards).text,
+            progress, error));
+    return ST_OK;
+}
+
+static void record_data(const struct feed *feed, json_t *record)
+{
+    const struct dataset *dataset = feed->dataset;
+    enum { MOST_NOTES = 6 };
+    record_set_config(record, "data_format", json_string(dataset->format->name));
+    record_set_config(record, "data_fingerprint", json_string(dataset->fingerprint.text));
+    if (dataset->is_impostor)
+        record_warn(record, "These files are not the published %s: their content differs.",
+                    feed->config->name);
+    FOR_EACH (note, dataset->notes)
+        if (note_index < MOST_NOTES)
+            record_warn(record, "%s", string_of(note));
+    if (json_array_size(dataset->notes) > MOST_NOTES)
+        record_warn(record, "%zu more such warnings are left out.",
+                    json_array_size(dataset->notes) - MOST_NOTES);
+    if (dataset->is_photographs)
+        record_count(record, "passed_over", (double)dataset->passed_over, "1");
+}
+
+enum status feed_open(struct feed *feed, const struct feed_config *config,
+                      struct dataset_request request, json_t *record, struct progress *progress,
+                      struct error *error)
+{
+    const struct look_alike *stand_in = stand_in_for(config);
+    *feed = (struct feed){config, .seed = request.seed};
+    request.name = config->name;
+    request.folder = config->folder;
+    request.labels = config->labels;
+    record_set_config(record, "data", json_text(config->name));
+    if (stand_in)
+        record_set_config(record, "look_alike", json_integer(config->look_alike));
+    if (config->shards > 0)
+        record_set_config(record, "shards", json_integer(config->shards));
+    if (progress)
+        progress->report(progress, "opening the data", NAN, "");
+    if (!stand_in)
+        TRY(dataset_open(&request, &feed->dataset, error));
+    if (!stand_in && feed->dataset->path)
+        record_set(record, "data_path", json_text(feed->dataset->path));
+    if (!stand_in && config->shards <= 0) {
+        record_data(feed, record);
+        return ST_OK;
+    }
+
+    if (!is_folder(config->scratch))
+        return FAIL(error, ST_INVALID, "--scratch: %s is not a folder", config->scratch);
+    if (feed->dataset && feed->dataset->holds_floats)
+        return FAIL(error, ST_INVALID, "--shards: %s holds floats, and not images", config->name);
+    if (feed->dataset && dataset_contains(feed->dataset, config->scratch))
+        return FAIL(error, ST_INVALID,
+                    "--scratch %s lies in the dataset, which is never written to", config->scratch);
+    if (!progress) {
+        dataset_close(feed->dataset);
+        feed->dataset = NULL;
+        return ST_OK;
+    }
+    TRY(stage(feed, stand_in, progress, error));
+    record_data(feed, record);
+    return ST_OK;
+}
+
+void feed_release(struct feed *feed)
+{
+    dataset_close(feed->dataset);
+    unreadable_release(&feed->unreadable);
+    *feed = (struct feed){0};
+}
+
+static enum status settle_size(struct feed *feed, struct feed_shape shape, struct error *error)
+{
+    const struct dataset *dataset = feed->dataset;
+    const struct image_size size = dataset->size;
+    const int asked = (int)shape.asked_side;
+    struct transform *testing = &feed->testing;
+    *testing = (struct transform){AUGMENT_NONE, shape.channels ? shape.channels : size.channels,
+                                  size.height, size.width};
+    if (!dataset->is_photographs && asked != UNSET && (size.height != asked || size.width != asked))
+        return FAIL(error, ST_INVALID,
+                    "--image-size %d: the images of %s are %dx%d and are fed as they are", asked,
+                    feed->config->name, size.height, size.width);
+    if (!dataset->is_photographs)
+        return ST_OK;
+    const int side = asked != UNSET ? asked
+                     : size.height  ? MIN(size.height, size.width)
+                                    : shape.usual_side;
+    testing->height = testing->width = side;
+    /* ImageNet's convention of 224 from 256, which gives Inception its 299 from 342. */
+    testing->shorter_side = side > SMALL_IMAGE_SIDE ? (int)lrint(side * 256.0 / 224) : side;
+    return ST_OK;
+}
+
+static void settle_augmentation(struct feed *feed, struct feed_shape shape, json_t *record)
+{
+    const struct dataset *dataset = feed->dataset;
+    const int asked = feed->config->augmentation;
+    feed->training = feed->testing;
+    if (!shape.trains || dataset->holds_floats) {
+        warn_unused(record, asked != UNSET, "augment",
+                    shape.trains ? "the data holds floats" : "nothing is trained");
+        return;
+    }
+    if (asked != UNSET)
+        feed->training.augmentation = (enum augmentation)asked;
+    else if (dataset->is_photographs)
+        feed->training.augmentation =
+            feed->testing.height > SMALL_IMAGE_SIDE ? AUGMENT_RESIZED_CROP : AUGMENT_PAD_CROP;
+    if (dataset->is_photographs || feed->training.augmentation != AUGMENT_NONE)
+        record_set_config(record, "augment",
+                          json_string(augmentation_names[feed->training.augmentation]));
+}
+
+enum status feed_settle(struct feed *feed, struct feed_shape shape, json_t *record,
+                        struct error *error)
+{
+    const struct feed_config *config = feed->config;
+    const struct dataset *dataset = feed->dataset;
+    TRY(settle_size(feed, shape, error));
+    const bool sends_bytes = config->transfer == TRANSFER_UINT8 && !dataset->holds_floats;
+    warn_unused(record, config->transfer == TRANSFER_UINT8 && !sends_bytes, "transfer",
+                "the data holds floats");
+    if (!sends_bytes)
+        transform_standardize(&feed->testing, &dataset->standard);
+    if (dataset->is_photographs || sends_bytes)
+        record_set_config(
+            record, "transfer",
+            json_string(transfer_names[sends_bytes ? TRANSFER_UINT8 : TRANSFER_FLOAT32]));
+    settle_augmentation(feed, shape, record);
+
+    /* What is in memory and needs no decoding is not worth a switch of threads. */
+    feed->workers = dataset->repeats_one_batch ? 0
+                    : config->workers != UNSET ? (int)config->workers
+                    : dataset->is_photographs  ? shape.threads
+                                               : 0;
+    if (!dataset->repeats_one_batch)
+        record_set_config(record, "workers", json_integer(feed->workers));
+    warn_unused(record, config->cache != UNSET && !dataset->is_on_storage, "cache",
+                "this data is held in memory");
+    if (config->cache != UNSET && dataset->is_on_storage)
+        record_set_config(record, "cache", json_string(cache_names[config->cache]));
+
+    const struct transform *input = &feed->testing;
+    record_set_config(record, "channels", json_integer(input->channels));
+    record_set_config(record, "image_size",
+                      input->height == input->width
+                          ? json_integer(input->height)
+                          : json_sprintf("%dx%d", input->height, input->width));
+    return ST_OK;
+}
+
+struct loading feed_pass(const struct feed *feed, enum split split, int64_t batch)
+{
+    return (struct loading){.dataset = feed->dataset,
+                            .split = split,
+                            .samples = feed->dataset->samples[split],
+                            .is_one_pass = true,
+                            .transform = feed->testing,
+                            .batch = batch,
+                            .shard = {.seed = feed->seed, .ranks = 1},
+                            .workers = feed->workers,
+                            .is_strict = feed->config->strict};
+}
+
+struct loading feed_epochs(const struct feed *feed, int64_t batch)
+{
+    struct loading loading = feed_pass(feed, dataset_split(feed->dataset, SPLIT_TRAIN), batch);
+    loading.is_one_pass = false;
+    loading.transform = feed->training;
+    return loading;
+}
+
+enum status feed_split(const struct feed *feed, int asked, enum split purpose, enum split *split,
+                       struct error *error)
+{
+    *split = dataset_split(feed->dataset, asked == UNSET ? purpose : (enum split)asked);
+    /* Figures from the training split must never pass for those of a test. */
+    if (asked > SPLIT_TRAIN && *split == SPLIT_TRAIN)
+        return FAIL(error, ST_INVALID, "--split %s: %s has only a training split",
+                    split_names[asked], feed->config->name);
+    return ST_OK;
+}
+
+void feed_record_unreadable(const struct feed *feed, json_t *record)
+{
+    const struct unreadable *unreadable = &feed->unreadable;
+    if (feed->dataset->is_photographs)
+        record_count(record, "unreadable", (double)unreadable->count, "1");
+    FOR_EACH (sentence, feed->config->strict ? NULL : unreadable->first)
+        record_warn(record, "Skipped %s.", string_of(sentence));
+    if (unreadable->count > (int64_t)json_array_size(unreadable->first))
+        record_warn(record,
+                    "%" PRId64
+                    " images were skipped in all. 'trainmark data scan' lists every one.",
+                    unreadable->count);
+}
+
+enum status feed_check_output(const struct feed *feed, const char *flag, const char *path,
+                              struct error *error)
+{
+    const char *labels = feed->config->labels;
+    if (!path)
+        return ST_OK;
+    if ((feed->dataset && dataset_contains(feed->dataset, path)) ||
+        (labels && is_same_file(path, labels)))
+        return FAIL(error, ST_INVALID, "--%s %s would overwrite the data, or add to it", flag,
+                    path);
+    if (atomic_file_probe(path, error) == ST_OK)
+        return ST_OK;
+    error->status = ST_INVALID;
+    return error_prefix(error, "--%s", flag);
+}

@@ -1,0 +1,91 @@
+/* What training and inference share: a model, its data and its checkpoint, resolved together. */
+#pragma once
+
+#include "data/safetensors.h"
+#include "engine/engine.h"
+#include "models/models.h"
+#include "workloads/devices.h"
+#include "workloads/feed.h"
+
+/* What the user left out is unset, and follows from the model and data. */
+struct job_config {
+    const char *model, *weights, *python;
+    struct device_config device;
+    struct feed_config feed;
+    int64_t batch, image_size, classes, sequence, ranks, seed;
+    int size, framework;
+    double tune_seconds;
+};
+
+extern const char *const framework_names[], *const size_names[];
+
+/* For a config whose member `job` is the above. */
+/* clang-format off */
+#define JOB_OPTIONS(S)                                                                             \
+    {"model", TEXT_AT(S, job.model), .flags = OPTION_SWEEP | OPTION_POSITIONAL},                   \
+    {"batch", "N", INT_AT(S, job.batch), .min = 1, .max = 1 << 30, .flags = OPTION_SWEEP,          \
+     .help = "samples of one rank in a step (default: the model's)"},                              \
+    {"image-size", "N", INT_AT(S, job.image_size), .min = 1, .max = 1 << 14, .flags = OPTION_SWEEP, \
+     .help = "side of the model's input (default: that of small images, else the model's)"},       \
+    {"classes", "N", INT_AT(S, job.classes), .min = 1, .max = MAX_CLASSES, .flags = OPTION_SWEEP,  \
+     .help = "classes to tell apart (default: the checkpoint's, the dataset's or the model's)"},   \
+    {"seed", "N", "0", INT_AT(S, job.seed), .max = 0x1p52, .flags = OPTION_SWEEP,                  \
+     .help = "seed of weights, synthetic data, shuffling, augmentation and dropout"},              \
+    {"weights", "FILE", TEXT_AT(S, job.weights), .help = "load this safetensors checkpoint"},      \
+    {"data", "NAME|PATH", "synthetic", TEXT_AT(S, job.feed.name), .flags = OPTION_SWEEP,           \
+     .help = "synthetic, a dataset that 'trainmark list' names, or a file or folder"},             \
+    FEED_OPTIONS(S, job.feed)
+
+#define JOB_ENGINE_OPTIONS(S)                                                                      \
+    DEVICE_OPTIONS(S, job.device),                                                                 \
+    {"tune", "SECONDS", "1.5", REAL_AT(S, job.tune_seconds), .max = 3600,                          \
+     .help = "try other kernels until checking and tuning have taken this long; with 0, runs "     \
+             "repeat bit for bit"},                                                                \
+    {"ranks", "N", "1", INT_AT(S, job.ranks), .min = 1, .max = 1 << 20, .flags = OPTION_SWEEP,     \
+     .help = "processes that work together; this version runs only 1"},                            \
+    {"framework", "NAME", "native", CHOICE_AT(S, job.framework), .choices = framework_names,       \
+     .flags = OPTION_SWEEP, .help = "what computes; this version runs only native"},               \
+    {"python", "PATH", TEXT_AT(S, job.python), .help = "the interpreter for other frameworks"},    \
+    {"size", "NAME", "full", CHOICE_AT(S, job.size), .choices = size_names, .flags = OPTION_SWEEP, \
+     .help = "for models that come in two sizes, which image models do not"},                      \
+    {"seq", "N", INT_AT(S, job.sequence), .min = 1, .max = 1 << 24, .flags = OPTION_SWEEP,         \
+     .help = "sequence length, which image models do not have"}
+/* clang-format on */
+
+/* A workload's own struct starts with this one. */
+struct job {
+    const struct job_config *config;
+    /* Adds the plans, the timed one first. */
+    enum status (*add_plans)(const struct job *, int64_t batch, struct engine *, struct error *);
+    bool trains;
+
+    const struct model *model;
+    struct device_choice device;
+    struct feed feed;
+    struct safetensors checkpoint; /* zeroed without --weights */
+    struct model_settings settings;
+    int64_t batch;
+    double opened_at;  /* on clock_seconds */
+    struct error lack; /* bad input outranks what this machine lacks, so that waits until the end */
+};
+
+/* Fill in the first three members. Finds bad input and fills in the record's config; as with
+ * feed_open, the parent may get no dataset. Release the job even if this fails. */
+enum status job_open(struct job *, json_t *record, struct progress *, struct error *);
+/* Last: builds the graphs once to find what is wrong with them, then reports what is lacking. */
+enum status job_check(const struct job *, json_t *record, struct error *);
+void job_release(struct job *);
+
+/* Adds the input "input" and returns the logits. */
+tensor job_forward(const struct job *, int64_t batch, struct plan *);
+
+/* Initialises the engine, which must be released even if this fails. */
+enum status job_build(const struct job *, int64_t batch, struct engine *, struct error *);
+/* Builds for the job's batch and attaches the device. If that needs more memory than there is, the
+ * error names the largest batch that fits. */
+enum status job_fit(const struct job *, struct device *, struct engine *, struct error *);
+/* Starts the engine, records its memory and kernels, and loads the checkpoint. */
+enum status job_start(const struct job *, struct engine *, json_t *record, struct error *);
+
+/* Enqueues the batch so that the plan's next run sees it. */
+void plan_upload(const struct plan *, const struct batch *);

@@ -1,0 +1,111 @@
+/* A job's engine: its graphs, whether they fit in memory, and its start. */
+#include "workloads/job.h"
+
+#include "data/checkpoint.h"
+#include "ops/ops.h"
+#include "workloads/engine_record.h"
+
+#include <inttypes.h>
+
+/* Left for what is not planned: generated code, thread stacks, staging buffers and the record. */
+enum { RESERVE_BYTES = 96 << 20 };
+
+enum { EVENT_INPUT_READY };
+
+tensor job_forward(const struct job *job, int64_t batch, struct plan *plan)
+{
+    const struct transform *input = &job->feed.testing;
+    tensor images = graph_input(&plan->graph, "input",
+                                SHAPE(input->to_floats ? DT_F32 : DT_U8, batch, input->channels,
+                                      input->height, input->width));
+    if (!input->to_floats) {
+        scope_push(images, "input");
+        images = standardize(images, &job->feed.dataset->standard);
+        scope_pop(images);
+    }
+    return job->model->forward(images, &job->settings);
+}
+
+enum status job_build(const struct job *job, int64_t batch, struct engine *engine,
+                      struct error *error)
+{
+    engine_init(engine, job->device.backend);
+    if (job->add_plans(job, batch, engine, error) == ST_OK)
+        return ST_OK;
+    return error_prefix(error, "%s cannot take a batch of %" PRId64 " images of %dx%d",
+                        job->model->name, batch, job->feed.testing.height, job->feed.testing.width);
+}
+
+/* Attaches the device only if there is hope, since vendor libraries dislike absurd sizes. */
+static size_t bytes_needed(const struct job *job, int64_t batch, struct engine *engine,
+                           struct device *device, size_t available)
+{
+    const struct loading loading = feed_epochs(&job->feed, batch);
+    /* Each plan has a loader of its own. */
+    const size_t batches = (size_t)engine->plan_count * loading_bytes(&loading);
+    const size_t unplanned = RESERVE_BYTES + (device->backend->uses_host_memory ? batches : 0);
+    if (engine_memory(engine).total + unplanned <= available)
+        engine_attach(engine, device);
+    return engine_memory(engine).total + unplanned;
+}
+
+static int64_t largest_fitting_batch(const struct job *job, struct device *device, size_t available)
+{
+    int64_t fits = 0;
+    for (int64_t too_large = job->batch; fits + 1 < too_large;) {
+        const int64_t batch = fits + (too_large - fits) / 2;
+        struct engine engine;
+        struct error ignored;
+        if (job_build(job, batch, &engine, &ignored) == ST_OK &&
+            bytes_needed(job, batch, &engine, device, available) <= available)
+            fits = batch;
+        else
+            too_large = batch;
+        engine_release(&engine);
+    }
+    return fits;
+}
+
+enum status job_fit(const struct job *job, struct device *device, struct engine *engine,
+                    struct error *error)
+{
+    TRY(job_build(job, job->batch, engine, error));
+    const size_t available = device->backend->available_bytes(device);
+    const size_t needed = bytes_needed(job, job->batch, engine, device, available);
+    if (needed <= available)
+        return ST_OK;
+
+    /* Free memory wavers, and the advice must still hold on the next run. */
+    const int64_t largest = largest_fitting_batch(job, device, available - available / 100);
+    return FAIL(error, ST_NO_MEMORY,
+                "batch %" PRId64
+                " needs %s (%zu bytes) of memory, but %s (%zu bytes) is available. %s",
+                job->batch, format_bytes((double)needed).text, needed,
+                format_bytes((double)available).text, available,
+                largest ? format_phrase("The largest batch that fits is %" PRId64, largest).text
+                        : "No batch of this model fits");
+}
+
+enum status job_start(const struct job *job, struct engine *engine, json_t *record,
+                      struct error *error)
+{
+    TRY(engine_start(engine, (uint64_t)job->config->seed, job->config->tune_seconds, error));
+    record_memory(record, engine);
+    record_kernels(record, engine->plans[0]);
+    if (!job->config->weights)
+        return ST_OK;
+    return checkpoint_load(&job->checkpoint, &engine->store, engine->device, error);
+}
+
+void plan_upload(const struct plan *plan, const struct batch *batch)
+{
+    struct device *device = plan->engine->device;
+    const struct backend *backend = device->backend;
+    backend->copy(device, STREAM_COPY, plan_address(plan, "input"), batch->images,
+                  shape_bytes(plan_shape(plan, "input")));
+    if (plan->graph.training)
+        backend->copy(device, STREAM_COPY, plan_address(plan, "target"), batch->targets,
+                      shape_bytes(plan_shape(plan, "target")));
+    backend->record(device, STREAM_COPY, EVENT_INPUT_READY);
+    backend->wait(device, STREAM_COMPUTE, EVENT_INPUT_READY);
+}
