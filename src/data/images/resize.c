@@ -13,52 +13,72 @@ enum { FRACTION_BITS = 22, LANES = 8 };
 
 typedef uint32_t pixels __attribute__((vector_size(LANES * sizeof(uint32_t)), aligned(4)));
 
-/* For each output position: its first source position, how many it blends, and their weights. */
+/* For each output position: its first source position, and then its weights. All have as many,
+ * padded with zeros, since a loop whose length varies is mispredicted at every pixel. */
 struct taps {
     int32_t *all;
-    ptrdiff_t stride;
+    int length;
     int count, first, end; /* output positions; the source positions that they use */
 };
-enum { TAP_FIRST, TAP_COUNT, TAP_WEIGHTS };
 
 static double triangle(int position, double centre, double reach)
 {
-    return fmax(1 - fabs((position - centre + 0.5) * (1 / reach)), 0);
+    const double height = 1 - fabs((position - centre + 0.5) * (1 / reach));
+    return MAX(height, 0);
+}
+
+struct filter {
+    double centre;
+    int low, high;
+};
+
+static struct filter filter_at(int position, double scale, double reach, int source)
+{
+    const double centre = (position + 0.5) * scale;
+    return (struct filter){centre, MAX((int)(centre - reach + 0.5), 0),
+                           MIN((int)(centre + reach + 0.5), source)};
+}
+
+static int32_t *tap_at(const struct taps *taps, int index)
+{
+    return taps->all + (ptrdiff_t)index * (taps->length + 1);
 }
 
 static struct taps make_taps(struct buffer *buffer, int source, int64_t resized, int first,
                              int count)
 {
     const double scale = (double)source / (double)resized, reach = fmax(scale, 1);
-    struct taps taps = {.stride = TAP_WEIGHTS + 2 * (ptrdiff_t)ceil(reach) + 1, .count = count};
-    taps.all = buffer_reserve(buffer, (size_t)(count * taps.stride) * sizeof *taps.all);
+    struct taps taps = {.count = count, .first = filter_at(first, scale, reach, source).low};
     for (int i = 0; i < count; i++) {
-        const double centre = (first + i + 0.5) * scale;
-        const int low = MAX((int)(centre - reach + 0.5), 0);
-        const int high = MIN((int)(centre + reach + 0.5), source);
-        int32_t *tap = taps.all + i * taps.stride;
+        const struct filter filter = filter_at(first + i, scale, reach, source);
+        taps.length = MAX(taps.length, filter.high - filter.low);
+        taps.end = filter.high;
+    }
+    const size_t bytes = (size_t)count * (size_t)(taps.length + 1) * sizeof *taps.all;
+    taps.all = memset(buffer_reserve(buffer, bytes), 0, bytes);
+    for (int i = 0; i < count; i++) {
+        const struct filter filter = filter_at(first + i, scale, reach, source);
+        const int start = MIN(filter.low, taps.end - taps.length);
+        int32_t *tap = tap_at(&taps, i);
         double total = 0;
-        for (int at = low; at < high; at++)
-            total += triangle(at, centre, reach);
-        for (int at = low; at < high; at++)
-            tap[TAP_WEIGHTS + at - low] =
-                (int32_t)(0.5 + triangle(at, centre, reach) / total * (1 << FRACTION_BITS));
-        taps.first = i ? taps.first : low;
-        taps.end = high;
-        tap[TAP_FIRST] = low - taps.first;
-        tap[TAP_COUNT] = high - low;
+        for (int at = filter.low; at < filter.high; at++)
+            total += triangle(at, filter.centre, reach);
+        for (int at = filter.low; at < filter.high; at++)
+            tap[1 + at - start] =
+                (int32_t)(0.5 + triangle(at, filter.centre, reach) / total * (1 << FRACTION_BITS));
+        tap[0] = start - taps.first;
     }
     return taps;
 }
 
 /* Weights are never negative and sum to one, so nothing needs clipping. */
-static inline __attribute__((always_inline)) void blend(const int32_t *tap, const pixels *source,
-                                                        ptrdiff_t stride, pixels *to)
+static inline __attribute__((always_inline)) void
+blend(const int32_t *tap, int length, const pixels *source, ptrdiff_t stride, pixels *to)
 {
     pixels red = (pixels){0} + (1U << (FRACTION_BITS - 1)), green = red, blue = red;
-    source += tap[TAP_FIRST] * stride;
-    for (int i = 0; i < tap[TAP_COUNT]; i++, source += stride) {
-        const uint32_t weight = (uint32_t)tap[TAP_WEIGHTS + i];
+    source += tap[0] * stride;
+    for (int i = 1; i <= length; i++, source += stride) {
+        const uint32_t weight = (uint32_t)tap[i];
         red += (*source & 0xff) * weight;
         green += (*source >> 8 & 0xff) * weight;
         blue += (*source >> 16 & 0xff) * weight;
@@ -72,6 +92,12 @@ static inline __attribute__((always_inline)) void blend(const int32_t *tap, cons
 #define FOR_EACH_ISA
 #endif
 
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (pixels){__VA_ARGS__})
+#endif
+
 /* Reads eight rows of eight pixels at from[i] + `at`, and writes their transpose. */
 static inline __attribute__((always_inline)) void
 transpose(const uint32_t *const *from, ptrdiff_t at, pixels *to, ptrdiff_t stride)
@@ -80,21 +106,21 @@ transpose(const uint32_t *const *from, ptrdiff_t at, pixels *to, ptrdiff_t strid
 #pragma GCC unroll 4
     for (int i = 0; i < LANES; i += 2) {
         const pixels a = *(const pixels *)(from[i] + at), b = *(const pixels *)(from[i + 1] + at);
-        pairs[i] = (pixels){a[0], b[0], a[1], b[1], a[4], b[4], a[5], b[5]};
-        pairs[i + 1] = (pixels){a[2], b[2], a[3], b[3], a[6], b[6], a[7], b[7]};
+        pairs[i] = SHUFFLE(a, b, 0, 8, 1, 9, 4, 12, 5, 13);
+        pairs[i + 1] = SHUFFLE(a, b, 2, 10, 3, 11, 6, 14, 7, 15);
     }
 #pragma GCC unroll 4
     for (int i = 0; i < LANES; i += 2) {
         const int first = (i & 4) + (i & 2) / 2;
         const pixels a = pairs[first], b = pairs[first + 2];
-        quads[i] = (pixels){a[0], a[1], b[0], b[1], a[4], a[5], b[4], b[5]};
-        quads[i + 1] = (pixels){a[2], a[3], b[2], b[3], a[6], a[7], b[6], b[7]};
+        quads[i] = SHUFFLE(a, b, 0, 1, 8, 9, 4, 5, 12, 13);
+        quads[i + 1] = SHUFFLE(a, b, 2, 3, 10, 11, 6, 7, 14, 15);
     }
 #pragma GCC unroll 4
     for (int i = 0; i < LANES / 2; i++) {
         const pixels a = quads[i], b = quads[i + 4];
-        to[i * stride] = (pixels){a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]};
-        to[(i + 4) * stride] = (pixels){a[4], a[5], a[6], a[7], b[4], b[5], b[6], b[7]};
+        to[i * stride] = SHUFFLE(a, b, 0, 1, 2, 3, 8, 9, 10, 11);
+        to[(i + 4) * stride] = SHUFFLE(a, b, 4, 5, 6, 7, 12, 13, 14, 15);
     }
 }
 
@@ -116,7 +142,7 @@ FOR_EACH_ISA static void resize_across(struct image source, const struct taps *t
         for (x = 0; x < taps->count; x += LANES) {
             pixels block[LANES];
             for (int i = 0; i < LANES; i++) {
-                blend(taps->all + MIN(x + i, taps->count - 1) * taps->stride, columns, 1,
+                blend(tap_at(taps, MIN(x + i, taps->count - 1)), taps->length, columns, 1,
                       &block[i]);
                 rows[i] = (const uint32_t *)&block[i];
             }
@@ -129,7 +155,7 @@ FOR_EACH_ISA static void resize_down(struct image source, const struct taps *tap
 {
     for (int y = 0; y < taps->count; y++)
         for (int x = 0; x < to.width; x += LANES)
-            blend(taps->all + y * taps->stride, (const pixels *)(source.pixels + x),
+            blend(tap_at(taps, y), taps->length, (const pixels *)(source.pixels + x),
                   source.stride / LANES, (pixels *)(to.pixels + y * to.stride + x));
 }
 

@@ -8,13 +8,18 @@ const char *const augmentation_names[] = {"none", "flip", "pad-crop", "resized-c
 static const double LEAST_AREA = 0.08, WIDEST_RATIO = 4.0 / 3;
 enum { CROP_ATTEMPTS = 10, PADDING = 4 };
 
+enum { WRITE_LEAD = 512 };
+
 /* Indices into a sample's random numbers. */
 enum { DRAW_FLIP, DRAW_LEFT, DRAW_TOP, DRAW_SHAPES };
 
 void transform_standardize(struct transform *transform, const struct standardize_attrs *attrs)
 {
     transform->to_floats = true;
-    standardized_values(attrs, transform->value_of);
+    for (int channel = 0; channel < 3; channel++) {
+        transform->means[channel] = ldexpf((float)attrs->mean[channel], 8 * channel);
+        transform->scales[channel] = ldexpf(standardize_scale(attrs, channel), -8 * channel);
+    }
 }
 
 size_t transform_bytes(const struct transform *transform)
@@ -87,30 +92,44 @@ static struct image fit(const struct transform *transform, struct image image,
     return resize(resizer, image, width, height, centre);
 }
 
+typedef int32_t ints __attribute__((vector_size(16)));
+typedef float floats __attribute__((vector_size(16), aligned(4)));
+
+static void write_colours(const struct transform *transform, const uint32_t *from, ptrdiff_t step,
+                          int count, float *to)
+{
+    const floats means = *(const floats *)transform->means,
+                 scales = *(const floats *)transform->scales;
+    for (int i = 0; i < count; i++, from += step, to += 3) {
+        const ints channels = (int32_t)*from & (ints){0xff, 0xff00, 0xff0000};
+        const floats values = (__builtin_convertvector(channels, floats) - means) * scales;
+        /* A batch is far larger than the caches. The next pixel overwrites the fourth float. */
+        __builtin_prefetch(to + WRITE_LEAD, 1);
+        if (i + 1 < count)
+            *(floats *)to = values;
+        else
+            memcpy(to, &(float[]){values[0], values[1], values[2]}, 3 * sizeof *to);
+    }
+}
+
 /* `count` pixels, `step` apart. Returns the end of what it wrote. */
 static char *write_run(const struct transform *transform, const uint32_t *from, ptrdiff_t step,
                        int count, char *to)
 {
-    const float(*value_of)[256] = transform->value_of;
-    float *floats = (float *)to;
     if (transform->to_floats && transform->channels == 3) {
-        for (int i = 0; i < count; i++, from += step, floats += 3) {
-            const uint32_t pixel = *from;
-            floats[0] = value_of[0][pixel_channel(pixel, 0)];
-            floats[1] = value_of[1][pixel_channel(pixel, 1)];
-            floats[2] = value_of[2][pixel_channel(pixel, 2)];
-        }
+        write_colours(transform, from, step, count, (float *)to);
     } else if (transform->to_floats) {
-        for (int i = 0; i < count; i++, from += step)
-            *floats++ = value_of[0][pixel_channel(*from, 0)];
+        for (ptrdiff_t i = 0; i < count; i++)
+            ((float *)to)[i] = ((float)pixel_channel(from[i * step], 0) - transform->means[0]) *
+                               transform->scales[0];
     } else if (transform->channels == 3) {
-        for (int i = 0; i < count; i++, from += step, to += 3)
-            memcpy(to, from, 3);
+        for (ptrdiff_t i = 0; i < count; i++)
+            memcpy(to + 3 * i, from + i * step, 3);
     } else {
-        for (int i = 0; i < count; i++, from += step)
-            *to++ = (char)pixel_channel(*from, 0);
+        for (ptrdiff_t i = 0; i < count; i++)
+            to[i] = (char)pixel_channel(from[i * step], 0);
     }
-    return transform->to_floats ? (char *)floats : to;
+    return to + (size_t)(count * transform->channels) * (transform->to_floats ? sizeof(float) : 1);
 }
 
 /* Pixel (x, y) of the result is (x + left, y + top) of the image, or black outside it. */

@@ -15,7 +15,7 @@ struct transform {
      * as it is, and must have the result's size. */
     int shorter_side;
     bool to_floats;
-    float value_of[3][256];
+    float means[4], scales[4]; /* for each channel where it lies in a pixel, without a shift */
 };
 
 /* Has the result be floats, in place of bytes. */

@@ -58,11 +58,8 @@ PLAIN_KERNEL(standardize_plain)
     out[0] = (INPUT(0, index) - attrs->mean[channel]) / attrs->deviation[channel];
 }
 
-/* The same as a table, so that host and device give the same bits. */
-PORTABLE void standardized_values(const struct standardize_attrs *attrs, float value_of[3][256])
+/* Tuned kernels and the host's workers all round as (byte - mean) * scale does in float. */
+PORTABLE float standardize_scale(const struct standardize_attrs *attrs, int channel)
 {
-    for (int channel = 0; channel < 3; channel++)
-        for (int byte = 0; byte < 256; byte++)
-            value_of[channel][byte] =
-                (float)((byte - attrs->mean[channel]) / attrs->deviation[channel]);
+    return (float)(1 / attrs->deviation[channel]);
 }

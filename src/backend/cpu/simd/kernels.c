@@ -1,6 +1,7 @@
 #include "backend/cpu/simd/kernels.h"
 
 static const struct kernel_def *const kernels[] = {
+    &ISA(conv_winograd),
     &ISA(conv_direct),
     &ISA(conv_direct_grad_input),
     &ISA(conv_direct_grad_weight),

@@ -6,7 +6,7 @@
 #include "ops/ops.h"
 
 extern const struct kernel_def ISA(conv_direct), ISA(conv_direct_grad_input);
-extern const struct kernel_def ISA(conv_direct_grad_weight);
+extern const struct kernel_def ISA(conv_direct_grad_weight), ISA(conv_winograd);
 extern const struct kernel_def ISA(depthwise), ISA(depthwise_grad_input);
 extern const struct kernel_def ISA(depthwise_grad_weight);
 extern const struct kernel_def ISA(batch_stats), ISA(batch_norm);

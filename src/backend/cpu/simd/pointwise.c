@@ -53,8 +53,12 @@ static void run_dropout(const struct kernel *kernel, const struct operands *oper
 
 static bool prepare_standardize(struct kernel *kernel)
 {
-    kernel->state = xcalloc(3, sizeof(float[256]));
-    standardized_values(ATTRS(standardize_attrs, kernel->call), kernel->state);
+    const struct standardize_attrs *attrs = ATTRS(standardize_attrs, kernel->call);
+    float(*value_of)[256] = kernel->state = xcalloc(3, sizeof *value_of);
+    for (int channel = 0; channel < 3; channel++)
+        for (int byte = 0; byte < 256; byte++)
+            value_of[channel][byte] =
+                ((float)byte - (float)attrs->mean[channel]) * standardize_scale(attrs, channel);
     return true;
 }
 
