@@ -150,11 +150,9 @@ static void append_setting(struct run_group *group, const char *key)
 {
     const json_t *value = json_object_get(json_at(group->latest, "config"), key);
     /* The batch is always shown beside the name, and a fingerprint reads better as its source. */
-    if (strcmp(key, "batch") == 0 || !value)
-        return;
-    const bool is_data = strcmp(key, "data_fingerprint") == 0;
-    text_append(group->name.text, sizeof group->name.text, " %s=%s", is_data ? "data" : key,
-                is_data ? data_phrase(group->latest).text : value_phrase(value).text);
+    if (value && strcmp(key, "batch") != 0 && strcmp(key, "data_fingerprint") != 0)
+        text_append(group->name.text, sizeof group->name.text, " %s=%s", key,
+                    value_phrase(value).text);
 }
 
 /* Only what differs between groups of one subject on one machine is worth naming. */
@@ -178,6 +176,9 @@ static void name_differences(struct run_groups *groups, bool of_same_data)
                 note_differences(keys, first, group->latest, of_same_data);
                 note_differences(keys, group->latest, first, of_same_data);
             }
+            if (round && json_object_get(keys, "data_fingerprint"))
+                text_append(group->name.text, sizeof group->name.text, " data=%s",
+                            data_phrase(group->latest).text);
             json_object_foreach (round ? keys : NULL, key, unused)
                 append_setting(group, key);
         }

@@ -5,6 +5,7 @@
 #include "data/images/image.h"
 #include "ops/plain/pointwise.h"
 #include "record/record.h"
+#include "system/page_cache.h"
 
 enum split { SPLIT_TRAIN, SPLIT_TEST, SPLIT_VALIDATION, SPLITS };
 /* Ends with NULL. */
@@ -51,7 +52,7 @@ struct sample {
 struct reading {
     struct buffer buffer;
     bool evicts; /* drop each sample from the page cache before reading it */
-    int64_t bytes, storage_bytes;
+    struct read_tally tally;
 };
 
 struct dataset_format {
@@ -93,6 +94,9 @@ bool dataset_contains(const struct dataset *, const char *path);
 
 /* A shuffled epoch leaves out the samples that do not fill a batch. Other data wraps around. */
 int64_t dataset_steps_per_epoch(const struct dataset *, int64_t global_batch);
+
+/* In the folder of a generated dataset, so that it never passes for the real one. */
+#define LOOK_ALIKE_MARK ".look-alike"
 
 struct known_dataset {
     const char *name, *summary;

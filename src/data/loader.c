@@ -219,11 +219,9 @@ enum status loader_next(struct loader *loader, const struct batch **next, struct
 void loader_stop(struct loader *loader)
 {
     prefetcher_stop(&loader->prefetcher);
-    loader->bytes = loader->storage_bytes = 0;
-    for (int i = 0; i < loader->thread_count; i++) {
-        loader->bytes += loader->threads[i].reading.bytes;
-        loader->storage_bytes += loader->threads[i].reading.storage_bytes;
-    }
+    loader->tally = (struct read_tally){0};
+    for (int i = 0; i < loader->thread_count; i++)
+        read_tally_add(&loader->tally, loader->threads[i].reading.tally);
 }
 
 void loader_release(struct loader *loader)

@@ -62,7 +62,7 @@ struct loader {
     struct batch *ring;
     int thread_count, depth;
     struct unreadable *unreadable; /* borrowed */
-    int64_t bytes, storage_bytes;  /* once stopped */
+    struct read_tally tally;       /* once stopped */
 };
 
 /* The loader must not move. Release it even if this fails. */

@@ -28,7 +28,7 @@ static const char *const pattern_phases[] = {"reading in order", "reading at ran
 
 struct reader {
     uint64_t *buffer;
-    int64_t reads, bytes, storage_bytes;
+    struct read_tally tally;
     struct error error;
     char apart[128]; /* from the next reader's counters */
 };
@@ -42,7 +42,7 @@ struct storage {
     int writing, reading; /* the large file */
     bool is_direct;
     int64_t written, small_files;
-    int64_t bytes, storage_bytes;
+    struct read_tally tally;
 
     /* Of the current job. */
     enum pattern pattern;
@@ -159,12 +159,9 @@ static enum status read_checked(const struct storage *storage, struct reader *re
 {
     if (evicts)
         page_cache_evict(descriptor, at, storage->block);
-    const int64_t before = thread_storage_bytes();
-    if (file_read_at(descriptor, reader->buffer, (size_t)storage->block, at, &reader->error) !=
-        ST_OK)
+    if (tallied_read(&reader->tally, true, descriptor, reader->buffer, (size_t)storage->block, at,
+                     &reader->error) != ST_OK)
         return error_prefix(&reader->error, "cannot read in %s", storage->config->path);
-    reader->storage_bytes += MIN(thread_storage_bytes() - before, storage->block);
-    reader->bytes += storage->block;
     for (int64_t page = 0; page < storage->block; page += STORAGE_PAGE)
         if (reader->buffer[page / (int64_t)sizeof(uint64_t)] !=
             random_bits(storage->key, (uint64_t)(place + page)))
@@ -184,7 +181,7 @@ static enum status read_one(const struct storage *storage, struct reader *reader
      * before all are read. */
     const int64_t index = storage->pattern == PATTERN_SEQUENTIAL
                               ? ((int64_t)(order >> 2) % count +
-                                 count * worker / storage->parallelism + reader->reads++) %
+                                 count * worker / storage->parallelism + reader->tally.reads) %
                                     count
                               : random_permute(order, number % count, count);
     if (!is_small)
@@ -242,8 +239,7 @@ static enum status time_job(struct storage *storage, double seconds, struct rate
             storage->probe->progress, pattern_phases[storage->pattern], rate, error);
     prefetcher_stop(&storage->threads);
     for (int i = 0; i < plan.workers; i++) {
-        storage->bytes += storage->readers[i].bytes;
-        storage->storage_bytes += storage->readers[i].storage_bytes;
+        read_tally_add(&storage->tally, storage->readers[i].tally);
         free(storage->readers[i].buffer);
     }
     free(storage->readers);
@@ -305,7 +301,7 @@ static enum status run_jobs(struct storage *storage, struct error *error)
     }
     record_count(record, "small_file_bytes", SMALL_FILE_BYTES, "B");
     record_set(record, "direct_io", json_boolean(storage->is_direct));
-    cache_verify(CACHE_COLD, storage->bytes, storage->storage_bytes, record);
+    cache_verify(CACHE_COLD, storage->tally, record);
     return ST_OK;
 }
 

@@ -93,6 +93,13 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
                      names_machines);
 }
 
+/* Such a run trains for seconds, and nobody asked how well. */
+static bool is_about_cache(const json_t *record)
+{
+    return record_is(record, "train") && json_at(record, "config.cache") &&
+           !json_at(record, "config.epochs") && !json_at(record, "config.target_accuracy");
+}
+
 static void describe_accuracy(json_t *sentences, const struct run_group *group, const char *name)
 {
     const json_t *reached = group_latest_with(group, "time_to_target");
@@ -186,7 +193,8 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
                           names_machines ? ": " : "", group->name.text);
         const json_t *soaked = group_latest_with(group, "soak_drop");
         const double drop = record_value(soaked, "soak_drop");
-        if (group_latest_with(group, "accuracy") && accuracies++ < MOST_OF_A_KIND)
+        if (group_latest_with(group, "accuracy") && !is_about_cache(group->latest) &&
+            accuracies++ < MOST_OF_A_KIND)
             describe_accuracy(sentences, group, name.text);
         if (!isnan(drop) && soaks++ < MOST_OF_A_KIND)
             add_sentence(

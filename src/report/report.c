@@ -103,9 +103,10 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     struct report report = {page, stored->all, .names_machines = json_object_size(machines) > 1};
     groups_init(&report.groups, stored->all, true);
     groups_sort(&report.groups);
+    find_data_limits(findings, &report, true);
     find_speeds(findings, &report.groups, report.names_machines);
     find_causes(findings, stored->all, &report.groups, report.names_machines);
-    find_data_limits(findings, &report, true);
+
     find_verdicts(findings, stored->all);
     if (!json_array_size(findings))
         add_sentence(findings, "No record holds a finished measurement.");

@@ -95,11 +95,33 @@ static void add_training(const struct report *report)
     page_table(report->page, "What a step spends on its batch", &table);
 }
 
+/* Its source, and the settings in which pipelines of the same data differ, other than workers. */
+static struct phrase pipeline_name(const struct report *report, const struct run_group *of)
+{
+    static const char *const settings[] = {"image_size", "batch", "transfer", "augment", "split"};
+    const json_t *config = json_at(of->latest, "config");
+    struct phrase name = with_machine(report, of, source_phrase(of->latest).text);
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        const struct phrase value = value_phrase(json_object_get(config, settings[i]));
+        bool varies = false;
+        FOR_EACH_GROUP (group, report) {
+            const json_t *other = json_at(group->latest, "config");
+            varies |=
+                json_at(other, "action") &&
+                strcmp(text_at(other, "data"), text_at(config, "data")) == 0 &&
+                strcmp(value_phrase(json_object_get(other, settings[i])).text, value.text) != 0;
+        }
+        if (varies)
+            text_append(name.text, sizeof name.text, ", %s=%s", settings[i], value.text);
+    }
+    return name;
+}
+
 static void add_worker_curve(const struct report *report, const struct run_group *group,
                              struct xy_chart *chart)
 {
     const json_t *series = json_at(record_details(group->latest), "series");
-    const struct phrase name = with_machine(report, group, source_phrase(group->latest).text);
+    const struct phrase name = pipeline_name(report, group);
     struct line *line = chart->lines;
     while (line < chart->lines + chart->count && strcmp(line->name.text, name.text) != 0)
         line++;
@@ -113,34 +135,40 @@ static void add_worker_curve(const struct report *report, const struct run_group
     page_cite(report->page, record_command(group->latest));
 }
 
+/* Datasets differ a hundredfold, so each gets a chart. */
+static void add_worker_charts(const struct report *report)
+{
+    json_t *datasets = json_object(), *unused;
+    const char *name;
+    FOR_EACH_GROUP (group, report)
+        if (is_subject(group, "data speed") && json_object_size(datasets) < MOST_SENTENCES)
+            json_row(datasets, text_at(group->latest, "config.data"));
+    json_object_foreach (datasets, name, unused) {
+        int drawn = 0;
+        struct xy_chart chart = {{"workers", .is_log = true, .is_whole = true}, {"samples/s"}};
+        FOR_EACH_GROUP (group, report)
+            if (is_subject(group, "data speed") &&
+                strcmp(text_at(group->latest, "config.data"), name) == 0 && drawn++ < MOST_ROWS)
+                add_worker_curve(report, group, &chart);
+        page_xy_chart(report->page, format_phrase("The pipeline by workers: %s", name).text,
+                      "Reading, decoding and augmenting together, with no model.", &chart);
+    }
+    json_decref(datasets);
+}
+
 static void add_pipelines(const struct report *report)
 {
     static const char *const stages[] = {"read_throughput", "decode_throughput",
                                          "augment_throughput"};
-    /* Small raw images are a hundred times quicker than photographs, so each kind gets a chart. */
-    static const char *const titles[] = {"The pipeline by workers: JPEG and PNG",
-                                         "The pipeline by workers: raw pixels"};
     struct table table = {{"Source", "#side", "#workers", "#reading", "#decoding", "#augmenting",
                            "#together (95%)", "#accelerators"}};
-    for (int is_raw = 0; is_raw < 2; is_raw++) {
-        struct xy_chart chart = {{"workers", .is_log = true, .is_whole = true}, {"samples/s"}};
-        FOR_EACH_GROUP (group, report) {
-            const struct phrase format =
-                format_phrase(" %s ", text_at(group->latest, "config.data_format"));
-            if (is_subject(group, "data speed") && chart.count < CHART_COLOURS &&
-                is_raw == !strstr(" folder celeba webdataset tfrecord ", format.text))
-                add_worker_curve(report, group, &chart);
-        }
-        page_xy_chart(report->page, titles[is_raw],
-                      "Reading, decoding and augmenting together, with no model.", &chart);
-    }
+    add_worker_charts(report);
     int rows = 0;
     FOR_EACH_GROUP (group, report) {
         if (!is_subject(group, "data speed") || rows++ >= MOST_ROWS)
             continue;
         const double fed = record_value(group->latest, "accelerators");
-        table_cell(&table, "%s",
-                   with_machine(report, group, source_phrase(group->latest).text).text);
+        table_cell(&table, "%s", pipeline_name(report, group).text);
         table_cell(&table, "%s", value_phrase(json_at(group->latest, "config.image_size")).text);
         table_cell(&table, "%s", value_phrase(json_at(group->latest, "config.workers")).text);
         for (size_t i = 0; i < COUNT_OF(stages); i++)

@@ -231,8 +231,8 @@ void screen_finish(struct screen *screen, const json_t *records)
     groups_init(&groups, records, true);
     flush_ceilings(screen);
     print_table(screen, pooled_table(&groups));
-    find_causes(findings, records, &groups, false);
     find_data_limits(findings, &(struct report){.groups = groups}, false);
+    find_causes(findings, records, &groups, false);
     if (json_array_size(findings))
         print_sentences(new_paragraph(screen), "", findings);
     new_paragraph(screen);

@@ -33,7 +33,7 @@ static int64_t read_through(const struct loading *loading, double budget, struct
                                       &sample, &ignored);
                 bytes += PAGE_OVERHEAD;
             }
-            bytes += (double)reading.bytes;
+            bytes += (double)reading.tally.bytes;
             buffer_release(&reading.buffer);
         }
     }
@@ -65,11 +65,11 @@ enum status cache_prepare(struct loading *loading, int state, bool needs_all, js
     return ST_OK;
 }
 
-void cache_verify(int state, int64_t bytes, int64_t storage_bytes, json_t *record)
+void cache_verify(int state, struct read_tally tally, json_t *record)
 {
-    if (bytes == 0)
+    if (tally.watched_bytes == 0)
         return;
-    const double share = (double)storage_bytes / (double)bytes;
+    const double share = (double)tally.storage_bytes / (double)tally.watched_bytes;
     record_metric(record, "storage_share", share, "1");
     if (state == UNSET || (state == CACHE_COLD ? share : 1 - share) >= CACHE_PROOF)
         return;

@@ -97,6 +97,16 @@ static void record_data(const struct feed *feed, json_t *record)
         record_count(record, "passed_over", (double)dataset->passed_over, "1");
 }
 
+static void record_source(const struct dataset *dataset, json_t *record)
+{
+    char *mark = xformat("%s/" LOOK_ALIKE_MARK, dataset->path);
+    record_set(record, "data_path", json_text(dataset->path));
+    if (access(mark, F_OK) == 0)
+        record_set_config(record, "look_alike",
+                          json_integer(dataset->samples[dataset_split(dataset, SPLIT_TRAIN)]));
+    free(mark);
+}
+
 enum status feed_open(struct feed *feed, const struct feed_config *config,
                       struct dataset_request request, json_t *record, struct progress *progress,
                       struct error *error)
@@ -116,7 +126,7 @@ enum status feed_open(struct feed *feed, const struct feed_config *config,
     if (!stand_in)
         TRY(dataset_open(&request, &feed->dataset, error));
     if (!stand_in && feed->dataset->path)
-        record_set(record, "data_path", json_text(feed->dataset->path));
+        record_source(feed->dataset, record);
     if (!stand_in && config->shards <= 0) {
         record_data(feed, record);
         return ST_OK;

@@ -83,7 +83,7 @@ enum status feed_split(const struct feed *, int asked, enum split purpose, enum 
 enum status cache_prepare(struct loading *, int state, bool needs_all, json_t *record,
                           struct progress *, struct error *);
 /* Withdraws the record's claim of `state` unless those reads bear it out. */
-void cache_verify(int state, int64_t bytes, int64_t storage_bytes, json_t *record);
+void cache_verify(int state, struct read_tally, json_t *record);
 
 void feed_record_unreadable(const struct feed *, json_t *record);
 

@@ -56,5 +56,5 @@ void supply_record(struct supply *supply, const struct timing *timing, json_t *r
                           (double)loading->batch,
                       "s");
     if (loading->dataset->is_on_storage)
-        cache_verify(supply->job->config->feed.cache, loader->bytes, loader->storage_bytes, record);
+        cache_verify(supply->job->config->feed.cache, loader->tally, record);
 }

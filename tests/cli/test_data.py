@@ -261,7 +261,7 @@ def test_a_named_dataset_is_the_user_s_or_a_look_alike(trainmark, tmp_path):
     )
     config = trainmark.record(*flags, "--look-alike=20", "--data-dir=mine")["config"]
     assert (
-        "look_alike" not in config
+        config["look_alike"] == 9
         and config["data_fingerprint"] == made["config"]["data_fingerprint"]
     )
 

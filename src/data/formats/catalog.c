@@ -98,12 +98,8 @@ enum status catalog_read_range(const struct catalog_file *file, int64_t at, size
     uint8_t *bytes = buffer_reserve(&reading->buffer, size);
     if (reading->evicts)
         page_cache_evict(file->descriptor, at, (int64_t)size);
-    const int64_t before = thread_storage_bytes();
-    TRY(file_read_at(file->descriptor, bytes, size, at, error));
-    reading->storage_bytes += MIN(thread_storage_bytes() - before, (int64_t)size);
-    reading->bytes += (int64_t)size;
     image->bytes = bytes;
-    return ST_OK;
+    return tallied_read(&reading->tally, reading->evicts, file->descriptor, bytes, size, at, error);
 }
 
 static enum status read_loose(const char *folder, const char *name, struct reading *reading,

@@ -1,6 +1,7 @@
 #include "data/formats/listing.h"
 
 #include "base/memory.h"
+#include "data/dataset.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -41,7 +42,8 @@ enum status listing_read(struct listing *listing, const char *folder, struct err
     for (const struct dirent *entry; status == ST_OK && (errno = 0, entry = readdir(stream));) {
         if (!is_hidden(entry->d_name))
             status = add_entry(listing, stream, entry, folder, error);
-        else if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+        else if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0 &&
+                 strcmp(entry->d_name, LOOK_ALIKE_MARK) != 0)
             listing->hidden++;
     }
     if (status == ST_OK && errno)

@@ -238,6 +238,16 @@ static enum status move_contents(const char *from, const char *to, struct error 
     return status;
 }
 
+static enum status mark_as_look_alike(const char *folder, struct error *error)
+{
+    struct atomic_file file;
+    char *path = xformat("%s/" LOOK_ALIKE_MARK, folder);
+    const enum status status = atomic_file_open(&file, path, error);
+    free(path);
+    TRY(status);
+    return atomic_file_commit(&file, error);
+}
+
 /* Nothing shows in the folder until all of it is there. */
 static enum status write_folder(struct data_job *job, struct error *error)
 {
@@ -251,6 +261,9 @@ static enum status write_folder(struct data_job *job, struct error *error)
     if (status == ST_OK)
         status =
             (job->config->action == DATA_PACK ? pack_into : generate_into)(job, unfinished, error);
+    if (status == ST_OK &&
+        (job->config->action == DATA_GENERATE || json_at(job->record, "config.look_alike")))
+        status = mark_as_look_alike(to, error);
     if (status == ST_OK)
         status = move_contents(unfinished, to, error);
     free(unfinished);

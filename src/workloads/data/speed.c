@@ -37,7 +37,7 @@ struct speed {
     enum stage stage;
     struct stage_thread *threads;
     int64_t stage_batch;
-    int64_t reads, bytes, storage_bytes;
+    struct read_tally tally;
 };
 
 static enum status hold_samples(struct speed *speed, struct error *error)
@@ -121,11 +121,9 @@ static enum status time_stage(struct speed *speed, double seconds, struct rate *
             &(struct stream_work){&prefetcher, next_of_stage, (double)plan.batch, prefetcher.depth},
             seconds, speed->job->progress, stage_phases[speed->stage], rate, error);
     prefetcher_stop(&prefetcher);
-    speed->reads += speed->stage == STAGE_READ ? prefetcher.slots_filled : 0;
     for (int i = 0; i < plan.workers; i++) {
         struct stage_thread *thread = &speed->threads[i];
-        speed->bytes += thread->reading.bytes;
-        speed->storage_bytes += thread->reading.storage_bytes;
+        read_tally_add(&speed->tally, thread->reading.tally);
         buffer_release(&thread->reading.buffer);
         buffer_release(&thread->pixels);
         buffer_release(&thread->result);
@@ -153,9 +151,7 @@ static enum status time_whole(struct speed *speed, double seconds, struct rate *
                                                  (double)speed->loading.batch, loader.depth},
                            seconds, speed->job->progress, stage_phases[STAGE_WHOLE], rate, error);
     loader_stop(&loader);
-    speed->reads += loader.prefetcher.slots_filled;
-    speed->bytes += loader.bytes;
-    speed->storage_bytes += loader.storage_bytes;
+    read_tally_add(&speed->tally, loader.tally);
     loader_release(&loader);
     return status;
 }
@@ -218,10 +214,10 @@ static enum status time_all(struct speed *speed, struct error *error)
         TRY(time_workers(speed, config->duration / counts, i + 1 == counts, error));
     }
     if (speed->loading.dataset->is_on_storage) {
-        const double mean = (double)speed->bytes / (double)speed->reads;
+        const double mean = (double)speed->tally.bytes / (double)speed->tally.reads;
         record_metric(record, "image_bytes_mean", mean, "B");
         record_metric(record, "bandwidth", mean * record_value(record, "read_throughput"), "B/s");
-        cache_verify(cache, speed->bytes, speed->storage_bytes, record);
+        cache_verify(cache, speed->tally, record);
     }
     record_count(record, "samples", (double)speed->loading.samples, "1");
     record_accelerators(config, record);
