@@ -78,12 +78,12 @@ with_conda() {
 # same CPU code, but brings 3 GB of CUDA libraries and 300 MB more resident memory.
 pytorch_python() {
     local folder
-    local tools=(safetensors pytest jsonschema huggingface_hub) writers=(webdataset==1.0.2 tfrecord==1.14.6)
+    local helpers=(safetensors pytest jsonschema huggingface_hub) writers=(webdataset==1.0.2 tfrecord==1.14.6)
     if command -v micromamba >/dev/null; then
         folder=$(environment pytorch with_conda python=3.11 'pytorch=2.13.*=cpu*' \
-            'torchvision=0.28.*=cpu*' pip "${tools[@]}" -- "${writers[@]}") || return 1
+            'torchvision=0.28.*=cpu*' pip "${helpers[@]}" -- "${writers[@]}") || return 1
     else
-        folder=$(environment pytorch with_pip torch==2.13.0 torchvision==0.28.0 "${tools[@]}" \
+        folder=$(environment pytorch with_pip torch==2.13.0 torchvision==0.28.0 "${helpers[@]}" \
             "${writers[@]}") || return 1
     fi
     echo "$folder/bin/python"
