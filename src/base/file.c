@@ -64,8 +64,7 @@ void mapped_file_drop_pages(const struct mapped_file *file)
     madvise((void *)file->bytes, file->size, MADV_DONTNEED);
 }
 
-/* A link stays a link, and the file behind it is replaced. */
-static char *real_name(const char *path)
+char *real_name(const char *path)
 {
     char *target = realpath(path, NULL);
     return target ? target : xstrdup(path);
@@ -85,6 +84,7 @@ enum status atomic_file_open(struct atomic_file *file, const char *path, struct 
     /* The rename would replace a device such as /dev/null with a plain file. */
     if (stat(path, &facts) == 0 ? !S_ISREG(facts.st_mode) : errno != ENOENT)
         return FAIL(error, ST_IO, "cannot write %s: not the name of a regular file", path);
+    /* A link stays a link, and the file behind it is replaced. */
     file->path = real_name(path);
     file->temporary = temporary_name(file->path, getpid());
     unlink(file->temporary);
@@ -164,6 +164,14 @@ bool is_same_file(const char *a, const char *b)
     struct stat first, second;
     return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
            first.st_ino == second.st_ino;
+}
+
+struct phrase file_identity(const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) != 0)
+        return (struct phrase){""};
+    return format_phrase("%ju:%ju", (uintmax_t)facts.st_dev, (uintmax_t)facts.st_ino);
 }
 
 char *folder_of(const char *path)

@@ -1,7 +1,7 @@
 /* Files that are read whole or written whole. */
 #pragma once
 
-#include "base/error.h"
+#include "base/text.h"
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -40,8 +40,12 @@ enum status atomic_file_probe(const char *path, struct error *);
 enum status make_folders(const char *path, struct error *);
 bool is_folder(const char *path);
 bool is_same_file(const char *a, const char *b);
+/* The same for every name of one file or folder. Empty if there is none. */
+struct phrase file_identity(const char *path);
 /* Whether `path`, which need not exist, is the folder or would lie somewhere below it. */
 bool is_inside(const char *path, const char *folder);
+/* With every link followed, or as it is if it does not exist. To be freed. */
+char *real_name(const char *path);
 /* To be freed. */
 char *folder_of(const char *path);
 

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/scratch.h"
 #include "bench/worker.h"
+#include "data/territory.h"
 #include "record/reading.h"
 #include "report/meter.h"
 #include "report/page.h"
@@ -33,12 +34,14 @@ enum status runner_check(struct runner *runner, struct error *error)
                        error));
     const char *out = runner->session->output.out;
     for (int i = 0; i < runner->cases.count; i++) {
-        const char *data = text_at(runner->cases.all[i].description, "data_path");
-        if (is_inside(out, data))
+        json_t *description = runner->cases.all[i].description;
+        const char *data = text_at(description, "data_path");
+        if (is_inside(out, data) || territory_contains(json_at(description, "data_territory"), out))
             return FAIL(
                 error, ST_INVALID,
                 "--out %s lies in the dataset %s, which is never written to. Name another folder",
                 out, data);
+        json_object_del(description, "data_territory");
     }
     return ST_OK;
 }

@@ -73,6 +73,7 @@ void dataset_close(struct dataset *dataset)
     if (!dataset)
         return;
     json_decref(dataset->notes);
+    json_decref(dataset->territory);
     free(dataset->path);
     dataset->format->close(dataset);
 }
@@ -117,16 +118,6 @@ void dataset_note(struct dataset *dataset, const char *format, ...)
     if (!dataset->notes)
         dataset->notes = json_array();
     json_array_append_new(dataset->notes, json_text(text));
-}
-
-bool dataset_contains(const struct dataset *dataset, const char *path)
-{
-    if (!dataset->path)
-        return false;
-    /* One IDX file stands for its siblings. Beside them, other files do no harm. */
-    if (strcmp(dataset->format->name, "idx") == 0)
-        return is_idx_file(path);
-    return is_same_file(path, dataset->path) || is_inside(path, dataset->path);
 }
 
 int64_t dataset_steps_per_epoch(const struct dataset *dataset, int64_t global_batch)

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "data/images/image.h"
+#include "data/territory.h"
 #include "ops/plain/pointwise.h"
 #include "record/record.h"
 #include "system/page_cache.h"
@@ -40,6 +41,7 @@ struct dataset {
     int64_t passed_over;       /* dot files and stray files */
     int64_t container_bytes;   /* of the files that hold many samples each */
     json_t *notes;             /* sentences on what was odd; may be NULL */
+    json_t *territory;         /* NULL for synthetic data */
     char *path;
 };
 
@@ -88,9 +90,6 @@ int64_t dataset_total_samples(const struct dataset *);
 /* Puts the sample's name before the error's text, and returns its status. */
 enum status dataset_blame(const struct dataset *, enum split, int64_t index, struct error *);
 void dataset_note(struct dataset *, const char *format, ...) PRINTF_LIKE(2);
-
-/* Whether writing to `path` would change the dataset. */
-bool dataset_contains(const struct dataset *, const char *path);
 
 /* A shuffled epoch leaves out the samples that do not fill a batch. Other data wraps around. */
 int64_t dataset_steps_per_epoch(const struct dataset *, int64_t global_batch);

@@ -125,8 +125,12 @@ enum status feed_open(struct feed *feed, const struct feed_config *config,
         progress->report(progress, "opening the data", NAN, "");
     if (!stand_in)
         TRY(dataset_open(&request, &feed->dataset, error));
-    if (!stand_in && feed->dataset->path)
+    if (!stand_in && feed->dataset->path) {
         record_source(feed->dataset, record);
+        feed->territory = json_incref(feed->dataset->territory);
+        if (!progress)
+            record_set(record, "data_territory", json_incref(feed->territory));
+    }
     if (!stand_in && config->shards <= 0) {
         record_data(feed, record);
         return ST_OK;
@@ -136,7 +140,7 @@ enum status feed_open(struct feed *feed, const struct feed_config *config,
         return FAIL(error, ST_INVALID, "--scratch: %s is not a folder", config->scratch);
     if (feed->dataset && feed->dataset->holds_floats)
         return FAIL(error, ST_INVALID, "--shards: %s holds floats, and not images", config->name);
-    if (feed->dataset && dataset_contains(feed->dataset, config->scratch))
+    if (territory_contains(feed->territory, config->scratch))
         return FAIL(error, ST_INVALID,
                     "--scratch %s lies in the dataset, which is never written to", config->scratch);
     if (!progress) {
@@ -152,6 +156,7 @@ enum status feed_open(struct feed *feed, const struct feed_config *config,
 void feed_release(struct feed *feed)
 {
     dataset_close(feed->dataset);
+    json_decref(feed->territory);
     unreadable_release(&feed->unreadable);
     *feed = (struct feed){0};
 }
@@ -289,8 +294,7 @@ enum status feed_check_output(const struct feed *feed, const char *flag, const c
     const char *labels = feed->config->labels;
     if (!path)
         return ST_OK;
-    if ((feed->dataset && dataset_contains(feed->dataset, path)) ||
-        (labels && is_same_file(path, labels)))
+    if (territory_contains(feed->territory, path) || (labels && is_same_file(path, labels)))
         return FAIL(error, ST_INVALID, "--%s %s would overwrite the data, or add to it", flag,
                     path);
     if (atomic_file_probe(path, error) == ST_OK)

@@ -42,6 +42,7 @@ struct feed_config {
 struct feed {
     const struct feed_config *config;
     struct dataset *dataset;
+    json_t *territory; /* of the data as it was named, also where a packed copy is read */
     uint64_t seed;
     int workers;
     struct transform training, testing;
@@ -52,7 +53,7 @@ struct feed {
  * `request` says only how synthetic data is to look. Release the feed even if this fails.
  *
  * The parent passes no `progress`. If the data would first have to be generated or packed, it then
- * gets ST_OK and no dataset.
+ * gets ST_OK and no dataset. Its record gets the "data_territory", to check --out by and remove.
  */
 enum status feed_open(struct feed *, const struct feed_config *, struct dataset_request,
                       json_t *record, struct progress *, struct error *);

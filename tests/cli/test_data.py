@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from datasets import class_files, dump, picture, write
+from datasets import class_files, dump, picture, raw_images, tar, write
 from files import idx_files, write_folder
 from running import PROGRAM, SANITIZED, Trainmark, value
 
@@ -112,6 +112,60 @@ def test_a_dataset_is_never_written_to(trainmark, tmp_path, photos):
     trainmark.refuses("data", "generate", "cifar", "--to", photos, saying="not empty")
     trainmark.records(*SPEED, photos, "--cache=cold,warm", "--shards=0,5")
     assert snapshot(photos) == before and not list(tmp_path.glob(".trainmark*"))
+
+
+def refuses_to_write(trainmark, data, to, *flags):
+    trainmark.refuses("data", "dump", data, "--to", to, *flags, saying=["--to", "the data"])
+    trainmark.refuses("data", "pack", data, "--to", to, *flags, saying=["--to", "the data"])
+    trainmark.refuses(*TRAIN, "--data", data, "--save", to, *flags, saying=["--save", "the data"])
+    trainmark.refuses(
+        "infer",
+        "convnet",
+        "--data",
+        data,
+        "--outputs",
+        to,
+        *flags,
+        saying=["--outputs", "the data"],
+    )
+
+
+def test_a_dataset_is_not_written_to_while_its_shards_are_read(trainmark, photos):
+    for to in ("photos/ant/0.jpg", "photos/new"):
+        refuses_to_write(trainmark, "photos", to, "--shards=5")
+
+
+def test_a_dataset_is_not_written_to_where_its_links_lead(trainmark, tmp_path, photos):
+    write(tmp_path, class_files(1, "d/val/") | {"store/blob": picture(0), "store/empty": b""})
+    (tmp_path / "d" / "train").symlink_to(photos)
+    (photos / "ant" / "linked.jpg").symlink_to(tmp_path / "store" / "blob")
+    (photos / "ant" / "empty.jpg").symlink_to(tmp_path / "store" / "empty")
+    for to in (
+        "d/train/ant/0.jpg",
+        "d/train/new",
+        "photos/bee/new",
+        "photos/ant/empty.jpg",
+        "store/blob",
+    ):
+        refuses_to_write(trainmark, "d", to)
+    trainmark.refuses("data", "scan", "d", "--out=d/train/results", saying="--out")
+    trainmark.refuses(*SPEED, "d", "--shards=5", "--scratch=photos", saying="--scratch")
+    assert (
+        value(trainmark.record("data", "dump", "d", "--to=store/new", "--image-size=8"), "samples")
+        == 13
+    )
+
+
+def test_the_siblings_of_a_named_file_are_not_overwritten(trainmark, tmp_path):
+    batch = b"".join(b"\1" + image for image in raw_images(4))
+    shard = tar([("0.jpg", picture(0)), ("0.cls", b"1")])
+    write(tmp_path, {"data_batch_1.bin": batch, "test_batch.bin": batch})
+    write(tmp_path / "s", {"a.tar": shard, "b.tar": shard, "classes.txt": "x\ny\n"})
+    refuses_to_write(trainmark, "data_batch_1.bin", "test_batch.bin")
+    for to in ("s/b.tar", "s/classes.txt"):
+        refuses_to_write(trainmark, "s/a.tar", to)
+    for _ in range(2):
+        assert dump(trainmark, "data_batch_1.bin")[1] == [1] * 4
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,7 @@ void catalog_close(struct dataset *dataset)
 void catalog_add_folder(struct catalog *catalog, const char *path)
 {
     APPEND(catalog->files, catalog->file_count, (struct catalog_file){xstrdup(path), -1});
+    territory_claim(&catalog->dataset.territory, path);
 }
 
 enum status catalog_add_container(struct catalog *catalog, const char *path, struct error *error)
@@ -60,6 +61,7 @@ enum status catalog_add_container(struct catalog *catalog, const char *path, str
     TRY(file_open_regular(path, &descriptor, &size, error));
     APPEND(catalog->files, catalog->file_count,
            (struct catalog_file){xstrdup(path), descriptor, (int64_t)size});
+    territory_claim(&catalog->dataset.territory, path);
     catalog->dataset.container_bytes += (int64_t)size;
     return ST_OK;
 }

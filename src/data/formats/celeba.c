@@ -175,6 +175,8 @@ enum status celeba_open(const char *path, struct dataset **dataset, struct error
         status = read_rows(&faces, splits, take_split, error);
     if (status == ST_OK) {
         catalog_add_folder(catalog, images);
+        territory_claim(&catalog->dataset.territory, attributes);
+        territory_claim(&catalog->dataset.territory, splits ? splits : attributes);
         add_faces(catalog, &faces, splits != NULL);
     }
     listing_release(&faces.files);

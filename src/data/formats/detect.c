@@ -92,6 +92,20 @@ static const struct container_format *format_of(const char *path, bool was_named
     return format;
 }
 
+static bool is_companion_name(const char *name)
+{
+    return strcmp(name, CLASS_LIST_NAME) == 0 || strcmp(name, TINY_LABELS_NAME) == 0;
+}
+
+bool is_dataset_file(const char *path)
+{
+    const char *name = basename(path);
+    if (is_companion_name(name) || is_idx_file(path))
+        return true;
+    return access(path, F_OK) == 0 && !is_folder(path) &&
+           (starts_with(name, "batches.meta") || format_of(path, false));
+}
+
 struct containers {
     const struct container_format *format;
     struct container {
@@ -101,6 +115,7 @@ struct containers {
     size_t count;
     int64_t passed_over;
     bool has_other_folders;
+    json_t *territory; /* the folders that were searched */
 };
 
 static void containers_release(struct containers *found)
@@ -108,6 +123,7 @@ static void containers_release(struct containers *found)
     for (size_t i = 0; i < found->count; i++)
         free(found->all[i].path);
     free(found->all);
+    json_decref(found->territory);
 }
 
 /* Takes over `path`. */
@@ -117,8 +133,7 @@ static enum status consider_file(struct containers *found, char *path, enum spli
     const char *name = basename(path);
     const struct container_format *format = is_image_name(name) ? NULL : format_of(path, false);
     if (!format) {
-        found->passed_over +=
-            strcmp(name, CLASS_LIST_NAME) != 0 && strcmp(name, TINY_LABELS_NAME) != 0;
+        found->passed_over += !is_companion_name(name);
         free(path);
         return ST_OK;
     }
@@ -139,6 +154,7 @@ static enum status find_containers(struct containers *found, const char *folder,
     struct listing listing;
     enum status status = listing_read(&listing, folder, error);
     found->passed_over += listing.hidden;
+    territory_claim(&found->territory, folder);
     for (size_t i = 0; i < listing.count && status == ST_OK; i++) {
         const struct listed *entry = &listing.all[i];
         char *path = xformat("%s/%s", folder, entry->name);
@@ -163,6 +179,8 @@ static enum status open_containers(const struct containers *found, const char *p
     struct catalog *catalog = catalog_new(&found->format->format);
     enum status status = ST_OK;
     catalog->dataset.passed_over = found->passed_over;
+    catalog->dataset.territory = json_incref(found->territory);
+    territory_claim_data_in(&catalog->dataset.territory, folder);
     for (size_t i = 0; i < found->count && status == ST_OK; i++) {
         status = catalog_add_container(catalog, found->all[i].path, error);
         if (status == ST_OK && found->format->index(catalog, found->all[i].split, error) != ST_OK)
@@ -272,9 +290,13 @@ enum status dataset_detect(const char *path, const char *labels, struct dataset 
     *dataset = NULL;
     const enum status status = is_folder(trimmed) ? open_folder(trimmed, labels, dataset, error)
                                                   : open_file(trimmed, dataset, error);
-    if (status == ST_OK)
-        (*dataset)->path = trimmed;
-    else
+    if (status != ST_OK) {
         free(trimmed);
-    return status;
+        return status;
+    }
+    (*dataset)->path = trimmed;
+    /* Beside IDX files, other files do no harm. */
+    if (strcmp((*dataset)->format->name, "idx") != 0)
+        territory_claim(&(*dataset)->territory, trimmed);
+    return ST_OK;
 }

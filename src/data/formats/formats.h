@@ -6,6 +6,10 @@
 /* Tells the format of a file or folder from its content, and opens it. */
 enum status dataset_detect(const char *path, const char *labels, struct dataset **, struct error *);
 
+/* Whether a reader would take the file as a container, or as a list that goes with containers. */
+bool is_dataset_file(const char *path);
+bool starts_as_image(const char *path);
+
 /* The split that a name such as "val" or "imagenet-train-0001.tar" has a word for, or SPLITS. */
 enum split split_in_name(const char *name);
 /* The same, if that word is the whole name. */

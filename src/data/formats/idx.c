@@ -146,6 +146,7 @@ static enum status read_split(struct idx_dataset *data, const char *folder, enum
                         folder, split_words[split], part_names[part],
                         split == SPLIT_TRAIN ? "train" : "t10k", part_names[part],
                         part == PART_IMAGES ? 3 : 1);
+        territory_claim(&data->dataset.territory, paths[part]);
         TRY(idx_file_read(&files[part], paths[part], part == PART_IMAGES ? 3 : 1, error));
     }
     const int64_t *images = files[PART_IMAGES].dim, *first = data->files[0][PART_IMAGES].dim;
@@ -231,8 +232,10 @@ enum status idx_open(const char *path, struct dataset **dataset, struct error *e
     enum status status = find_files(data, folder, named, error);
     for (int split = 0; split < IDX_SPLITS && status == ST_OK; split++)
         status = read_split(data, folder, (enum split)split, error);
+    territory_claim_data_in(&data->dataset.territory, folder);
     free(folder);
     if (status != ST_OK) {
+        json_decref(data->dataset.territory);
         idx_close(&data->dataset);
         return status;
     }

@@ -5,8 +5,6 @@
 #include "data/formats/listing.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum { MAX_DEPTH = 32 };
 
@@ -21,11 +19,15 @@ struct walk {
     int64_t other_formats, empty_classes;
 };
 
-static struct phrase identity_of(const char *path)
+bool starts_as_image(const char *path)
 {
-    struct stat facts = {0};
-    stat(path, &facts);
-    return format_phrase("%ju:%ju", (uintmax_t)facts.st_dev, (uintmax_t)facts.st_ino);
+    struct mapped_file file;
+    struct error ignored;
+    const bool matches =
+        mapped_file_open(&file, path, &ignored) == ST_OK &&
+        (looks_like_jpeg(file.bytes, file.size) || looks_like_png(file.bytes, file.size));
+    mapped_file_release(&file);
+    return matches;
 }
 
 /* Opening every file would take minutes, so only one with no ending is asked what it holds. */
@@ -34,12 +36,7 @@ static bool is_image(const char *folder, const char *name)
     if (strchr(name, '.'))
         return is_image_name(name);
     char *path = xformat("%s/%s", folder, name);
-    struct mapped_file file;
-    struct error ignored;
-    const bool matches =
-        mapped_file_open(&file, path, &ignored) == ST_OK &&
-        (looks_like_jpeg(file.bytes, file.size) || looks_like_png(file.bytes, file.size));
-    mapped_file_release(&file);
+    const bool matches = starts_as_image(path);
     free(path);
     return matches;
 }
@@ -72,7 +69,7 @@ static void add_files(struct walk *walk, const char *folder, const struct listin
 
 static enum status add_tree(struct walk *walk, const char *folder, int depth, struct error *error)
 {
-    const struct phrase identity = identity_of(folder);
+    const struct phrase identity = file_identity(folder);
     if (json_object_get(walk->entered, identity.text))
         return FAIL(error, ST_INVALID,
                     "%s: a symlink loop, or a second link to a folder of the same class", folder);
@@ -105,7 +102,7 @@ static enum status add_class(struct walk *walk, const char *parent, const char *
     const bool is_known =
         class_list_number(&walk->classes, name, may_be_new, &walk->label, &unknown) == ST_OK;
     json_object_clear(walk->entered);
-    record_set(walk->entered, identity_of(parent).text, json_true());
+    record_set(walk->entered, file_identity(parent).text, json_true());
     enum status status = add_tree(walk, folder, 0, error);
     if (status == ST_OK && dataset->samples[walk->split] == before)
         walk->empty_classes += is_known;
@@ -136,6 +133,7 @@ static enum status add_split(struct walk *walk, const char *folder, struct error
     struct listing listing;
     enum status status = listing_read(&listing, folder, error);
     dataset->passed_over += listing.hidden;
+    territory_claim(&dataset->territory, folder);
     for (size_t i = 0; i < listing.count && status == ST_OK; i++)
         if (listing.all[i].is_folder)
             status = add_class(walk, folder, listing.all[i].name, before == 0, error);

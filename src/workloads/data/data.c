@@ -91,7 +91,7 @@ static enum status check_flags(const struct data_config *config, json_t *record,
 static enum status check_new_folder(const struct data_job *job, struct error *error)
 {
     const char *to = job->config->to;
-    if (job->feed.dataset && dataset_contains(job->feed.dataset, to))
+    if (territory_contains(job->feed.territory, to))
         return FAIL(error, ST_INVALID, "--to %s lies in the dataset, which is never written to",
                     to);
     if (access(to, F_OK) != 0)

@@ -1,0 +1,65 @@
+#include "data/territory.h"
+
+#include "base/file.h"
+#include "data/formats/formats.h"
+
+static void mark(json_t **territory, const char *path, bool is_whole)
+{
+    const struct phrase identity = file_identity(path);
+    if (!*territory)
+        *territory = json_object();
+    if (*identity.text && !json_is_true(json_object_get(*territory, identity.text)))
+        record_set(*territory, identity.text, json_boolean(is_whole));
+}
+
+void territory_claim(json_t **territory, const char *path)
+{
+    mark(territory, path, true);
+}
+
+void territory_claim_data_in(json_t **territory, const char *folder)
+{
+    mark(territory, folder, false);
+}
+
+static const json_t *mark_of(const json_t *territory, const char *path)
+{
+    return json_object_get(territory, file_identity(path).text);
+}
+
+static bool lies_in_claim(const json_t *territory, const char *path)
+{
+    char *at = real_name(path);
+    bool is_claimed = false;
+    for (bool is_top = false; !is_top && !is_claimed;) {
+        char *above = folder_of(at), *real = real_name(above);
+        is_claimed = json_is_true(mark_of(territory, at));
+        is_top = strcmp(real, at) == 0;
+        free(above);
+        free(at);
+        at = real;
+    }
+    free(at);
+    return is_claimed;
+}
+
+static bool is_entry_of_claim(const json_t *territory, const char *path)
+{
+    char *folder = folder_of(path);
+    const bool is_entry = (!is_folder(path) && lies_in_claim(territory, folder)) ||
+                          (mark_of(territory, folder) && is_dataset_file(path));
+    free(folder);
+    return is_entry;
+}
+
+bool territory_contains(const json_t *territory, const char *path)
+{
+    /* A write follows a link, so both of its ends count. Images are too many to claim one by one,
+     * and links to them may lead anywhere, so every image counts. */
+    char *target = real_name(path);
+    const bool contains =
+        territory && (lies_in_claim(territory, target) || is_entry_of_claim(territory, target) ||
+                      is_entry_of_claim(territory, path) || starts_as_image(path));
+    free(target);
+    return contains;
+}
