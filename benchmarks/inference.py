@@ -28,7 +28,7 @@ def compare(model: str, batch: int, rounds: int) -> bool:
     ratios = [a / b for a, b in zip(ours, rates[best], strict=True)]
     medians = " | ".join(f"{statistics.median(side):.3g}" for side in (ours, *rates.values()))
     print(f"| {model} | {batch} | {medians} | {spread(ratios)} |", flush=True)
-    return statistics.median(ratios) >= TARGET_RATIO
+    return bool(statistics.median(ratios) >= TARGET_RATIO)
 
 
 def main() -> None:

@@ -60,7 +60,7 @@ static enum status parse_number(const struct option_def *option, const char *tex
                     : whole ? "whole number"
                             : "number");
     if (value < option->min || value > option->max)
-        return FAIL(error, ST_INVALID, "--%s: %s is outside the range %.12g to %.12g", option->name,
+        return FAIL(error, ST_INVALID, "--%s: %s is outside the range %.16g to %.16g", option->name,
                     text, option->min, option->max);
     if (whole)
         *(int64_t *)field = (int64_t)value;

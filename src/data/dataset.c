@@ -30,7 +30,7 @@ static enum status open_known(const struct known_dataset *known,
             "%s was not found. Give its path, or the folder that holds it with --data-dir%s",
             known->name,
             known->look_alike ? ". --look-alike N generates a stand-in of N samples" : "");
-    const enum status status = dataset_detect(path, request->labels, dataset, error);
+    const enum status status = dataset_detect(path, request, dataset, error);
     free(path);
     if (status == ST_OK && known->fingerprint)
         (*dataset)->is_impostor = strcmp((*dataset)->fingerprint.text, known->fingerprint) != 0;
@@ -47,7 +47,7 @@ static enum status open_by_name(const struct dataset_request *request, struct da
     if (known && (request->folder || !exists))
         return open_known(known, request, dataset, error);
     if (exists || strchr(request->name, '/'))
-        return dataset_detect(request->name, request->labels, dataset, error);
+        return dataset_detect(request->name, request, dataset, error);
 
     struct suggestion suggestion = {.typed = request->name};
     suggestion_consider(&suggestion, "synthetic");
@@ -73,6 +73,7 @@ void dataset_close(struct dataset *dataset)
     if (!dataset)
         return;
     json_decref(dataset->notes);
+    json_decref(dataset->class_names);
     json_decref(dataset->territory);
     free(dataset->path);
     dataset->format->close(dataset);
@@ -89,7 +90,8 @@ enum split dataset_split(const struct dataset *dataset, enum split wanted)
 
 bool dataset_has_test_split(const struct dataset *dataset)
 {
-    return dataset_split(dataset, SPLIT_TEST) != dataset_split(dataset, SPLIT_TRAIN);
+    return !dataset->is_unlabelled &&
+           dataset_split(dataset, SPLIT_TEST) != dataset_split(dataset, SPLIT_TRAIN);
 }
 
 int64_t dataset_total_samples(const struct dataset *dataset)

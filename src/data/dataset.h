@@ -29,6 +29,8 @@ struct dataset {
     int64_t largest_label;
     int attributes; /* if not 0, a label is that many bits, each to be predicted by itself */
     bool labels_name_classes; /* the labels tell how many classes there are */
+    bool is_unlabelled;       /* every label is a 0 that means nothing */
+    bool names_splits;        /* if not, all samples are in SPLIT_TRAIN for want of a name */
     bool is_impostor;         /* found under a known dataset's name, with other content */
     bool shuffles;
     bool repeats_one_batch;
@@ -41,6 +43,7 @@ struct dataset {
     int64_t passed_over;       /* dot files and stray files */
     int64_t container_bytes;   /* of the files that hold many samples each */
     json_t *notes;             /* sentences on what was odd; may be NULL */
+    json_t *class_names;       /* by their numbers; may be NULL */
     json_t *territory;         /* NULL for synthetic data */
     char *path;
 };
@@ -70,9 +73,10 @@ struct dataset_format {
 };
 
 struct dataset_request {
-    const char *name;   /* "synthetic", a known dataset, or a path */
-    const char *folder; /* where known datasets are looked for first; may be NULL */
-    const char *labels; /* a list that numbers class folders; may be NULL */
+    const char *name;      /* "synthetic", a known dataset, or a path */
+    const char *folder;    /* where known datasets are looked for first; may be NULL */
+    const char *labels;    /* a list that numbers class folders; may be NULL */
+    bool labels_from_zero; /* even in a format whose labels usually start at 1 */
     /* For synthetic data. */
     struct image_size size;
     int classes;
@@ -84,6 +88,7 @@ void dataset_close(struct dataset *);
 
 /* `wanted` if it is there, or else the split that serves best in its place. */
 enum split dataset_split(const struct dataset *, enum split wanted);
+/* One that has labels, and is not trained on. */
 bool dataset_has_test_split(const struct dataset *);
 int64_t dataset_total_samples(const struct dataset *);
 

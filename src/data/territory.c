@@ -27,13 +27,18 @@ static const json_t *mark_of(const json_t *territory, const char *path)
     return json_object_get(territory, file_identity(path).text);
 }
 
+bool territory_has(const json_t *territory, const char *path)
+{
+    return json_is_true(mark_of(territory, path));
+}
+
 static bool lies_in_claim(const json_t *territory, const char *path)
 {
     char *at = real_name(path);
     bool is_claimed = false;
     for (bool is_top = false; !is_top && !is_claimed;) {
         char *above = folder_of(at), *real = real_name(above);
-        is_claimed = json_is_true(mark_of(territory, at));
+        is_claimed = territory_has(territory, at);
         is_top = strcmp(real, at) == 0;
         free(above);
         free(at);

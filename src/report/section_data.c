@@ -43,9 +43,10 @@ static struct phrase training_name(const struct report *report, const struct run
 static const struct run_group *counterpart(const struct report *report, const struct run_group *of,
                                            const char *key, const char *value)
 {
-    static const char *const same[] = {
-        "model",     "batch", "image_size", "device",           "threads", "isa",      "precision",
-        "framework", "ranks", "optimizer",  "data_fingerprint", "workers", "transfer", "augment"};
+    static const char *const same[] = {"model",     "batch",    "image_size", "channels",
+                                       "device",    "threads",  "isa",        "precision",
+                                       "framework", "ranks",    "optimizer",  "data_fingerprint",
+                                       "workers",   "transfer", "augment"};
     const size_t count = COUNT_OF(same) - (strcmp(key, "data") == 0 ? 4 : 0);
     FOR_EACH_GROUP (group, report) {
         const json_t *a = json_at(of->latest, "config"), *b = json_at(group->latest, "config");
@@ -63,8 +64,8 @@ static const struct run_group *counterpart(const struct report *report, const st
 static void add_training(const struct report *report)
 {
     struct bar_chart chart = {"% of the throughput on synthetic data", .mark = 100};
-    struct table table = {{"Case", "#batch", "#samples/s (95%)", "#of synthetic", "#waits for data",
-                           "#loading CPU", "#from storage"}};
+    struct table table = {{"Case", "#batch", "#samples/s (95%)", "#of synthetic (95%)",
+                           "#waits for data", "#loading CPU", "#from storage"}};
     int rows = 0;
     FOR_EACH_GROUP (group, report) {
         if (!trains_from_storage(group) || rows++ >= MOST_ROWS)
@@ -76,16 +77,19 @@ static void add_training(const struct report *report)
         table_cell(&table, "%s", value_phrase(json_at(group->latest, "config.batch")).text);
         table_cell(&table, "%s %s", format_number(group->figure.value).text,
                    interval_phrase(group->figure, 1).text);
-        table_cell(&table, "%s", percent_phrase(exp(ratio.value)).text);
+        const struct figure share = {exp(ratio.value), exp(ratio.value - ratio.margin),
+                                     exp(ratio.value + ratio.margin)};
+        table_cell(&table, "%s %s", percent_phrase(share.value).text,
+                   synthetic ? interval_phrase(share, 0.01).text : "");
         table_cell(&table, "%s", percent_phrase(group_mean(group, "data_wait_share")).text);
         table_cell(&table, "%s", format_seconds(group_mean(group, "data_cpu")).text);
         table_cell(&table, "%s", percent_phrase(group_mean(group, "storage_share")).text);
         if (!synthetic || chart.count >= MOST_BARS)
             continue;
         struct bar *bar = chart_add_bar(&chart, training_name(report, group).text);
-        bar->parts[0] = 100 * exp(ratio.value);
-        bar->low = 100 * exp(ratio.value - ratio.margin);
-        bar->high = 100 * exp(ratio.value + ratio.margin);
+        bar->parts[0] = 100 * share.value;
+        bar->low = 100 * share.low;
+        bar->high = 100 * share.high;
         bar->note = rate_phrase(group->figure.value, "samples/s");
         page_cite(report->page, record_command(group->latest));
     }

@@ -78,7 +78,8 @@ void cache_verify(int state, struct read_tally tally, json_t *record)
         record,
         "The reads are not called %s: the kernel fetched %.0f%% of their bytes from storage. %s",
         cache_names[state], 100 * share,
-        state == CACHE_COLD ? "Either the files stay in memory, as on tmpfs or in ZFS's own cache, "
-                              "or this file system does not count its reads."
+        state == CACHE_COLD ? "The files may stay in memory, as on tmpfs or in ZFS's own cache; "
+                              "this file system may not count its reads; or the files are so few "
+                              "that workers read the same one at once."
                             : "Memory may be too short to hold them.");
 }

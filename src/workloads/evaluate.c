@@ -68,3 +68,15 @@ enum status evaluate(struct job *job, const struct plan *plan, struct evaluation
                     split_names[loading->split]);
     return status;
 }
+
+void record_untested(const struct feed *feed, json_t *record)
+{
+    const struct dataset *dataset = feed->dataset;
+    const char *reason = dataset->repeats_one_batch ? "the data is synthetic"
+                         : dataset->is_unlabelled   ? "the data has no labels"
+                         : feed->config->shards > 0 ? "--shards packs no test split for training"
+                         : dataset_has_test_split(dataset)
+                             ? "the test would take longer than the run did: see --epochs"
+                             : "the data has no test split";
+    record_unknown(record, "accuracy", "1", reason);
+}

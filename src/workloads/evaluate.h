@@ -14,3 +14,6 @@ struct evaluation {
 
 enum status evaluate(struct job *, const struct plan *, struct evaluation *, struct progress *,
                      struct error *);
+
+/* Says why a training run that finished has no accuracy. */
+void record_untested(const struct feed *, json_t *record);

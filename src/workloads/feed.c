@@ -1,11 +1,8 @@
 #include "workloads/feed.h"
 
 #include "base/file.h"
-#include "base/scratch.h"
-#include "workloads/data/look_alike.h"
-#include "workloads/data/pack.h"
+#include "workloads/staging.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -15,67 +12,6 @@ const char *const transfer_names[] = {"uint8", "float32", NULL};
 const char *feed_scratch_folder(const struct feed_config *config)
 {
     return config->look_alike != UNSET || config->shards > 0 ? config->scratch : NULL;
-}
-
-/* NULL if the data itself is there, or has no stand-in. */
-static const struct look_alike *stand_in_for(const struct feed_config *config)
-{
-    const struct known_dataset *known = known_dataset_find(config->name);
-    if (config->look_alike == UNSET || !known || !known->look_alike ||
-        (config->folder ? !is_folder(config->folder) : access(config->name, F_OK) == 0))
-        return NULL;
-    char *path = known_dataset_path(known, config->folder);
-    const bool is_there = path != NULL;
-    free(path);
-    return is_there ? NULL : look_alike_find(known->look_alike);
-}
-
-/* Opens what `name` holds in the scratch folder, after making it if no earlier case has. */
-static enum status open_staged(struct feed *feed, const struct look_alike *stand_in,
-                               const char *name, struct progress *progress, struct error *error)
-{
-    const struct feed_config *config = feed->config;
-    char *scratch;
-    enum status status = scratch_open(config->scratch, &scratch, error);
-    char *path = xformat("%s/%s", scratch, name), *unfinished = xformat("%s/unfinished", scratch);
-    if (status == ST_OK && !is_folder(path)) {
-        struct packing packing = {feed->dataset,
-                                  stand_in ? SPLITS : dataset_split(feed->dataset, SPLIT_TRAIN),
-                                  config->shards, DEFAULT_SHARD_BYTES, .shuffles = true};
-        remove_tree(unfinished);
-        status = make_folders(unfinished, error);
-        if (status == ST_OK)
-            status = stand_in ? look_alike_write(stand_in, unfinished, config->look_alike, 0,
-                                                 progress, error)
-                              : pack_shards(&packing, unfinished, progress, error);
-        unreadable_release(&packing.unreadable);
-        if (status == ST_OK && rename(unfinished, path) != 0)
-            status = FAIL(error, ST_IO, "cannot write %s: %s", path, strerror(errno));
-    }
-    dataset_close(feed->dataset);
-    feed->dataset = NULL;
-    if (status == ST_OK)
-        status = dataset_open(&(struct dataset_request){path}, &feed->dataset, error);
-    free(unfinished);
-    free(path);
-    free(scratch);
-    return status;
-}
-
-static enum status stage(struct feed *feed, const struct look_alike *stand_in,
-                         struct progress *progress, struct error *error)
-{
-    const struct feed_config *config = feed->config;
-    if (stand_in)
-        TRY(open_staged(feed, stand_in,
-                        format_phrase("%s-%" PRId64, stand_in->name, config->look_alike).text,
-                        progress, error));
-    if (config->shards > 0)
-        TRY(open_staged(
-            feed, NULL,
-            format_phrase("%s-%" PRId64, feed->dataset->fingerprint.text, config->shards).text,
-            progress, error));
-    return ST_OK;
 }
 
 static void record_data(const struct feed *feed, json_t *record)
@@ -107,35 +43,26 @@ static void record_source(const struct dataset *dataset, json_t *record)
     free(mark);
 }
 
-enum status feed_open(struct feed *feed, const struct feed_config *config,
-                      struct dataset_request request, json_t *record, struct progress *progress,
-                      struct error *error)
+static enum status choose_split(struct feed *feed, struct feed_request request, json_t *record,
+                                struct error *error)
 {
-    const struct look_alike *stand_in = stand_in_for(config);
-    *feed = (struct feed){config, .seed = request.seed};
-    request.name = config->name;
-    request.folder = config->folder;
-    request.labels = config->labels;
-    record_set_config(record, "data", json_text(config->name));
-    if (stand_in)
-        record_set_config(record, "look_alike", json_integer(config->look_alike));
-    if (config->shards > 0)
-        record_set_config(record, "shards", json_integer(config->shards));
-    if (progress)
-        progress->report(progress, "opening the data", NAN, "");
-    if (!stand_in)
-        TRY(dataset_open(&request, &feed->dataset, error));
-    if (!stand_in && feed->dataset->path) {
-        record_source(feed->dataset, record);
-        feed->territory = json_incref(feed->dataset->territory);
-        if (!progress)
-            record_set(record, "data_territory", json_incref(feed->territory));
-    }
-    if (!stand_in && config->shards <= 0) {
-        record_data(feed, record);
-        return ST_OK;
-    }
+    const int asked = request.asked_split;
+    const enum split wanted = asked == UNSET ? request.purpose : (enum split)asked;
+    const char *name = feed->config->name;
+    feed->split = dataset_split(feed->dataset, wanted);
+    /* Figures from the training split must never pass for those of a test. */
+    if (asked > SPLIT_TRAIN && feed->split == SPLIT_TRAIN)
+        return FAIL(error, ST_INVALID, "--split %s: %s has only a training split",
+                    split_names[asked], name);
+    if (asked != UNSET && feed->split != wanted && wanted != SPLIT_TEST)
+        record_warn(record, "%s has no %s split, so its %s split is used.", name,
+                    split_names[wanted], split_names[feed->split]);
+    return ST_OK;
+}
 
+static enum status check_staging(const struct feed *feed, struct error *error)
+{
+    const struct feed_config *config = feed->config;
     if (!is_folder(config->scratch))
         return FAIL(error, ST_INVALID, "--scratch: %s is not a folder", config->scratch);
     if (feed->dataset && feed->dataset->holds_floats)
@@ -143,12 +70,56 @@ enum status feed_open(struct feed *feed, const struct feed_config *config,
     if (territory_contains(feed->territory, config->scratch))
         return FAIL(error, ST_INVALID,
                     "--scratch %s lies in the dataset, which is never written to", config->scratch);
-    if (!progress) {
+    return ST_OK;
+}
+
+static enum status open_source(struct feed *feed, struct dataset_request request, json_t *record,
+                               bool is_parent, struct error *error)
+{
+    request.name = feed->config->name;
+    request.folder = feed->config->folder;
+    request.labels = feed->config->labels;
+    request.labels_from_zero = feed->config->labels_from_zero;
+    TRY(dataset_open(&request, &feed->dataset, error));
+    if (!feed->dataset->path)
+        return ST_OK;
+    record_source(feed->dataset, record);
+    feed->territory = json_incref(feed->dataset->territory);
+    if (is_parent)
+        record_set(record, "data_territory", json_incref(feed->territory));
+    return ST_OK;
+}
+
+enum status feed_open(struct feed *feed, const struct feed_config *config,
+                      struct feed_request request, json_t *record, struct progress *progress,
+                      struct error *error)
+{
+    const struct look_alike *stand_in = stand_in_for(config);
+    const bool packs = config->shards > 0;
+    *feed = (struct feed){config, .seed = request.synthetic.seed};
+    record_set_config(record, "data", json_text(config->name));
+    if (stand_in)
+        record_set_config(record, "look_alike", json_integer(config->look_alike));
+    if (packs)
+        record_set_config(record, "shards", json_integer(config->shards));
+    if (progress)
+        progress->report(progress, "opening the data", NAN, "");
+    if (!stand_in)
+        TRY(open_source(feed, request.synthetic, record, !progress, error));
+    if (stand_in || packs)
+        TRY(check_staging(feed, error));
+    if (stand_in && !progress)
+        return ST_OK;
+    if (stand_in)
+        TRY(stage_look_alike(feed, stand_in, progress, error));
+    TRY(choose_split(feed, request, record, error));
+    if (packs && !progress) {
         dataset_close(feed->dataset);
         feed->dataset = NULL;
         return ST_OK;
     }
-    TRY(stage(feed, stand_in, progress, error));
+    if (packs)
+        TRY(stage_shards(feed, progress, error));
     record_data(feed, record);
     return ST_OK;
 }
@@ -257,21 +228,17 @@ struct loading feed_pass(const struct feed *feed, enum split split, int64_t batc
 
 struct loading feed_epochs(const struct feed *feed, int64_t batch)
 {
-    struct loading loading = feed_pass(feed, dataset_split(feed->dataset, SPLIT_TRAIN), batch);
+    struct loading loading = feed_pass(feed, feed->split, batch);
     loading.is_one_pass = false;
     loading.transform = feed->training;
     return loading;
 }
 
-enum status feed_split(const struct feed *feed, int asked, enum split purpose, enum split *split,
-                       struct error *error)
+void feed_record_split(const struct feed *feed, json_t *record)
 {
-    *split = dataset_split(feed->dataset, asked == UNSET ? purpose : (enum split)asked);
-    /* Figures from the training split must never pass for those of a test. */
-    if (asked > SPLIT_TRAIN && *split == SPLIT_TRAIN)
-        return FAIL(error, ST_INVALID, "--split %s: %s has only a training split",
-                    split_names[asked], feed->config->name);
-    return ST_OK;
+    const char *name = feed->dataset->names_splits ? split_names[feed->split] : "all";
+    if (!feed->dataset->repeats_one_batch)
+        record_set_config(record, "split", json_string(name));
 }
 
 void feed_record_unreadable(const struct feed *feed, json_t *record)

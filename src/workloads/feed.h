@@ -13,7 +13,7 @@ struct feed_config {
     const char *name, *folder, *labels, *scratch;
     int64_t workers, look_alike, shards;
     int cache, transfer, augmentation;
-    bool strict;
+    bool strict, labels_from_zero;
 };
 
 /* clang-format off */
@@ -21,6 +21,8 @@ struct feed_config {
     {"data-dir", "DIR", TEXT_AT(S, feed.folder), .help = "where to look first for a named dataset"}, \
     {"labels", "FILE", TEXT_AT(S, feed.labels),                                                    \
      .help = "number class folders by their line in this list, and not in sorted order"},          \
+    {"labels-from-zero", SWITCH_AT(S, feed.labels_from_zero),                                      \
+     .help = "take the labels of TFRecords as they are, even if none is 0"},                       \
     {"workers", "N", INT_AT(S, feed.workers), .max = 4096, .flags = OPTION_SWEEP,                  \
      .help = "loading threads; with 0, each step loads its own batch (default: one for each core)"}, \
     {"transfer", "TYPE", CHOICE_AT(S, feed.transfer), .choices = transfer_names, .flags = OPTION_SWEEP, \
@@ -43,19 +45,26 @@ struct feed {
     const struct feed_config *config;
     struct dataset *dataset;
     json_t *territory; /* of the data as it was named, also where a packed copy is read */
+    enum split split;  /* the one that is trained on, timed or scored */
     uint64_t seed;
     int workers;
     struct transform training, testing;
     struct unreadable unreadable;
 };
 
+struct feed_request {
+    struct dataset_request synthetic; /* how synthetic data is to look */
+    int asked_split;                  /* --split, or UNSET */
+    enum split purpose;               /* what is wanted if none was asked for */
+};
+
 /*
- * `request` says only how synthetic data is to look. Release the feed even if this fails.
+ * Release the feed even if this fails.
  *
  * The parent passes no `progress`. If the data would first have to be generated or packed, it then
  * gets ST_OK and no dataset. Its record gets the "data_territory", to check --out by and remove.
  */
-enum status feed_open(struct feed *, const struct feed_config *, struct dataset_request,
+enum status feed_open(struct feed *, const struct feed_config *, struct feed_request,
                       json_t *record, struct progress *, struct error *);
 void feed_release(struct feed *);
 
@@ -75,9 +84,7 @@ struct loading feed_epochs(const struct feed *, int64_t batch);
 /* One pass, in order, as for testing. */
 struct loading feed_pass(const struct feed *, enum split, int64_t batch);
 
-/* The split that --split names, or with UNSET the best for `purpose`. */
-enum status feed_split(const struct feed *, int asked, enum split purpose, enum split *,
-                       struct error *);
+void feed_record_split(const struct feed *, json_t *record);
 
 /* Brings the page cache into `state`, which may be UNSET. If the data is too large to be warm,
  * `loading` is cut down to a part, unless that `needs_all`. */

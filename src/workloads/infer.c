@@ -43,7 +43,6 @@ const struct option_def infer_options[] = {
 struct infer_job {
     struct job base;
     const struct infer_config *config;
-    enum split split;
     struct timing_policy policy;
 };
 
@@ -85,18 +84,15 @@ static enum status resolve_length(struct infer_job *job, json_t *record, struct 
 static enum status infer_job_init(struct infer_job *job, const struct infer_config *config,
                                   json_t *record, struct progress *progress, struct error *error)
 {
-    *job = (struct infer_job){{&config->job, add_plan}, config};
+    *job = (struct infer_job){{&config->job, add_plan, config->split}, config};
     TRY(job_open(&job->base, record, progress, error));
     TRY(resolve_length(job, record, error));
     if (config->outputs && config->job.weights &&
         is_same_file(config->outputs, config->job.weights))
         return FAIL(error, ST_INVALID, "--outputs %s would overwrite the weights", config->outputs);
     TRY(feed_check_output(&job->base.feed, "outputs", config->outputs, error));
-    if (job->base.feed.dataset) {
-        TRY(feed_split(&job->base.feed, config->split, SPLIT_TEST, &job->split, error));
-        if (!job->base.feed.dataset->repeats_one_batch)
-            record_set_config(record, "split", json_string(split_names[job->split]));
-    }
+    if (job->base.feed.dataset)
+        feed_record_split(&job->base.feed, record);
     return job_check(&job->base, record, error);
 }
 
@@ -106,7 +102,7 @@ static const char *accuracy_obstacle(const struct infer_job *job)
     const struct dataset *dataset = job->base.feed.dataset;
     if (dataset->repeats_one_batch)
         return "the data is synthetic";
-    if (dataset->is_photographs && !dataset->labels_name_classes)
+    if (dataset->is_unlabelled)
         return "the data has no labels";
     return job->config->job.weights ? NULL : "the weights are random: see --weights";
 }
@@ -117,6 +113,8 @@ static void record_accuracy(const struct infer_job *job, const struct evaluation
     const struct dataset *dataset = job->base.feed.dataset;
     const int classes = job->base.settings.classes;
     record_metric(record, "accuracy", pass->right / (double)pass->samples, "1");
+    if (dataset->names_splits && job->base.feed.split == SPLIT_TRAIN && job->config->split == UNSET)
+        record_warn(record, "The accuracy is that of the training split: the data has no other.");
     if (dataset->attributes)
         return;
     record_metric(record, "accuracy_top5", pass->in_top_five / (double)pass->samples, "1");
@@ -130,7 +128,8 @@ static void record_accuracy(const struct infer_job *job, const struct evaluation
 static int64_t pass_length(const struct infer_job *job)
 {
     const struct dataset *dataset = job->base.feed.dataset;
-    const int64_t all = dataset->repeats_one_batch ? job->base.batch : dataset->samples[job->split];
+    const int64_t all =
+        dataset->repeats_one_batch ? job->base.batch : dataset->samples[job->base.feed.split];
     return job->config->limit == UNSET ? all : MIN(all, job->config->limit);
 }
 
@@ -139,7 +138,8 @@ static enum status run_pass(struct infer_job *job, const struct plan *plan,
                             struct error *error)
 {
     const char *obstacle = accuracy_obstacle(job);
-    struct evaluation pass = {feed_pass(&job->base.feed, job->split, job->base.batch), outputs};
+    struct evaluation pass = {feed_pass(&job->base.feed, job->base.feed.split, job->base.batch),
+                              outputs};
     if (obstacle)
         record_unknown(record, "accuracy", "1", obstacle);
     if (obstacle && !outputs)
@@ -201,7 +201,7 @@ static enum status time_batches(struct infer_job *job, const struct plan *plan, 
                                 struct progress *progress, struct error *error)
 {
     struct inference run = {.logits = xcalloc(shape_bytes(plan_shape(plan, "output")), 1)};
-    struct loading loading = feed_pass(&job->base.feed, job->split, job->base.batch);
+    struct loading loading = feed_pass(&job->base.feed, job->base.feed.split, job->base.batch);
     loading.is_one_pass = false;
     enum status status =
         supply_start(&run.supply, &job->base, plan, loading, false, record, progress, error);

@@ -57,7 +57,7 @@ static enum status resolve_classes(struct job *job, json_t *record, struct error
         return FAIL(error, ST_INVALID,
                     "%s holds the label %" PRId64 ", but the model has %d classes (%s)",
                     data->label_place.text, data->largest_label, classes, source);
-    if (job->trains && data->is_photographs && !data->labels_name_classes)
+    if (job->trains && data->is_unlabelled)
         record_warn(
             record,
             "The images have no labels, so all count as class 0 and the loss means nothing.");
@@ -90,7 +90,9 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
         .classes = fixed_classes(job) ? fixed_classes(job) : model->defaults.classes,
         .seed = (uint64_t)config->seed,
     };
-    TRY(feed_open(&job->feed, &config->feed, synthetic, record, progress, error));
+    const struct feed_request request = {synthetic, job->asked_split,
+                                         job->trains ? SPLIT_TRAIN : SPLIT_TEST};
+    TRY(feed_open(&job->feed, &config->feed, request, record, progress, error));
     if (!job->feed.dataset)
         return ST_OK;
     TRY(resolve_classes(job, record, error));

@@ -57,6 +57,7 @@ struct job {
     const struct job_config *config;
     /* Adds the plans, the timed one first. */
     enum status (*add_plans)(const struct job *, int64_t batch, struct engine *, struct error *);
+    int asked_split; /* --split, or UNSET */
     bool trains;
 
     const struct model *model;
@@ -69,7 +70,7 @@ struct job {
     struct error lack; /* bad input outranks what this machine lacks, so that waits until the end */
 };
 
-/* Fill in the first three members. Finds bad input and fills in the record's config; as with
+/* Fill in the first four members. Finds bad input and fills in the record's config; as with
  * feed_open, the parent may get no dataset. Release the job even if this fails. */
 enum status job_open(struct job *, json_t *record, struct progress *, struct error *);
 /* Last: builds the graphs once to find what is wrong with them, then reports what is lacking. */

@@ -187,6 +187,8 @@ static enum status time_and_verify(struct training *run, json_t *record, struct 
     TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
     record_count(record, "kernels_checked", engine->choices.count, "1");
     record_speed(run, record);
+    if (!run->accuracy.count)
+        record_untested(&run->job->base.feed, record);
     record_ceiling(run, record);
     TRY(record_target(run, record, error));
     if (run->trainer.steps < run->job->policy.steps && !reached_target(run))

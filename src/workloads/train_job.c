@@ -18,10 +18,9 @@ static enum status resolve_epoch(struct train_job *job, struct error *error)
     const struct dataset *dataset = job->base.feed.dataset;
     job->steps_per_epoch = dataset_steps_per_epoch(dataset, job->base.batch);
     if (job->steps_per_epoch == 0)
-        return FAIL(error, ST_INVALID,
-                    "--batch %" PRId64 ": %s has only %" PRId64 " training samples",
-                    job->base.batch, job->config->job.feed.name,
-                    dataset->samples[dataset_split(dataset, SPLIT_TRAIN)]);
+        return FAIL(
+            error, ST_INVALID, "--batch %" PRId64 ": %s has only %" PRId64 " training samples",
+            job->base.batch, job->config->job.feed.name, dataset->samples[job->base.feed.split]);
     return ST_OK;
 }
 
@@ -108,6 +107,12 @@ static void record_job(const struct train_job *job, json_t *record)
         record_set_config(record, "target_accuracy", json_real(config->target_accuracy));
     if (config->profile)
         record_set_config(record, "profile", json_true());
+    const struct feed *feed = &job->base.feed;
+    if (feed->split != SPLIT_TRAIN) {
+        feed_record_split(feed, record);
+        record_warn(record, "%s has no training split, so its %s split is trained on.",
+                    feed->config->name, split_names[feed->split]);
+    }
 }
 
 static enum status add_plans(const struct job *base, int64_t batch, struct engine *engine,
@@ -139,7 +144,7 @@ static enum status add_plans(const struct job *base, int64_t batch, struct engin
 enum status train_job_init(struct train_job *job, const struct train_config *config, json_t *record,
                            struct progress *progress, struct error *error)
 {
-    *job = (struct train_job){{&config->job, add_plans, .trains = true}, config};
+    *job = (struct train_job){{&config->job, add_plans, UNSET, .trains = true}, config};
     TRY(job_open(&job->base, record, progress, error));
     TRY(feed_check_output(&job->base.feed, "save", config->save, error));
     if (job->base.feed.dataset) {

@@ -232,6 +232,8 @@ enum status catalog_finish(struct catalog *catalog, enum status status, const ch
     }
     const struct survey survey = survey_content(catalog);
     dataset->size = survey.size;
+    dataset->is_unlabelled = !dataset->labels_name_classes;
+    dataset->names_splits |= dataset->samples[SPLIT_TRAIN] < dataset_total_samples(dataset);
     dataset->holds_files = catalog->encoding == ENCODING_FILE;
     dataset->fingerprint = format_phrase("%s-%" PRId64 "-%08lx", dataset->format->name,
                                          dataset_total_samples(dataset), survey.checksum);

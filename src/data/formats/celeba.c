@@ -6,6 +6,7 @@
 #include "data/formats/text_list.h"
 
 #include <inttypes.h>
+#include <strings.h>
 #include <unistd.h>
 
 static const struct dataset_format celeba_format = CATALOG_FORMAT("celeba", catalog_read);
@@ -20,13 +21,15 @@ struct faces {
     struct listing files;
     struct face *all; /* one for each file */
     int attributes;
+    long first_line; /* whose row set the count of attributes */
     int64_t missing; /* rows whose image is not there */
 };
+
+static const char *const places[] = {"", "Anno/", "Eval/", "Img/", "celeba/", NULL};
 
 /* The first of folder/place/name that exists, to be freed, or NULL. `names` ends with NULL. */
 static char *find(const char *folder, const char *const *names)
 {
-    static const char *const places[] = {"", "Anno/", "Eval/", "Img/", "celeba/", NULL};
     for (; *names; names++) {
         for (const char *const *place = places; *place; place++) {
             char *path = xformat("%s/%s%s", folder, *place, *names);
@@ -36,6 +39,27 @@ static char *find(const char *folder, const char *const *names)
         }
     }
     return NULL;
+}
+
+/* A list that has been saved again may have another letter case, or a "(1)" in its name. */
+static char *find_renamed(const char *folder, const char *word)
+{
+    char *found = NULL;
+    for (const char *const *place = places; *place && !found; place++) {
+        char *path = xformat("%s/%s", folder, *place);
+        struct listing listing;
+        struct error ignored;
+        listing_read(&listing, path, &ignored);
+        for (size_t i = 0; i < listing.count && !found; i++) {
+            const char *name = listing.all[i].name, *dot = strrchr(name, '.');
+            if (dot && strcasestr(name, word) &&
+                (!strcasecmp(dot, ".txt") || !strcasecmp(dot, ".csv")))
+                found = xformat("%s%s", path, name);
+        }
+        listing_release(&listing);
+        free(path);
+    }
+    return found;
 }
 
 /* By the name without its ending, since the lists say .jpg for the PNG edition too. */
@@ -65,10 +89,16 @@ static enum status take_attributes(struct faces *faces, const struct text_list *
                                    struct error *error)
 {
     const int count = list->count - first - 1;
-    faces->attributes = faces->attributes ? faces->attributes : MIN(count, MAX_ATTRIBUTES);
-    if (count != faces->attributes || count == 0)
-        return FAIL_AT_ROW(error, list, "%s has %d attributes, but needs %d", list->fields[first],
-                           count, MAX(faces->attributes, 1));
+    if (count == 0 || count > MAX_ATTRIBUTES)
+        return FAIL_AT_ROW(error, list, "%s has %d attributes, but needs from 1 to %d",
+                           list->fields[first], count, MAX_ATTRIBUTES);
+    if (!faces->attributes) {
+        faces->attributes = count;
+        faces->first_line = list->line;
+    }
+    if (count != faces->attributes)
+        return FAIL_AT_ROW(error, list, "%s has %d attributes, but line %ld has %d",
+                           list->fields[first], count, faces->first_line, faces->attributes);
     int64_t bits = 0;
     for (int i = 0; i < count; i++) {
         const char *text = list->fields[first + 1 + i];
@@ -134,6 +164,7 @@ static void add_faces(struct catalog *catalog, const struct faces *faces, bool h
     struct dataset *dataset = &catalog->dataset;
     int64_t unlisted = 0;
     dataset->attributes = faces->attributes;
+    dataset->names_splits = has_splits;
     dataset->passed_over = faces->files.hidden;
     for (size_t i = 0; i < faces->files.count; i++) {
         const struct face *face = &faces->all[i];
@@ -146,6 +177,8 @@ static void add_faces(struct catalog *catalog, const struct faces *faces, bool h
             unlisted += is_image_name(name);
         }
     }
+    if (!has_splits)
+        dataset_note(dataset, "There is no list_eval_partition, so all images form one split.");
     if (unlisted)
         dataset_note(dataset, "Images that the lists leave out were passed over: %" PRId64 ".",
                      unlisted);
@@ -158,11 +191,21 @@ enum status celeba_open(const char *path, struct dataset **dataset, struct error
 {
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
     char *attributes = find(path, NAMES("list_attr_celeba.txt", "list_attr_celeba.csv"));
-    if (!attributes)
-        return ST_OK;
-    char *splits = find(path, NAMES("list_eval_partition.txt", "list_eval_partition.csv"));
     char *images = find(path, NAMES("img_align_celeba/img_align_celeba", "img_align_celeba",
                                     "img_align_celeba_png", "img_celeba"));
+    if (!attributes && !images)
+        return ST_OK;
+    attributes = attributes ? attributes : find_renamed(path, "attr");
+    if (!attributes) {
+        const enum status status =
+            FAIL(error, ST_INVALID,
+                 "%s: CelebA's list_attr_celeba.txt is missing. For the images alone, name %s",
+                 path, images);
+        free(images);
+        return status;
+    }
+    char *splits = find(path, NAMES("list_eval_partition.txt", "list_eval_partition.csv"));
+    splits = splits ? splits : find_renamed(path, "partition");
     struct catalog *catalog = catalog_new(&celeba_format);
     struct faces faces = {0};
     enum status status =

@@ -9,11 +9,29 @@ static void add_name(struct class_list *classes, const char *name)
         json_object_get(classes->numbers, name) ? json_null() : json_integer(classes->count));
 }
 
+static void note_number(struct class_list *classes, const struct text_list *list)
+{
+    enum { MOST_TITLE_ROWS = 2 };
+    char *end;
+    const int64_t number = list->count > 1 ? strtol(list->fields[1], &end, 10) : -1;
+    if (number < 0 || number > MAX_CLASSES || *end)
+        return;
+    /* What stands above class 0 is a title or a header. */
+    if (number == 0 && classes->numbered_rows == 0 && classes->count <= MOST_TITLE_ROWS) {
+        json_object_clear(classes->numbers);
+        classes->count = 0;
+    }
+    if (classes->numbered_rows++ == 0)
+        classes->first_number = number;
+    classes->are_numbers_in_order &= number == classes->first_number + classes->count;
+}
+
 /* A folder's name may have spaces, so a whole line names its class too. No name has a slash, which
  * keeps the lines apart from the first words. */
 static void add_row(struct class_list *classes, const struct text_list *list)
 {
     struct phrase line = {""};
+    note_number(classes, list);
     for (int i = 0; i < list->count; i++)
         text_append(line.text, sizeof line.text, "%s%s", i ? " " : "/", list->fields[i]);
     add_name(classes, line.text);
@@ -25,7 +43,8 @@ static void add_row(struct class_list *classes, const struct text_list *list)
 
 enum status class_list_init(struct class_list *classes, const char *path, struct error *error)
 {
-    *classes = (struct class_list){path, json_object(), json_object()};
+    *classes =
+        (struct class_list){path, json_object(), json_object(), .are_numbers_in_order = true};
     if (!path)
         return ST_OK;
     struct text_list list;
@@ -53,6 +72,7 @@ enum status class_list_number(struct class_list *classes, const char *name, bool
         classes->count++;
     }
     const json_t *known = json_object_get(classes->numbers, format_phrase("/%s", name).text);
+    classes->names_have_spaces |= known && strchr(name, ' ');
     known = known ? known : json_object_get(classes->numbers, name);
     if (!known && !classes->path)
         return FAIL(error, ST_INVALID, "the training split has no class '%s'", name);
@@ -61,19 +81,31 @@ enum status class_list_number(struct class_list *classes, const char *name, bool
                     known ? "several lines" : "no line", name);
     *number = json_integer_value(known);
     json_object_set_new_nocheck(classes->found, format_phrase("%ld", (long)*number).text,
-                                json_true());
+                                json_text(name));
     return ST_OK;
+}
+
+/* As ImageNet's n01440764 and n01443537 are, of which a folder may well hold only some. */
+static bool are_codes_alike(const char *a, const char *b)
+{
+    static const char digits[] = "0123456789";
+    return strlen(a) == strlen(b) && strpbrk(a, digits) && strpbrk(b, digits);
 }
 
 void class_list_doubt(const struct class_list *classes, struct dataset *dataset)
 {
-    static const char digits[] = "0123456789";
-    const bool is_alone = (int64_t)json_object_size(classes->found) + 1 == classes->count;
-    const bool is_unlike = !strpbrk(classes->first_words[0].text, digits) &&
-                           strpbrk(classes->first_words[1].text, digits);
-    if (classes->path && !json_object_get(classes->found, "0") && (is_alone || is_unlike))
+    if (!classes->path)
+        return;
+    if (!json_object_get(classes->found, "0") &&
+        !are_codes_alike(classes->first_words[0].text, classes->first_words[1].text))
         dataset_note(dataset,
                      "The first line of %s ('%s') names no folder, and counts as class 0. If it "
-                     "is a title or header, every label is one too high: start it with '#'.",
+                     "is a title or header, every label is too high: start it with '#'.",
                      classes->path, classes->first_words[0].text);
+    else if (classes->numbered_rows == classes->count && !classes->are_numbers_in_order &&
+             !classes->names_have_spaces)
+        dataset_note(dataset,
+                     "The numbers in %s were not used: a class is numbered by its line. Sort the "
+                     "lines if those numbers are the labels.",
+                     classes->path);
 }

@@ -6,9 +6,12 @@
 struct class_list {
     const char *path; /* borrowed; NULL if the folders number themselves */
     json_t *numbers;  /* by name; null for a name that several lines have */
-    json_t *found;    /* the numbers that were given out */
+    json_t *found;    /* the folders' names, by the numbers that were given out */
     int64_t count;
     struct phrase first_words[2];
+    /* A list may have a number after each name. */
+    int64_t numbered_rows, first_number;
+    bool are_numbers_in_order, names_have_spaces;
 };
 
 /* Release the list even if this fails. */

@@ -7,35 +7,8 @@
 #include "data/safetensors.h"
 
 #include <ctype.h>
-#include <strings.h>
+#include <inttypes.h>
 #include <unistd.h>
-
-static enum split split_of_word(const char *word, size_t length)
-{
-    static const char *const words[SPLITS] = {" train training ", " test testing ",
-                                              " val valid validation "};
-    enum split split = 0;
-    while (split < SPLITS &&
-           !strcasestr(words[split], format_phrase(" %.*s ", (int)MIN(length, 20), word).text))
-        split++;
-    return split;
-}
-
-enum split split_of_name(const char *name)
-{
-    return strchr(name, ' ') ? SPLITS : split_of_word(name, strlen(name));
-}
-
-enum split split_in_name(const char *name)
-{
-    for (size_t length = 0; *name; name += MAX(length, 1)) {
-        for (length = 0; isalpha((unsigned char)name[length]);)
-            length++;
-        if (split_of_word(name, length) != SPLITS)
-            return split_of_word(name, length);
-    }
-    return SPLITS;
-}
 
 static const struct container_format *format_by_name(const char *name)
 {
@@ -113,9 +86,12 @@ struct containers {
         enum split split;
     } * all;
     size_t count;
-    int64_t passed_over;
+    int64_t passed_over, images;
+    enum split usual_split; /* of a file whose name gives none */
+    bool is_thorough;       /* every folder inside a split's is searched too */
     bool has_other_folders;
-    json_t *territory; /* the folders that were searched */
+    struct phrase unsearched; /* one of the folders that name no split */
+    json_t *territory;        /* the folders that were searched */
 };
 
 static void containers_release(struct containers *found)
@@ -126,24 +102,40 @@ static void containers_release(struct containers *found)
     json_decref(found->territory);
 }
 
-/* Takes over `path`. */
-static enum status consider_file(struct containers *found, char *path, enum split split,
+static enum status consider_file(struct containers *found, const char *path, enum split split,
                                  struct error *error)
 {
     const char *name = basename(path);
     const struct container_format *format = is_image_name(name) ? NULL : format_of(path, false);
     if (!format) {
         found->passed_over += !is_companion_name(name);
-        free(path);
+        found->images += is_image_name(name);
         return ST_OK;
     }
     split = split == SPLITS ? split_in_name(name) : split;
     APPEND(found->all, found->count,
-           (struct container){path, split == SPLITS ? SPLIT_TRAIN : split});
+           (struct container){xstrdup(path), split == SPLITS ? found->usual_split : split});
     if (found->format && found->format != format)
         return FAIL(error, ST_INVALID, "%s is %s, but %s is %s. Give each format its own folder",
                     found->all[0].path, found->format->format.name, path, format->format.name);
     found->format = format;
+    return ST_OK;
+}
+
+static enum status find_containers(struct containers *, const char *folder, enum split,
+                                   struct error *);
+
+static enum status consider_folder(struct containers *found, const char *path, enum split split,
+                                   struct error *error)
+{
+    const size_t before = found->count;
+    const bool is_top = split == SPLITS;
+    split = is_top ? split_in_name(basename(path)) : split;
+    if (split == SPLITS)
+        found->unsearched = format_phrase("%s", path);
+    else if ((is_top || found->is_thorough) && !territory_has(found->territory, path))
+        TRY(find_containers(found, path, split, error));
+    found->has_other_folders |= found->count == before;
     return ST_OK;
 }
 
@@ -158,30 +150,45 @@ static enum status find_containers(struct containers *found, const char *folder,
     for (size_t i = 0; i < listing.count && status == ST_OK; i++) {
         const struct listed *entry = &listing.all[i];
         char *path = xformat("%s/%s", folder, entry->name);
-        if (!entry->is_folder) {
-            status = consider_file(found, path, split, error);
-            continue;
-        }
-        const size_t before = found->count;
-        if (split == SPLITS && split_of_name(entry->name) != SPLITS)
-            status = find_containers(found, path, split_of_name(entry->name), error);
-        found->has_other_folders |= found->count == before;
+        /* It may stand for a split or a class, without which all would be numbered otherwise. */
+        if (entry->is_dangling && !is_image_name(entry->name))
+            status = FAIL(error, ST_INVALID,
+                          "%s: a link to nothing. Mount what it leads to, or remove it", path);
+        else
+            status =
+                (entry->is_folder ? consider_folder : consider_file)(found, path, split, error);
         free(path);
     }
     listing_release(&listing);
     return status;
 }
 
+static enum split split_of_folder(const char *folder)
+{
+    const enum split split = split_of_name(basename(folder));
+    return split == SPLITS ? SPLIT_TRAIN : split;
+}
+
 static enum status open_containers(const struct containers *found, const char *path,
-                                   const char *folder, struct dataset **dataset,
-                                   struct error *error)
+                                   const char *folder, const struct dataset_request *request,
+                                   struct dataset **dataset, struct error *error)
 {
     struct catalog *catalog = catalog_new(&found->format->format);
+    catalog->counts_from_zero = request->labels_from_zero;
     enum status status = ST_OK;
     catalog->dataset.passed_over = found->passed_over;
     catalog->dataset.territory = json_incref(found->territory);
     territory_claim_data_in(&catalog->dataset.territory, folder);
+    if (found->images)
+        dataset_note(&catalog->dataset,
+                     "Loose images beside the %s files were passed over: %" PRId64 ".",
+                     found->format->format.name, found->images);
+    if (*found->unsearched.text)
+        dataset_note(&catalog->dataset, "Folders that name no split were passed over, such as %s.",
+                     found->unsearched.text);
     for (size_t i = 0; i < found->count && status == ST_OK; i++) {
+        catalog->dataset.names_splits |= split_in_name(basename(found->all[i].path)) != SPLITS ||
+                                         starts_with(basename(found->all[i].path), "data_batch_");
         status = catalog_add_container(catalog, found->all[i].path, error);
         if (status == ST_OK && found->format->index(catalog, found->all[i].split, error) != ST_OK)
             status = error_prefix(error, "%s", found->all[i].path);
@@ -191,22 +198,57 @@ static enum status open_containers(const struct containers *found, const char *p
     return catalog_finish(catalog, status, path, dataset, error);
 }
 
-/* What the makers' archives unpack to, for a user who names the folder above. */
-static char *inner_folder(const char *folder)
+/* What the makers' archives unpack to, for a user who names the folder above. Free `*inner`. */
+static enum status find_inner_folder(const char *folder, char **inner, struct error *error)
 {
     static const char *const names[] = {"cifar-10-batches-bin", "cifar-10-batches-py",
                                         "cifar-100-binary", "cifar-100-python"};
+    const char *found = NULL;
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        char *inner = xformat("%s/%s", folder, names[i]);
-        if (is_folder(inner))
-            return inner;
-        free(inner);
+        char *path = xformat("%s/%s", folder, names[i]);
+        const bool is_there = is_folder(path);
+        free(path);
+        if (is_there && found &&
+            starts_with(found, "cifar-100") != starts_with(names[i], "cifar-100"))
+            return FAIL(error, ST_INVALID, "%s holds both %s and %s. Name one of them", folder,
+                        found, names[i]);
+        found = is_there && !found ? names[i] : found;
     }
-    return xstrdup(folder);
+    *inner = found ? xformat("%s/%s", folder, found) : xstrdup(folder);
+    return ST_OK;
 }
 
-static enum status open_folder(const char *path, const char *labels, struct dataset **dataset,
-                               struct error *error)
+static enum status open_images_or_containers(struct containers *found, const char *path,
+                                             const char *folder,
+                                             const struct dataset_request *request,
+                                             struct dataset **dataset, struct error *error)
+{
+    TRY(find_containers(found, folder, SPLITS, error));
+    /* An archive often still lies beside the folders that it was unpacked to. */
+    if (!found->count || found->has_other_folders)
+        TRY(image_folder_open(folder, request->labels, dataset, error));
+    if (*dataset && found->count)
+        dataset_note(*dataset,
+                     "The loose images were read, and not the %s files beside them, such as %s.",
+                     found->format->format.name, found->all[0].path);
+    if (*dataset)
+        return ST_OK;
+    /* Only now, because this would list a million images for nothing. */
+    if (found->has_other_folders) {
+        containers_release(found);
+        *found = (struct containers){.usual_split = found->usual_split, .is_thorough = true};
+        TRY(find_containers(found, folder, SPLITS, error));
+    }
+    if (found->count)
+        return open_containers(found, path, folder, request, dataset, error);
+    return FAIL(error, ST_INVALID,
+                "%s: holds no JPEG or PNG image, and no files of tar shards, TFRecords, "
+                "CIFAR, Tiny Images or IDX. Compressed archives must be unpacked first",
+                path);
+}
+
+static enum status open_folder(const char *path, const struct dataset_request *request,
+                               struct dataset **dataset, struct error *error)
 {
     if (idx_folder_has_files(path))
         return idx_open(path, dataset, error);
@@ -214,37 +256,34 @@ static enum status open_folder(const char *path, const char *labels, struct data
     if (*dataset)
         return ST_OK;
 
-    struct containers found = {0};
-    char *folder = inner_folder(path);
-    enum status status = find_containers(&found, folder, SPLITS, error);
-    /* An archive often still lies beside the folders that it was unpacked to. */
-    if (status == ST_OK && (!found.count || found.has_other_folders))
-        status = image_folder_open(folder, labels, dataset, error);
-    if (status == ST_OK && !*dataset && found.count)
-        status = open_containers(&found, path, folder, dataset, error);
-    else if (status == ST_OK && !*dataset)
-        status = FAIL(error, ST_INVALID,
-                      "%s: holds no JPEG or PNG image, and no files of tar shards, TFRecords, "
-                      "CIFAR, Tiny Images or IDX. Compressed archives must be unpacked first",
-                      path);
+    struct containers found = {.usual_split = split_of_folder(path)};
+    char *folder = NULL;
+    TRY(find_inner_folder(path, &folder, error));
+    const enum status status =
+        open_images_or_containers(&found, path, folder, request, dataset, error);
     containers_release(&found);
     free(folder);
     return status;
 }
 
 static enum status open_container(const char *path, const struct container_format *format,
-                                  struct dataset **dataset, struct error *error)
+                                  const struct dataset_request *request, struct dataset **dataset,
+                                  struct error *error)
 {
     const enum split split = split_in_name(basename(path));
-    struct container only = {(char *)path, split == SPLITS ? SPLIT_TRAIN : split};
     char *folder = folder_of(path);
-    const enum status status =
-        open_containers(&(struct containers){format, &only, 1}, path, folder, dataset, error);
+    struct container only = {(char *)path, split == SPLITS ? split_of_folder(folder) : split};
+    const enum status status = open_containers(&(struct containers){format, &only, 1}, path, folder,
+                                               request, dataset, error);
+    if (status == ST_OK && format == &tiny_images_format && !strcasestr(basename(path), "tiny"))
+        dataset_note(*dataset, "%s is read as Tiny Images, only because its size fits that format.",
+                     path);
     free(folder);
     return status;
 }
 
-static enum status open_file(const char *path, struct dataset **dataset, struct error *error)
+static enum status open_file(const char *path, const struct dataset_request *request,
+                             struct dataset **dataset, struct error *error)
 {
     uint8_t start[16] = {0};
     int descriptor;
@@ -274,22 +313,22 @@ static enum status open_file(const char *path, struct dataset **dataset, struct 
     if (is_idx)
         return idx_open(path, dataset, error);
     if (format)
-        return open_container(path, format, dataset, error);
+        return open_container(path, format, request, dataset, error);
     return FAIL(
         error, ST_INVALID,
         "%s: neither a safetensors file, nor one of IDX, tar, TFRecords, CIFAR or Tiny Images",
         path);
 }
 
-enum status dataset_detect(const char *path, const char *labels, struct dataset **dataset,
-                           struct error *error)
+enum status dataset_detect(const char *path, const struct dataset_request *request,
+                           struct dataset **dataset, struct error *error)
 {
     char *trimmed = xstrdup(path);
     for (size_t length = strlen(trimmed); length > 1 && trimmed[length - 1] == '/';)
         trimmed[--length] = '\0';
     *dataset = NULL;
-    const enum status status = is_folder(trimmed) ? open_folder(trimmed, labels, dataset, error)
-                                                  : open_file(trimmed, dataset, error);
+    const enum status status = is_folder(trimmed) ? open_folder(trimmed, request, dataset, error)
+                                                  : open_file(trimmed, request, dataset, error);
     if (status != ST_OK) {
         free(trimmed);
         return status;

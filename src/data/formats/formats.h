@@ -4,7 +4,8 @@
 #include "data/dataset.h"
 
 /* Tells the format of a file or folder from its content, and opens it. */
-enum status dataset_detect(const char *path, const char *labels, struct dataset **, struct error *);
+enum status dataset_detect(const char *path, const struct dataset_request *, struct dataset **,
+                           struct error *);
 
 /* Whether a reader would take the file as a container, or as a list that goes with containers. */
 bool is_dataset_file(const char *path);

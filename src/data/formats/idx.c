@@ -242,7 +242,7 @@ enum status idx_open(const char *path, struct dataset **dataset, struct error *e
     const int64_t *dims = data->files[SPLIT_TRAIN][PART_IMAGES].dim;
     data->dataset.format = &format;
     data->dataset.size = (struct image_size){1, (int)dims[1], (int)dims[2]};
-    data->dataset.labels_name_classes = data->dataset.shuffles = true;
+    data->dataset.labels_name_classes = data->dataset.shuffles = data->dataset.names_splits = true;
     data->dataset.fingerprint = fingerprint(data);
     const struct idx_file *images = &data->files[SPLIT_TRAIN][PART_IMAGES];
     data->dataset.standard = standard_of_bytes(images->bytes, images->size);

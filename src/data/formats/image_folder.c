@@ -151,40 +151,104 @@ static enum status add_split(struct walk *walk, const char *folder, struct error
     return status;
 }
 
-/* "train" is also the name of a class, so it alone among other folders does not make a split. */
-static bool find_splits(const struct listing *listing, const char *names[SPLITS])
+static bool holds_only_folders(const char *root, const char *name)
 {
-    int splits = 0, others = 0;
+    char *path = xformat("%s/%s", root, name);
+    struct listing listing;
+    struct error ignored;
+    bool has_folder = false, has_image = false;
+    listing_read(&listing, path, &ignored);
+    for (size_t i = 0; i < listing.count; i++) {
+        has_folder |= listing.all[i].is_folder;
+        has_image |= is_image_name(listing.all[i].name);
+    }
+    listing_release(&listing);
+    free(path);
+    return has_folder && !has_image;
+}
+
+/* Returns how many splits have a folder, and counts the other folders. */
+static int match_splits(const struct listing *listing, enum split (*split_of)(const char *),
+                        const char *names[SPLITS], int *others)
+{
+    int splits = *others = 0;
+    memset((void *)names, 0, SPLITS * sizeof *names);
     for (size_t i = 0; i < listing->count; i++) {
-        const enum split split = split_of_name(listing->all[i].name);
-        if (listing->all[i].is_folder && split != SPLITS && !names[split]) {
+        const enum split split =
+            listing->all[i].is_folder ? split_of(listing->all[i].name) : SPLITS;
+        if (split != SPLITS && !names[split]) {
             names[split] = listing->all[i].name;
             splits++;
         } else {
-            others += listing->all[i].is_folder;
+            *others += listing->all[i].is_folder;
         }
     }
-    return splits > 1 || (splits == 1 && others == 0);
+    return splits;
+}
+
+/* "train", "bullet_train" and "test_tube" are also names of classes, so it takes more than one such
+ * name among many to make a split. */
+static bool find_splits(const char *root, const struct listing *listing, const char *names[SPLITS])
+{
+    int others, splits = match_splits(listing, split_of_name, names, &others);
+    if (splits > 1 || (splits == 1 && others == 0))
+        return true;
+    const char *train = names[SPLIT_TRAIN];
+    splits = match_splits(listing, split_in_name, names, &others);
+    names[SPLIT_TRAIN] = train ? train : names[SPLIT_TRAIN];
+    return names[SPLIT_TRAIN] && (train || (splits > 1 && splits >= others)) &&
+           holds_only_folders(root, names[SPLIT_TRAIN]);
+}
+
+/* An archive called seg_train often unpacks to seg_train/seg_train. To be freed. */
+static char *split_folder(const char *root, const char *name)
+{
+    char *inner = xformat("%s/%s/%s", root, name, name);
+    if (split_of_name(name) == SPLITS && is_folder(inner))
+        return inner;
+    free(inner);
+    return xformat("%s/%s", root, name);
+}
+
+static void pass_over_folders(struct dataset *dataset, const struct listing *listing,
+                              const char *const names[SPLITS])
+{
+    struct phrase others = {""};
+    for (size_t i = 0; i < listing->count; i++) {
+        const char *name = listing->all[i].name;
+        if (name == names[SPLIT_TRAIN] || name == names[SPLIT_TEST] ||
+            name == names[SPLIT_VALIDATION])
+            continue;
+        dataset->passed_over++;
+        if (listing->all[i].is_folder)
+            text_append(others.text, sizeof others.text, "%s%s", *others.text ? ", " : "", name);
+    }
+    if (*others.text)
+        dataset_note(dataset, "Folders beside the splits were passed over: %s.", others.text);
 }
 
 static enum status add_root(struct walk *walk, const char *root, struct error *error)
 {
     static const enum split order[] = {SPLIT_TRAIN, SPLIT_VALIDATION, SPLIT_TEST};
-    const char *names[SPLITS] = {0};
+    struct dataset *dataset = &walk->catalog->dataset;
+    const char *names[SPLITS];
     struct listing listing;
     enum status status = listing_read(&listing, root, error);
-    if (status == ST_OK && !find_splits(&listing, names)) {
+    if (status != ST_OK || !find_splits(root, &listing, names)) {
         listing_release(&listing);
+        TRY(status);
         const enum split named = split_of_name(basename(root));
+        dataset->names_splits = named != SPLITS;
         walk->split = named == SPLITS ? SPLIT_TRAIN : named;
         return add_split(walk, root, error);
     }
-    walk->catalog->dataset.passed_over += listing.hidden + (int64_t)listing.count;
+    dataset->names_splits = true;
+    dataset->passed_over += listing.hidden;
+    pass_over_folders(dataset, &listing, names);
     for (size_t i = 0; i < COUNT_OF(order) && status == ST_OK; i++) {
         if (!names[order[i]])
             continue;
-        char *folder = xformat("%s/%s", root, names[order[i]]);
-        walk->catalog->dataset.passed_over--;
+        char *folder = split_folder(root, names[order[i]]);
         walk->split = order[i];
         status = add_split(walk, folder, error);
         free(folder);
@@ -199,7 +263,13 @@ static void conclude(struct walk *walk, const char *path)
     if (dataset->labels_name_classes) {
         dataset->largest_label = walk->classes.count - 1;
         dataset->label_place = format_phrase("%s", walk->classes.path ? walk->classes.path : path);
+        dataset->class_names = json_incref(walk->classes.found);
         class_list_doubt(&walk->classes, dataset);
+        if (walk->classes.count == 1)
+            dataset_note(
+                dataset,
+                "%s has one class folder, '%s'. If the classes lie inside that, name it instead.",
+                path, text_at(walk->classes.found, "0"));
     } else if (walk->classes.path) {
         dataset_note(dataset, "--labels was not used: %s has no class folders.", path);
     }

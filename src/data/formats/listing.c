@@ -20,15 +20,16 @@ static bool is_hidden(const char *name)
 static enum status add_entry(struct listing *listing, DIR *stream, const struct dirent *entry,
                              const char *folder, struct error *error)
 {
-    bool is_folder = entry->d_type == DT_DIR;
+    bool is_folder = entry->d_type == DT_DIR, exists = true;
     if (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) {
         struct stat facts;
-        const bool exists = fstatat(dirfd(stream), entry->d_name, &facts, 0) == 0;
+        exists = fstatat(dirfd(stream), entry->d_name, &facts, 0) == 0;
         if (!exists && errno == ELOOP)
             return FAIL(error, ST_INVALID, "%s/%s: a symlink loop", folder, entry->d_name);
         is_folder = exists && S_ISDIR(facts.st_mode);
     }
-    APPEND(listing->all, listing->count, (struct listed){xstrdup(entry->d_name), is_folder});
+    APPEND(listing->all, listing->count,
+           (struct listed){xstrdup(entry->d_name), is_folder, !exists});
     return ST_OK;
 }
 

@@ -9,6 +9,7 @@
 struct listed {
     char *name;
     bool is_folder; /* also through a link */
+    bool is_dangling;
 };
 
 struct listing {

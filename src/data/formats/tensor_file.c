@@ -162,7 +162,10 @@ enum status tensor_file_open(const char *path, struct dataset **dataset, struct 
     const int64_t *dims = data->input->shape.dim;
     data->dataset.format = &format;
     data->dataset.size = (struct image_size){(int)dims[1], (int)dims[2], (int)dims[3]};
-    data->dataset.samples[SPLIT_TRAIN] = dims[0];
+    const enum split split = split_of_name(text_at(file.metadata, "split"));
+    data->dataset.names_splits = split != SPLITS;
+    data->dataset.samples[split == SPLITS ? SPLIT_TRAIN : split] = dims[0];
+    data->dataset.is_unlabelled = strcmp(text_at(file.metadata, "labels"), "none") == 0;
     data->dataset.holds_floats = data->input->shape.dtype != DT_U8;
     if (!data->dataset.holds_floats && dims[1] == 1)
         data->dataset.standard = grey_standard(data);

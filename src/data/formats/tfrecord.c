@@ -178,6 +178,7 @@ static enum status index_records(struct catalog *catalog, enum split split, stru
 /* TensorFlow's converter keeps the label 0 for a background that no image has. */
 static enum status settle_labels(struct catalog *catalog, const char *folder, struct error *error)
 {
+    enum { IMAGENET_CLASSES = 1000 };
     (void)folder;
     (void)error;
     if (catalog->counts_from_zero)
@@ -185,7 +186,9 @@ static enum status settle_labels(struct catalog *catalog, const char *folder, st
     for (int split = 0; split < SPLITS; split++)
         for (int64_t i = 0; i < catalog->dataset.samples[split]; i++)
             catalog->entries[split][i].label--;
-    catalog->dataset.largest_label--;
+    if (catalog->dataset.largest_label-- != IMAGENET_CLASSES)
+        dataset_note(&catalog->dataset, "No label is 0, so all are taken to count from 1 and are "
+                                        "lowered by 1. --labels-from-zero keeps them.");
     return ST_OK;
 }
 

@@ -130,15 +130,16 @@ static enum status settle_speed(struct data_job *job, struct error *error)
 static enum status open_source(struct data_job *job, struct error *error)
 {
     const struct data_config *config = job->config;
-    TRY(feed_open(&job->feed, &config->feed,
-                  (struct dataset_request){.seed = (uint64_t)config->seed}, job->record,
-                  job->progress, error));
+    TRY(feed_open(
+        &job->feed, &config->feed,
+        (struct feed_request){{.seed = (uint64_t)config->seed}, config->split, SPLIT_TRAIN},
+        job->record, job->progress, error));
     const struct dataset *dataset = job->feed.dataset;
     job->feed.workers = config->feed.workers == UNSET ? job->cpus : (int)config->feed.workers;
     if (dataset &&
         (config->split != UNSET || config->action == DATA_SPEED || config->action == DATA_DUMP)) {
-        TRY(feed_split(&job->feed, config->split, SPLIT_TRAIN, &job->split, error));
-        record_set_config(job->record, "split", json_string(split_names[job->split]));
+        job->split = job->feed.split;
+        feed_record_split(&job->feed, job->record);
     }
     if (dataset && dataset->holds_floats && config->action != DATA_SCAN)
         return FAIL(error, ST_INVALID, "%s holds floats that are ready for a model, and not images",

@@ -67,6 +67,21 @@ static enum status write_rows(struct data_job *job, const struct loading *loadin
     return status;
 }
 
+/* What the tensors alone would lose. */
+static json_t *describe_dump(const struct dataset *dataset, enum split split)
+{
+    json_t *metadata = json_object();
+    if (dataset->names_splits)
+        record_set(metadata, "split", json_string(split_names[split]));
+    if (dataset->is_unlabelled)
+        record_set(metadata, "labels", json_string("none"));
+    if (dataset->size.channels == 1) {
+        record_set(metadata, "mean", json_sprintf("%.17g", dataset->standard.mean[0]));
+        record_set(metadata, "deviation", json_sprintf("%.17g", dataset->standard.deviation[0]));
+    }
+    return metadata;
+}
+
 enum status data_dump(struct data_job *job, struct error *error)
 {
     enum { BATCH_BYTES = 1 << 20 };
@@ -87,10 +102,7 @@ enum status data_dump(struct data_job *job, struct error *error)
         dataset->attributes ? SHAPE(DT_I64, loading.samples, dataset->attributes)
                             : SHAPE(DT_I64, loading.samples)};
     TRY(row_writer_open(&writer, config->to, error));
-    if (transform->channels == 1)
-        writer.metadata =
-            json_pack("{s:o, s:o}", "mean", json_sprintf("%.17g", dataset->standard.mean[0]),
-                      "deviation", json_sprintf("%.17g", dataset->standard.deviation[0]));
+    writer.metadata = describe_dump(dataset, job->split);
     const enum status status =
         row_writer_finish(&writer, write_rows(job, &loading, &writer, error), error);
     json_decref(writer.metadata);

@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "data/formats/containers.h"
 #include "data/formats/tar.h"
+#include "ops/plain/loss.h"
 
 #include <inttypes.h>
 
@@ -101,7 +102,7 @@ static enum status write_sample(struct shard_writer *writer, int64_t position,
         tar_write_file(writer->file.stream,
                        format_phrase("%09" PRId64 ".%s", position, is_png ? "png" : "jpg").text,
                        sample->bytes, sample->size);
-    if (dataset->labels_name_classes || !dataset->is_photographs)
+    if (!dataset->is_unlabelled && sample->label != IGNORED_TARGET)
         writer->bytes +=
             tar_write_file(writer->file.stream,
                            format_phrase("%09" PRId64 ".%s", position,
@@ -149,8 +150,12 @@ static enum status write_class_list(const struct dataset *dataset, const char *f
     const enum status status = atomic_file_open(&file, path, error);
     free(path);
     TRY(status);
-    for (int64_t label = 0; label <= dataset->largest_label; label++)
-        fprintf(file.stream, "%" PRId64 "\n", label);
+    for (int64_t label = 0; label <= dataset->largest_label; label++) {
+        const struct phrase number = format_phrase("%" PRId64, label);
+        char *name = text_printable(text_at(dataset->class_names, number.text));
+        fprintf(file.stream, "%s%s%s\n", number.text, *name ? " " : "", name);
+        free(name);
+    }
     return atomic_file_commit(&file, error);
 }
 
@@ -158,6 +163,10 @@ enum status pack_shards(struct packing *packing, const char *folder, struct prog
                         struct error *error)
 {
     const struct dataset *dataset = packing->dataset;
+    if (dataset->largest_label >= MAX_CLASSES)
+        return FAIL(error, ST_INVALID,
+                    "%s holds the label %" PRId64 ", but shards have %d classes at most",
+                    dataset->label_place.text, dataset->largest_label, MAX_CLASSES);
     for (enum split split = 0; split < SPLITS; split++)
         if (packing->split == SPLITS || packing->split == split)
             TRY(pack_split(&(struct shard_writer){packing, folder, split}, progress, error));

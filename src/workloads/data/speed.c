@@ -68,6 +68,19 @@ static enum status hold_samples(struct speed *speed, struct error *error)
     return speed->held_count ? ST_OK : error_prefix(error, "no image can be read");
 }
 
+/* A read that fails or finds nothing is quick, and must not count: the next takes its place. */
+static void read_one(const struct loading *loading, int64_t position, struct reading *reading)
+{
+    const struct dataset *dataset = loading->dataset;
+    struct error ignored;
+    struct sample sample;
+    for (int64_t i = 0; i < 2 * loading->samples; i++)
+        if (dataset->format->read(dataset, loading->split, loading_sample(loading, position + i),
+                                  reading, &sample, &ignored) == ST_OK &&
+            sample.image.size)
+            return;
+}
+
 /* The whole pipeline counts what is unreadable, so here it only must not stop the work. */
 static void run_stage(void *context, int worker, int64_t step, int64_t slot)
 {
@@ -79,12 +92,9 @@ static void run_stage(void *context, int worker, int64_t step, int64_t slot)
     const uint64_t key = loading_key(loading, position);
     struct stage_thread *thread = &speed->threads[worker];
     struct error ignored;
-    struct sample sample;
     struct image part;
     if (speed->stage == STAGE_READ) {
-        loading->dataset->format->read(loading->dataset, loading->split,
-                                       loading_sample(loading, position), &thread->reading, &sample,
-                                       &ignored);
+        read_one(loading, position, &thread->reading);
     } else if (speed->stage == STAGE_DECODE) {
         transform_decode(transform, key, &held->stored, &thread->pixels, &part, &ignored);
     } else {
@@ -229,8 +239,6 @@ enum status data_speed(struct data_job *job, struct error *error)
     struct speed *speed = xcalloc(1, sizeof *speed);
     speed->job = job;
     speed->loading = feed_epochs(&job->feed, job->config->batch);
-    speed->loading.split = job->split;
-    speed->loading.samples = job->feed.dataset->samples[job->split];
     if (job->config->limit != UNSET)
         speed->loading.samples = MIN(speed->loading.samples, job->config->limit);
     speed->loading.workers = job->feed.workers;
