@@ -291,8 +291,10 @@ static enum status open_file(const char *path, const struct dataset_request *req
     TRY(file_open_regular(path, &descriptor, &size, error));
     const enum status status = file_read_at(descriptor, start, MIN(size, sizeof start), 0, error);
     close(descriptor);
-    if (status != ST_OK)
-        return error_prefix(error, "%s", path);
+    if (status != ST_OK) {
+        error_prefix(error, "%s", path);
+        return status;
+    }
     if (size == 0)
         return FAIL(error, ST_INVALID, "%s: the file is empty", path);
     if (ends_with(path, ".tar.gz") || ends_with(path, ".tgz") || ends_with(path, ".zip"))

@@ -32,8 +32,9 @@ void paint(struct image image, uint64_t subject, uint64_t key, int grain)
     for (int64_t y = 0; y < image.height; y++) {
         for (int64_t x = 0; x < image.width; x++) {
             /* Photographs have more energy in coarse detail than in fine. */
-            const int fine = (int8_t)random_bits(key, (uint64_t)(y * image.width + x));
-            const int coarse = (int8_t)random_bits(~key, (uint64_t)(y / 3 * image.width + x / 3));
+            const int fine = (uint8_t)random_bits(key, (uint64_t)(y * image.width + x)) - 128;
+            const int coarse =
+                (uint8_t)random_bits(~key, (uint64_t)(y / 3 * image.width + x / 3)) - 128;
             const int level = across[x] + down[y] + (fine + 2 * coarse) * grain / 256;
             image.pixels[y * image.stride + x] = pixel_of(
                 clipped(tint[0] + level), clipped(tint[1] + level), clipped(tint[2] + level));

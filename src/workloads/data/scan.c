@@ -96,7 +96,7 @@ static void count_raw(const struct dataset *dataset, int64_t count, struct tally
 {
     const struct image_size size = dataset->size;
     const double bytes = (double)size.channels * size.height * size.width *
-                         (dataset->holds_floats ? sizeof(float) : 1);
+                         (dataset->holds_floats ? (double)sizeof(float) : 1);
     const double total = (double)(tally->samples += count);
     tally->bytes = (struct extremes){bytes, bytes, bytes * total};
     tally->width = (struct extremes){size.width, size.width, size.width * total};

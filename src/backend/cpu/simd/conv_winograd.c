@@ -51,8 +51,8 @@ static bool prepare_winograd(struct kernel *kernel)
            w->patch_blocks * w->panel_blocks % threads != 0 && w->panel_blocks < w->panels)
         w->panel_blocks++;
     w->plane = block * w->stride + LINE;
-    w->thread_bytes =
-        align_bytes((size_t)(POINTS * (w->plane + MOST_BLOCK * TILE_COLUMNS)) * sizeof(float));
+    w->thread_bytes = align_bytes(
+        (size_t)(POINTS * (w->plane + (int64_t)MOST_BLOCK * TILE_COLUMNS)) * sizeof(float));
     kernel->workspace_bytes = (size_t)threads * w->thread_bytes;
     kernel->packed_bytes =
         (size_t)(w->panels * POINTS * conv->in_channels * TILE_COLUMNS) * sizeof(float);
