@@ -32,7 +32,8 @@ target_compile_options(common INTERFACE
     -fno-strict-aliasing # an operator's attributes are read through a cast
     "SHELL:-include base/banned.h"
     $<$<BOOL:${TRAINMARK_WERROR}>:-Werror>)
-target_link_libraries(common INTERFACE OpenMP::OpenMP_C PkgConfig::LIBRARIES ${DNNL_LIBRARY} m)
+target_link_libraries(common INTERFACE OpenMP::OpenMP_C PkgConfig::LIBRARIES ${DNNL_LIBRARY} m
+    ${CMAKE_DL_LIBS})
 if(TRAINMARK_SANITIZE)
     set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
     target_compile_options(common INTERFACE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
@@ -41,7 +42,8 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB vector_sources CONFIGURE_DEPENDS src/backend/cpu/simd/*.c)
-list(REMOVE_ITEM sources ${vector_sources} ${PROJECT_SOURCE_DIR}/src/cli/main.c)
+list(REMOVE_ITEM sources ${vector_sources} ${PROJECT_SOURCE_DIR}/src/cli/main.c
+    ${PROJECT_SOURCE_DIR}/src/comm/mpi/module.c)
 
 file(GLOB suites CONFIGURE_DEPENDS suites/*.yaml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suites})
@@ -77,6 +79,16 @@ endif()
 
 add_executable(trainmark src/cli/main.c)
 target_link_libraries(trainmark PRIVATE trainmark_core)
+
+# Without MPI, the program still runs one rank.
+find_package(MPI COMPONENTS C)
+if(MPI_C_FOUND)
+    add_library(trainmark-mpi MODULE src/comm/mpi/module.c)
+    set_target_properties(trainmark-mpi PROPERTIES PREFIX "")
+    target_include_directories(trainmark-mpi PRIVATE src)
+    target_compile_options(trainmark-mpi PRIVATE -Wall -Wextra $<$<BOOL:${TRAINMARK_WERROR}>:-Werror>)
+    target_link_libraries(trainmark-mpi PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})
+endif()
 
 if(TRAINMARK_TESTS)
     enable_testing()

@@ -1,5 +1,8 @@
 """A PyTorch twin of each trainmark model: torchvision's own where it has one."""
 
+# Horovod is built for Python 3.9, which cannot evaluate the annotations.
+from __future__ import annotations
+
 from collections import OrderedDict
 
 import torchvision

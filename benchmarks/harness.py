@@ -19,7 +19,7 @@ TUNED_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "160000000
 Json = dict[str, Any]
 
 
-def _json_from(command: list[str], environment: dict[str, str]) -> Json:
+def json_from(command: list[str], environment: dict[str, str]) -> Json:
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     if done.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
@@ -29,7 +29,7 @@ def _json_from(command: list[str], environment: dict[str, str]) -> Json:
 
 def trainmark(*arguments: object) -> Json:
     with tempfile.TemporaryDirectory() as out:
-        return _json_from([str(TRAINMARK), *map(str, arguments), "--json", "--out", out], {})
+        return json_from([str(TRAINMARK), *map(str, arguments), "--json", "--out", out], {})
 
 
 def run_quietly(*arguments: object) -> None:
@@ -39,7 +39,7 @@ def run_quietly(*arguments: object) -> None:
 def tuned_pytorch(task: str, config: Json) -> Json:
     """Runs a task of pytorch_peer.py with the settings of a trainmark record."""
     script = str(HERE / "pytorch_peer.py")
-    return _json_from([sys.executable, script, task, json.dumps(config)], TUNED_ALLOCATOR)
+    return json_from([sys.executable, script, task, json.dumps(config)], TUNED_ALLOCATOR)
 
 
 def alternate(

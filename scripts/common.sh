@@ -41,6 +41,12 @@ need_packages() {
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdnnl-dev libhwloc-dev libjansson-dev
     libjpeg-dev libpng-dev libyaml-dev zlib1g-dev dataset-fashion-mnist)
 
+# One rank runs without MPI, so the build goes on if it cannot be had. A site's own MPI is left alone.
+want_mpi() {
+    command -v mpicc >/dev/null || need_packages libopenmpi-dev openmpi-bin ||
+        say "Going on without MPI: only one rank will run."
+}
+
 # build_in FOLDER [CMAKE FLAGS]
 build_in() {
     cmake -S "$ROOT" -B "$1" -G Ninja "${@:2}" >/dev/null

@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -26,3 +27,9 @@ def shared_data():
     if "TRAINMARK_TEST_DATA" not in os.environ:
         pytest.skip("TRAINMARK_TEST_DATA is not set")
     return Path(os.environ["TRAINMARK_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    if subprocess.run(["unshare", "--net", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("making network namespaces needs root")

@@ -20,6 +20,24 @@ VALIDATOR = jsonschema.Draft7Validator(
 ENVIRONMENT = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
 
 
+# Open MPI never frees what it allocates.
+if SANITIZED:
+    ENVIRONMENT["LSAN_OPTIONS"] = (
+        f"suppressions={ROOT / 'tests' / 'leaks.supp'}:print_suppressions=0"
+    )
+
+MPIRUN = (
+    "mpirun.openmpi",
+    "--allow-run-as-root",
+    "--oversubscribe",
+    "--bind-to",
+    "none",
+    "--mca",
+    "oob_tcp_if_include",
+    "lo",
+)
+
+
 def parse_record(text):
     record = json.loads(text)
     VALIDATOR.validate(record)
@@ -44,16 +62,18 @@ class Outcome:
 class Trainmark:
     """The program, working in a folder of its own."""
 
-    def __init__(self, folder, program=PROGRAM):
+    def __init__(self, folder, program=PROGRAM, launcher=(), env=None):
         self.folder = folder
         self.program = program
+        self.launcher = [str(word) for word in launcher]
+        self.env = env or {}
 
     def start(self, *words, env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options
         return subprocess.Popen(
-            [self.program, *(w if isinstance(w, bytes) else str(w) for w in words)],
+            [*self.launcher, self.program, *(w if isinstance(w, bytes) else str(w) for w in words)],
             cwd=self.folder,
-            env=ENVIRONMENT | (env or {}),
+            env=ENVIRONMENT | self.env | (env or {}),
             text=True,
             **options,
         )

@@ -12,11 +12,11 @@
 enum setting_kind setting_kind(const char *key)
 {
     const struct phrase word = format_phrase(" %s ", key);
-    if (strstr(" device threads workers isa path ", word.text))
+    if (strstr(" device threads workers isa path network ", word.text))
         return SETTING_OF_MACHINE;
     if (strstr(
             " steps epochs duration target_accuracy schedule_steps seed data data_format weights "
-            "profile soak suite look_alike shards limit step_time ",
+            "profile soak suite look_alike shards limit step_time pairs lr_warmup ",
             word.text))
         return SETTING_OF_RUN;
     return SETTING_OF_WORK;
@@ -146,11 +146,18 @@ static void note_differences(json_t *differing, const json_t *a, const json_t *b
             record_set(differing, key, json_true());
 }
 
+bool is_usual_for_ranks(const char *key, const json_t *value)
+{
+    return strstr(" nodes=1 overlap=yes compress=none bucket_size=8388608 ",
+                  format_phrase(" %s=%s ", key, value_phrase(value).text).text);
+}
+
 static void append_setting(struct run_group *group, const char *key)
 {
     const json_t *value = json_object_get(json_at(group->latest, "config"), key);
     /* The batch is always shown beside the name, and a fingerprint reads better as its source. */
-    if (value && strcmp(key, "batch") != 0 && strcmp(key, "data_fingerprint") != 0)
+    if (value && strcmp(key, "batch") != 0 && strcmp(key, "data_fingerprint") != 0 &&
+        !is_usual_for_ranks(key, value))
         text_append(group->name.text, sizeof group->name.text, " %s=%s", key,
                     value_phrase(value).text);
 }

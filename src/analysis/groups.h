@@ -63,5 +63,8 @@ enum setting_kind {
 };
 enum setting_kind setting_kind(const char *key);
 
+/* A default that only records of several ranks have, and that a name can do without. */
+bool is_usual_for_ranks(const char *key, const json_t *value);
+
 /* A JSON value as a person would write it. */
 struct phrase value_phrase(const json_t *value);

@@ -11,6 +11,8 @@ enum { MOST_EXPLAINED = 30 };
 /* Varying the first cannot help varying the rest. */
 static const char *const IMPLIED[][2] = {
     {"optimizer", "lr,momentum,nesterov,weight_decay,schedule"},
+    {"nodes", "ranks"},
+    {"ranks", "nodes,bucket_size,overlap,compress,lr_scaling"},
     {"data", "data_fingerprint,image_size,channels,classes"},
 };
 

@@ -19,10 +19,17 @@ char *scratch_name(const char *folder, pid_t owner)
     return xformat("%s/.trainmark-scratch-%s-%ld", folder, host.nodename, (long)owner);
 }
 
+static pid_t chosen_owner;
+
+void scratch_set_owner(pid_t owner)
+{
+    chosen_owner = owner;
+}
+
 enum status scratch_open(const char *folder, char **path, struct error *error)
 {
     struct stat facts;
-    *path = scratch_name(folder, getppid());
+    *path = scratch_name(folder, chosen_owner ? chosen_owner : getppid());
     if (mkdir(*path, 0700) != 0 && errno != EEXIST)
         return FAIL(error, ST_IO, "cannot write in %s: %s", folder, strerror(errno));
     /* In /tmp, anyone could have put a link under that name. */

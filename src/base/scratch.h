@@ -11,6 +11,10 @@ char *scratch_name(const char *folder, pid_t owner);
 /* In a worker: creates the one that its parent owns, if need be. `*path` is to be freed. */
 enum status scratch_open(const char *folder, char **path, struct error *);
 
+/* Ranks have a launcher for a parent, so one of each host owns the folder. 0 is the parent again.
+ */
+void scratch_set_owner(pid_t);
+
 /* Follows no link, and stays on one file system. */
 void remove_tree(const char *path);
 

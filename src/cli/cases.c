@@ -1,8 +1,8 @@
 #include "cli/cases.h"
 
+#include "base/interruption.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "bench/worker.h"
 #include "cli/mistakes.h"
 #include "probes/probe.h"
 
@@ -101,6 +101,11 @@ enum status cases_add_sweep(struct cases *cases, const struct workload *workload
         }
     }
     return ST_OK;
+}
+
+struct ranks_wish case_wish(const struct bench_case *of)
+{
+    return of->workload->wish ? of->workload->wish(of->config) : (struct ranks_wish){0};
 }
 
 json_t *case_command(const struct bench_case *of)

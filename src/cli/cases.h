@@ -34,6 +34,8 @@ enum status cases_add_sweep(struct cases *, const struct workload *, const struc
 enum status cases_describe(struct cases *, int64_t repeats, json_t *marks, json_t *mistakes,
                            struct error *);
 
+struct ranks_wish case_wish(const struct bench_case *);
+
 /* The words that would run this case alone. */
 json_t *case_command(const struct bench_case *);
 /* Equal for described cases that have the same settings. */

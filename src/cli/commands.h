@@ -21,3 +21,4 @@ enum exit_code list_suite_cases(const struct session *, const char *suite);
 
 /* Not for users: `trainmark worker WORKLOAD FLAGS` runs one case for a supervising parent. */
 int worker_main(int count, char *const *arguments);
+int rank_main(int count, char *const *arguments);

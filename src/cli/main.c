@@ -105,6 +105,8 @@ int main(int count, char **words)
     }
     if (strcmp(words[1], "worker") == 0)
         return worker_main(count - 2, words + 2);
+    if (strcmp(words[1], "rank") == 0)
+        return rank_main(count - 2, words + 2);
     const enum exit_code code = run_command_line(count, words);
     if (code != EXIT_OK || (fflush(stdout) == 0 && !ferror(stdout)))
         return (int)code;

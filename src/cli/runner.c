@@ -1,10 +1,13 @@
 #include "cli/runner.h"
 
 #include "analysis/groups.h"
+#include "analysis/scaling.h"
 #include "base/file.h"
+#include "base/interruption.h"
 #include "base/memory.h"
-#include "base/scratch.h"
-#include "bench/worker.h"
+#include "bench/supervisor.h"
+#include "cli/together.h"
+#include "comm/launcher.h"
 #include "data/territory.h"
 #include "record/reading.h"
 #include "report/meter.h"
@@ -12,6 +15,7 @@
 #include "report/terminal.h"
 #include "system/cpus.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,6 +34,7 @@ enum status runner_check(struct runner *runner, struct error *error)
 {
     cpus_unpin_this_thread();
     interruption_watch();
+    TRY(crew_join(&runner->crew, runner->session, &runner->cases, runner->config.timeout, error));
     TRY(cases_describe(&runner->cases, runner->config.repeat, runner->marks, runner->mistakes,
                        error));
     const char *out = runner->session->output.out;
@@ -80,39 +85,69 @@ json_t *runner_take_finished(struct runner *runner, const struct bench_case *of)
     return record;
 }
 
-static char **worker_arguments(const struct bench_case *of)
+static void add_case_words(struct words *words, const struct bench_case *of, const char *left_out)
 {
-    char **arguments = xcalloc((size_t)of->settings.count + 4, sizeof *arguments);
-    arguments[0] = xstrdup("trainmark");
-    arguments[1] = xstrdup("worker");
-    arguments[2] = xstrdup(of->workload->name);
+    words_add(words, "%s", of->workload->name);
     for (int i = 0; i < of->settings.count; i++)
-        arguments[3 + i] =
-            xformat("--%s=%s", of->settings.all[i].option->name, of->settings.all[i].text);
-    return arguments;
+        if (strcmp(of->settings.all[i].option->name, left_out) != 0)
+            words_add(words, "--%s=%s", of->settings.all[i].option->name, of->settings.all[i].text);
 }
 
-static json_t *run_case(const struct runner *runner, const struct bench_case *next,
+static enum status run_supervised(const struct runner *runner, const struct bench_case *next,
+                                  const struct placement *placement, struct progress *progress,
+                                  json_t **record, struct error *error)
+{
+    struct words command = {0}, environment = {0};
+    if (placement->starter == START_ALONE) {
+        words_add(&command, "trainmark");
+        words_add(&command, "worker");
+        add_case_words(&command, next, "");
+    } else {
+        TRY(launcher_command(placement, &command, error));
+        environment = launcher_environment(placement);
+        words_add(&command, "rank");
+        add_case_words(&command, next, "ranks");
+        words_add(&command, "--ranks=%d", placement->ranks);
+        if (!isnan(runner->config.timeout))
+            words_add(&command, "--timeout=%.17g", runner->config.timeout);
+    }
+    struct supervision supervision = {command.all, runner->config.timeout, progress,
+                                      environment.all};
+    const enum status status = supervise(&supervision, record, error);
+    clear_footprint(next->workload->footprint(next->config), supervision.worker);
+    words_release(&command);
+    words_release(&environment);
+    return status;
+}
+
+static json_t *run_case(const struct runner *runner, const struct bench_case *next, json_t *stamp,
                         struct progress *progress, struct error *outcome)
 {
+    const struct ranks_wish wish = case_wish(next);
+    struct placement placement = {START_ALONE};
     json_t *record = NULL;
     struct error error = next->obstacle;
-    if (error.status == ST_OK) {
-        char **arguments = worker_arguments(next);
-        struct supervision supervision = {arguments, runner->config.timeout, progress};
-        error.status = supervise(&supervision, &record, &error);
-        const char *output = next->workload->footprint(next->config).output;
-        if (output)
-            atomic_file_clean_up(output, supervision.worker);
-        for (char **argument = arguments; *argument; argument++)
-            free(*argument);
-        free(arguments);
-    }
+    if (error.status == ST_OK && wish.config)
+        error.status = placement_resolve(&placement, wish.config, wish.usual_ranks, &error);
+    if (error.status == ST_OK)
+        error.status = placement.starter == START_IN_PLACE
+                           ? crew_run_case(runner->crew, next, placement.ranks, stamp, progress,
+                                           &record, &error)
+                           : run_supervised(runner, next, &placement, progress, &record, &error);
+    placement_release(&placement);
     if (!record)
         record = json_deep_copy(next->description);
+    /* Rank 0 may have failed, or heard of a failure, before it had described the case. */
+    if (error.status != ST_OK) {
+        json_object_update_missing(json_at(record, "config"), json_at(next->description, "config"));
+        if (!json_object_size(json_at(record, "metrics")))
+            record_set(record, "metrics", json_deep_copy(json_at(next->description, "metrics")));
+    }
     json_object_update(json_at(record, "config"), runner->marks);
     if (error.status != ST_OK)
         record_fail(record, &error);
+    else
+        scaling_relate(record, runner->records);
     *outcome = error;
     return record;
 }
@@ -132,11 +167,16 @@ static void show_result(const struct runner *runner, struct screen *screen, cons
 enum status runner_run(struct runner *runner, struct error *error)
 {
     const int64_t count = runner->cases.count, total = count * runner->config.repeat;
-    struct screen screen = {runner->session->text, .is_brief = runner->marks != NULL};
+    struct screen screen = {runner->session->text, .is_brief = runner->marks != NULL,
+                            .is_single = total == 1};
     struct meter meter;
     meter_init(&meter);
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        const json_t *description = runner->cases.all[i].description;
         screen.name_width = MAX(screen.name_width, (int)strlen(runner->cases.all[i].name.text));
+        screen.has_ranks |=
+            record_is(description, "train") && number_at(description, "config.ranks") > 1;
+    }
 
     for (int64_t i = 0; i < total && !interruption_requested(); i++) {
         const struct bench_case *next = &runner->cases.all[i % count];
@@ -152,7 +192,7 @@ enum status runner_run(struct runner *runner, struct error *error)
         meter_begin(&meter, total == 1
                                 ? name
                                 : format_phrase("%d/%d %s", (int)i + 1, (int)total, name).text);
-        record = run_case(runner, next, &meter.progress, error);
+        record = run_case(runner, next, stamp, &meter.progress, error);
         meter_clear(&meter);
         /* Some bad input shows only once all of it is read. Alone, that still makes no record. */
         if (error->status == ST_INVALID && total == 1 && !runner->marks) {
@@ -213,16 +253,8 @@ enum exit_code runner_exit_code(const struct runner *runner)
 /* Only now, since cases share the look-alikes and shards that the first of them made. */
 static void remove_scratch(const struct cases *cases)
 {
-    for (int i = 0; i < cases->count; i++) {
-        const struct footprint footprint = cases->all[i].workload->footprint(cases->all[i].config);
-        for (size_t k = 0; k < COUNT_OF(footprint.scratch); k++) {
-            char *scratch =
-                footprint.scratch[k] ? scratch_name(footprint.scratch[k], getpid()) : NULL;
-            if (scratch)
-                remove_tree(scratch);
-            free(scratch);
-        }
-    }
+    for (int i = 0; i < cases->count; i++)
+        clear_footprint(cases->all[i].workload->footprint(cases->all[i].config), getpid());
 }
 
 enum exit_code run_with_runner(const struct session *session,
@@ -239,6 +271,7 @@ enum exit_code run_with_runner(const struct session *session,
         status = body(&runner, &error);
     const enum exit_code code = status == ST_OK ? runner_exit_code(&runner) : exit_with(&error);
     remove_scratch(&runner.cases);
+    crew_dismiss(runner.crew);
     cases_release(&runner.cases);
     json_decref(runner.mistakes);
     json_decref(runner.marks);

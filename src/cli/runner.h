@@ -1,8 +1,7 @@
 /* Runs cases one after another, each in a supervised worker, and records what becomes of them. */
 #pragma once
 
-#include "cli/cases.h"
-#include "cli/session.h"
+#include "cli/crew.h"
 
 struct runner_config {
     int64_t repeat;
@@ -15,6 +14,7 @@ struct runner {
     const struct session *session;
     struct runner_config config;
     struct cases cases;
+    struct crew *crew; /* only under a launcher that the user started */
     json_t *mistakes;
     json_t *marks;    /* settings that a suite adds to every record; NULL outside one */
     json_t *finished; /* for --resume: arrays of stored records, by their case's key */
@@ -25,7 +25,8 @@ struct runner {
 enum exit_code run_with_runner(const struct session *,
                                enum status (*body)(struct runner *, struct error *));
 
-/* Once the cases have been added: finds bad input in any of them. */
+/* Once the cases have been added: finds bad input in any of them. Under the user's own launcher,
+ * only rank 0 returns. */
 enum status runner_check(struct runner *, struct error *);
 
 /* Has the cases that this host has finished under this label, in the results folder, left out. */

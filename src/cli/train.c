@@ -22,6 +22,7 @@ const struct command train_command = {
     .summary = "Measure training throughput, memory and time to accuracy",
     .examples = "  trainmark train resnet50 --profile\n"
                 "  trainmark train resnet50,vgg16 --batch 8,16 --json\n"
+                "  trainmark train resnet50 --ranks 1,2,4 --threads 8\n"
                 "  trainmark train convnet --data fashion-mnist --target-accuracy 0.9\n"
                 "  trainmark train resnet18 --weights in.safetensors --data batch.safetensors \\\n"
                 "      --optimizer sgd --lr 0.1 --steps 1 --save out.safetensors\n",

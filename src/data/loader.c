@@ -28,7 +28,8 @@ int64_t loading_member(const struct loading *loading, int64_t index)
 
 int64_t loading_sample(const struct loading *loading, int64_t position)
 {
-    const int64_t samples = loading->samples, global_batch = loading->batch * loading->shard.ranks;
+    const int64_t samples = loading->samples, global_batch = loading->batch * loading->shard.ranks *
+                                                             MAX(loading->shard.batches, 1);
     if (loading->dataset->repeats_one_batch)
         return position % global_batch;
     if (loading->is_one_pass || !loading->dataset->shuffles)
@@ -54,7 +55,9 @@ struct prefetch_plan loading_plan(const struct loading *loading)
         .workers = loading->workers,
         .batch = loading->batch,
         .chunk = is_small ? MIN(SMALL_CHUNK, loading->batch) : 1,
-        .steps = loading->is_one_pass ? divide_up(loading->samples, loading->batch) : 0,
+        .steps = loading->is_one_pass
+                     ? divide_up(loading->samples, loading->batch * loading->shard.ranks)
+                     : 0,
     };
 }
 

@@ -8,6 +8,7 @@
 struct shard {
     uint64_t seed;
     int rank, ranks;
+    int64_t batches; /* of each rank in one optimiser step; 0 is 1 */
 };
 
 struct loading {

@@ -163,10 +163,10 @@ static void *tensor_address(const struct plan *plan, int32_t id)
     return (char *)(value->home == HOME_INPUT ? engine->inputs : engine->arena) + plan->offsets[id];
 }
 
-static void enqueue_steps(const struct plan *plan)
+void plan_run_nodes(const struct plan *plan, int first, int end)
 {
     struct device *device = plan->engine->device;
-    for (int i = 0; i < plan->graph.node_count; i++) {
+    for (int i = first; i < end; i++) {
         const struct kernel *kernel = &plan->steps[i].choice->kernel;
         if (plan->times_nodes)
             device->backend->record(device, STREAM_COMPUTE, FIRST_NODE_EVENT + 2 * i);
@@ -200,7 +200,7 @@ static void bind_plan(struct plan *plan, char **packed)
     }
     if (engine->backend->capture_begin) {
         engine->backend->capture_begin(engine->device);
-        enqueue_steps(plan);
+        plan_run_nodes(plan, 0, plan->graph.node_count);
         plan->captured = engine->backend->capture_end(engine->device);
     }
 }
@@ -275,7 +275,7 @@ void plan_run(const struct plan *plan)
     if (plan->captured && !plan->times_nodes)
         plan->engine->backend->replay(plan->engine->device, plan->captured);
     else
-        enqueue_steps(plan);
+        plan_run_nodes(plan, 0, plan->graph.node_count);
 }
 
 static int32_t named_tensor(const struct plan *plan, const char *name)

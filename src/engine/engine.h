@@ -72,6 +72,8 @@ enum status engine_check_finite(const struct engine *, struct error *);
 
 /* Enqueues one run on the compute stream. Outputs hold until any plan of the engine runs again. */
 void plan_run(const struct plan *);
+/* Part of a run, which is never replayed. */
+void plan_run_nodes(const struct plan *, int first, int end);
 
 /* Events below this are free for other uses. */
 enum { FIRST_NODE_EVENT = 16 };

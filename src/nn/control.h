@@ -1,4 +1,4 @@
-/* The two counters that a step reads. They are tensors, so a captured step can be replayed. */
+/* The counters that a step reads. They are tensors, so a captured step can be replayed. */
 #pragma once
 
 #include "graph/graph.h"
@@ -14,4 +14,12 @@ static inline tensor random_seed(struct graph *graph)
 {
     return graph_variable(graph, "trainmark.seed", SCALAR(DT_I64), VARIABLE_CONTROL,
                           (struct initializer){INIT_SEED, 0});
+}
+
+/* Which part of the global batch this run of the graph has: ranks and accumulation divide it. */
+#define BATCH_PART_NAME "trainmark.part"
+static inline tensor batch_part(struct graph *graph)
+{
+    return graph_variable(graph, BATCH_PART_NAME, SCALAR(DT_I64), VARIABLE_CONTROL,
+                          (struct initializer){INIT_CONSTANT, 0});
 }

@@ -67,7 +67,7 @@ static void differentiate_node(struct backward *backward, const struct node *nod
         accumulate(backward, node->in[slot], d_in[slot]);
 }
 
-void gradient(tensor y, int count, const tensor *xs, tensor *gradients)
+void weighted_gradient(tensor y, double weight, int count, const tensor *xs, tensor *gradients)
 {
     struct graph *graph = y.graph;
     for (int i = 0; i < count; i++)
@@ -88,7 +88,7 @@ void gradient(tensor y, int count, const tensor *xs, tensor *gradients)
     const enum pass pass = graph->pass;
     const int node_count = graph->node_count;
     graph->pass = PASS_BACKWARD;
-    accumulate(&backward, y.id, constant(graph, shape_of(y), 1));
+    accumulate(&backward, y.id, constant(graph, shape_of(y), weight));
     for (int i = node_count - 1; i >= 0 && !graph_failed(graph); i--)
         differentiate_node(&backward, graph->nodes[i]);
     graph->scope = scope;
@@ -98,4 +98,9 @@ void gradient(tensor y, int count, const tensor *xs, tensor *gradients)
         gradients[i].id = backward.sum[xs[i].id];
     free(backward.depends);
     free(backward.sum);
+}
+
+void gradient(tensor y, int count, const tensor *xs, tensor *gradients)
+{
+    weighted_gradient(y, 1, count, xs, gradients);
 }

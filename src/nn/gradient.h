@@ -6,3 +6,5 @@
 /* Sets gradients[i] to d(sum of y)/d(xs[i]), or to an absent tensor if y does not depend on it.
  * The results can be differentiated again. */
 void gradient(tensor y, int count, const tensor *xs, tensor *gradients);
+/* The same, of y times `weight`. */
+void weighted_gradient(tensor y, double weight, int count, const tensor *xs, tensor *gradients);

@@ -123,8 +123,9 @@ tensor dropout(tensor x, double probability)
         return x;
     const tensor seed = random_seed(x.graph);
     const tensor step = step_counter(x.graph);
+    const tensor part = batch_part(x.graph);
     scope_push(x, "dropout");
-    x = drop_elements(x, probability, seed, step);
+    x = drop_elements(x, probability, seed, step, part);
     scope_pop(x);
     return x;
 }

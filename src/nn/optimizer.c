@@ -76,13 +76,13 @@ static void keep_gradient(tensor of, tensor gradient)
 }
 
 /* Returns, for each variable of the store, whether it got a gradient. */
-static bool *add_backward_pass(tensor loss)
+static bool *add_backward_pass(tensor loss, double weight)
 {
     struct graph *graph = loss.graph;
     tensor *trained;
     const int count = find_trained(graph, &trained);
     tensor *gradients = xcalloc((size_t)count, sizeof *gradients);
-    gradient(loss, count, trained, gradients);
+    weighted_gradient(loss, weight, count, trained, gradients);
     graph->pass = PASS_BACKWARD;
     for (int i = 0; i < count; i++)
         if (gradients[i].id > 0)
@@ -148,13 +148,14 @@ void add_training_step(tensor loss, const struct recipe *recipe, int64_t schedul
     struct graph *graph = loss.graph;
     const struct store *store = graph->store;
     const tensor step = step_counter(graph);
-    bool *has_gradient = add_backward_pass(loss);
+    bool *has_gradient = add_backward_pass(loss, 1 / (double)MAX(recipe->parts, 1));
 
     graph->pass = PASS_UPDATE;
     scope_push(loss, "optimizer");
     const struct update_rule rule = update_rule_of(recipe);
-    const tensor rate = scheduled_rate(
-        step, (struct schedule_attrs){recipe->rate, schedule_steps, recipe->schedule});
+    const tensor rate =
+        scheduled_rate(step, (struct schedule_attrs){recipe->rate, schedule_steps, recipe->schedule,
+                                                     recipe->warmup_steps, recipe->warmup_start});
     for (size_t start = next_run(store, has_gradient, 0); start != SIZE_MAX;) {
         const size_t end = run_end(store, has_gradient, start);
         update_range(&rule, rate, start, end);

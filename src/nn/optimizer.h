@@ -15,6 +15,9 @@ struct recipe {
     bool nesterov;
     enum schedule schedule;
     int epochs; /* the length of the schedule, when the run does not fix one */
+    int64_t warmup_steps;
+    double warmup_start; /* the share of the rate at the first step */
+    int64_t parts; /* the gradients of this many batches are summed, to give their mean; 0 is 1 */
 };
 
 /* The optimiser at PyTorch's defaults. */

@@ -50,7 +50,7 @@ tensor relu6(tensor x);
 tensor gate_by(tensor x, tensor activated, enum activation);
 tensor constant(struct graph *, struct shape, double value);
 void increment(tensor counter);
-tensor drop_elements(tensor x, double probability, tensor seed, tensor step);
+tensor drop_elements(tensor x, double probability, tensor seed, tensor step, tensor part);
 tensor standardize(tensor bytes, const struct standardize_attrs *);
 
 extern const struct op_def op_reshape, op_concat, op_slice, op_sum_rows, op_repeat_row;

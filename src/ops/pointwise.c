@@ -49,19 +49,21 @@ void increment(tensor counter)
     graph_add(counter.graph, &(struct node_spec){&op_increment, .in = {counter}});
 }
 
-static tensor emit_dropout(tensor x, tensor seed, tensor step, const struct dropout_attrs *attrs)
+static tensor emit_dropout(tensor x, tensor seed, tensor step, tensor part,
+                           const struct dropout_attrs *attrs)
 {
-    return graph_add(x.graph, &(struct node_spec){&op_dropout, WITH_ATTRS(attrs),
-                                                  .in = {x, seed, step}, .out = {shape_of(x)}});
+    return graph_add(x.graph,
+                     &(struct node_spec){&op_dropout, WITH_ATTRS(attrs),
+                                         .in = {x, seed, step, part}, .out = {shape_of(x)}});
 }
 
-tensor drop_elements(tensor x, double probability, tensor seed, tensor step)
+tensor drop_elements(tensor x, double probability, tensor seed, tensor step, tensor part)
 {
     /* Numbered among dropouts alone, so that fusion and back ends do not change the masks. */
     uint64_t earlier = 0;
     for (int i = 0; i < x.graph->node_count; i++)
         earlier += x.graph->nodes[i]->op == &op_dropout;
-    return emit_dropout(x, seed, step,
+    return emit_dropout(x, seed, step, part,
                         &(struct dropout_attrs){probability, random_key(earlier, "dropout")});
 }
 
@@ -73,8 +75,8 @@ static void pointwise_gradient(const struct gradient_rule *rule)
 /* The same key draws the same mask again, so none is stored. */
 static void dropout_gradient(const struct gradient_rule *rule)
 {
-    rule->d_in[0] =
-        emit_dropout(rule->d_out[0], rule->in[1], rule->in[2], ATTRS(dropout_attrs, rule->call));
+    rule->d_in[0] = emit_dropout(rule->d_out[0], rule->in[1], rule->in[2], rule->in[3],
+                                 ATTRS(dropout_attrs, rule->call));
 }
 
 const struct op_def op_pointwise = {

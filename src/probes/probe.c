@@ -1,11 +1,12 @@
 #include "probes/probe.h"
 
 #include "system/telemetry.h"
+#include "workloads/team_record.h"
 
-enum { PROBE_COMPUTE, PROBE_MEMORY, PROBE_STORAGE };
-enum { PROBE_VERSION = 1 };
-static const char *const probe_names[] = {"compute", "memory", "storage", NULL};
-static const double DEFAULT_SECONDS = 4, DEFAULT_STORAGE_SECONDS = 21, DEFAULT_SOAK_SECONDS = 600;
+enum { PROBE_COMPUTE, PROBE_MEMORY, PROBE_STORAGE, PROBE_NETWORK };
+enum { PROBE_VERSION = 1, USUAL_RANKS = 2 };
+static const char *const probe_names[] = {"compute", "memory", "storage", "network", NULL};
+static const double DEFAULT_SECONDS[] = {4, 4, 21, 10}, DEFAULT_SOAK_SECONDS = 600;
 
 #define S struct probe_config
 
@@ -14,7 +15,7 @@ const struct option_def probe_options[] = {
      .flags = OPTION_SWEEP | OPTION_POSITIONAL},
     {"path", TEXT_AT(S, path), .flags = OPTION_SWEEP | OPTION_POSITIONAL},
     {"duration", "SECONDS", REAL_AT(S, duration), .min = 1e-3, .max = 1e7,
-     .help = "time to spend on measuring (default 4, or 21 for storage)"},
+     .help = "time to spend on measuring (default 4, 10 for network, 21 for storage)"},
     {"soak", "[SECONDS]", REAL_AT(S, soak), .max = 1e7, .implied = "0",
      .help = "with compute, then hold the load and check every result, to show a drop over time "
              "(default: for --duration, or 600)"},
@@ -26,6 +27,12 @@ const struct option_def probe_options[] = {
      .help = "storage: read only blocks of this size (default: 4KiB, 128KiB and 1MiB)"},
     {"workers", "N", INT_AT(S, workers), .min = 1, .max = 4096, .flags = OPTION_SWEEP,
      .help = "storage: read only with this many threads (default: 1, 4 and 16)"},
+    {"max-size", "BYTES", INT_AT(S, largest_message), .min = 1 << 10, .max = 0x1p40,
+     .flags = OPTION_BYTES,
+     .help = "network: the largest message (default: 64MiB, or less on a slow link)"},
+    {"pairs", SWITCH_AT(S, tests_pairs),
+     .help = "network: also test the link between every two hosts"},
+    PLACEMENT_OPTIONS(S, placement),
     DEVICE_OPTIONS(S, device),
     {0},
 };
@@ -38,10 +45,8 @@ static bool soaks_for_duration(const struct probe_config *config)
 static double measuring_seconds(const struct probe_config *config)
 {
     if (soaks_for_duration(config))
-        return fmin(config->duration, DEFAULT_SECONDS);
-    if (!isnan(config->duration))
-        return config->duration;
-    return config->probe == PROBE_STORAGE ? DEFAULT_STORAGE_SECONDS : DEFAULT_SECONDS;
+        return fmin(config->duration, DEFAULT_SECONDS[PROBE_COMPUTE]);
+    return isnan(config->duration) ? DEFAULT_SECONDS[config->probe] : config->duration;
 }
 
 /* NaN without a soak. */
@@ -65,8 +70,28 @@ static enum status describe_storage(const struct probe_config *config, json_t *r
     return storage_check(config, error);
 }
 
-static enum status describe(const struct probe_config *config, struct device_choice *choice,
-                            json_t *record, struct error *error)
+static enum status describe_network(const struct probe_config *config, const struct team *team,
+                                    json_t *record, struct error *error)
+{
+    struct placement placement = {.ranks = team_size(team),
+                                  .nodes = team ? team->seating.hosts : 0};
+    const enum status status =
+        team ? ST_OK : placement_resolve(&placement, &config->placement, USUAL_RANKS, error);
+    const int ranks = placement.ranks;
+    record_set_config(record, "ranks", json_integer(ranks));
+    record_placement(record, placement.nodes, &config->placement);
+    placement_release(&placement);
+    if (config->largest_message != UNSET)
+        record_set_config(record, "max_size", json_integer(config->largest_message));
+    if (config->tests_pairs)
+        record_set_config(record, "pairs", json_true());
+    TRY(status);
+    return ranks > 1 ? ST_OK
+                     : FAIL(error, ST_INVALID, "--ranks: the network probe needs at least two");
+}
+
+static enum status describe(const struct probe_config *config, const struct team *team,
+                            struct device_choice *choice, json_t *record, struct error *error)
 {
     record_set_config(record, "probe", json_string(probe_names[config->probe]));
     record_set_config(record, "workload_version", json_integer(PROBE_VERSION));
@@ -79,16 +104,24 @@ static enum status describe(const struct probe_config *config, struct device_cho
         record_unknown(record, "flop_rate", "FLOP/s", "the run has not finished");
     else
         record_unknown(record, "bandwidth", "B/s", "the run has not finished");
+    warn_unused(record, config->path && config->probe != PROBE_STORAGE, "path",
+                "only the storage probe takes one");
+    if (config->probe == PROBE_NETWORK)
+        return describe_network(config, team, record, error);
+    const struct placement_config *placement = &config->placement;
+    if (placement->hosts || placement->hostfile || placement->nodes > 1)
+        record_warn(record,
+                    "Only this host was measured. To probe others, start trainmark on each.");
+    warn_unused(record, placement->ranks > 1, "ranks", "only the network probe has several");
     if (config->probe == PROBE_STORAGE)
         return describe_storage(config, record, error);
-    warn_unused(record, config->path != NULL, "path", "only the storage probe takes one");
-    return device_choose(&config->device, choice, record, error);
+    return device_choose(&config->device, 1, choice, record, error);
 }
 
 static enum status probe_describe(const void *config, json_t *record, struct error *error)
 {
     struct device_choice choice;
-    return describe(config, &choice, record, error);
+    return describe(config, NULL, &choice, record, error);
 }
 
 static enum status probe_run(const void *untyped_config, json_t *record, struct progress *progress,
@@ -97,7 +130,7 @@ static enum status probe_run(const void *untyped_config, json_t *record, struct 
     const struct probe_config *config = untyped_config;
     struct probe probe = {.seconds = measuring_seconds(config), record, progress};
     struct device_choice choice;
-    TRY(describe(config, &choice, record, error));
+    TRY(describe(config, NULL, &choice, record, error));
     if (config->probe == PROBE_STORAGE)
         return probe_storage(&probe, config, error);
     /* The plain kernels have no ceiling of their own. */
@@ -116,6 +149,24 @@ static enum status probe_run(const void *untyped_config, json_t *record, struct 
     return status;
 }
 
+static enum status probe_together(const void *untyped_config, struct team *team, json_t *record,
+                                  struct progress *progress, struct error *error)
+{
+    const struct probe_config *config = untyped_config;
+    const struct probe probe = {.seconds = measuring_seconds(config), record, progress};
+    struct device_choice unused;
+    TRY(check_team_settings(team, describe(config, team, &unused, record, error),
+                            &config->placement, record, error));
+    return probe_network(&probe, config, team, error);
+}
+
+static struct ranks_wish probe_wish(const void *untyped)
+{
+    const struct probe_config *config = untyped;
+    return (struct ranks_wish){config->probe == PROBE_NETWORK ? &config->placement : NULL,
+                               USUAL_RANKS};
+}
+
 static struct footprint probe_footprint(const void *untyped)
 {
     const struct probe_config *config = untyped;
@@ -129,4 +180,6 @@ const struct workload probe_workload = {
     .describe = probe_describe,
     .run = probe_run,
     .footprint = probe_footprint,
+    .wish = probe_wish,
+    .run_together = probe_together,
 };

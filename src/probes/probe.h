@@ -11,6 +11,9 @@ struct probe_config {
     double duration, soak;
     const char *path;
     int64_t file_bytes, block_bytes, workers;
+    struct placement_config placement;
+    int64_t largest_message;
+    bool tests_pairs;
 };
 
 extern const struct option_def probe_options[];
@@ -33,3 +36,9 @@ enum { STORAGE_PAGE = 4096 };
 enum status storage_check(const struct probe_config *, struct error *);
 /* Needs no device. */
 enum status probe_storage(const struct probe *, const struct probe_config *, struct error *);
+
+/* These need no device either, and run on every rank. */
+enum status probe_network(const struct probe *, const struct probe_config *, struct team *,
+                          struct error *);
+enum status probe_pairs(const struct probe *, struct team *, void *buffer, size_t bytes,
+                        struct error *);

@@ -1,4 +1,4 @@
-/* What both chart types are drawn with. */
+/* What the charts are drawn with. */
 #pragma once
 
 #include "report/chart.h"

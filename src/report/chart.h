@@ -1,4 +1,4 @@
-/* The two chart types, as SVG that stands alone. Solid is measured; hatched or dashed is not. */
+/* The chart types, as SVG that stands alone. Solid is measured; hatched or dashed is not. */
 #pragma once
 
 #include "base/text.h"
@@ -52,6 +52,17 @@ struct bar_chart {
 
 struct bar *chart_add_bar(struct bar_chart *, const char *label);
 
+enum { MATRIX_MOST_SIDE = 64 };
+
+/* Rows and columns have the same names. A value of 0 is left blank. */
+struct matrix_chart {
+    const char *unit;
+    int side;
+    struct phrase names[MATRIX_MOST_SIDE];
+    double values[MATRIX_MOST_SIDE][MATRIX_MOST_SIDE];
+};
+
 /* Each releases its chart and returns text to be freed, or NULL if there is nothing to draw. */
 char *xy_chart_svg(struct xy_chart *, const char *title);
 char *bar_chart_svg(struct bar_chart *, const char *title);
+char *matrix_chart_svg(const struct matrix_chart *, const char *title);

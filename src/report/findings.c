@@ -89,6 +89,8 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
                      names_machines);
     describe_ceiling(sentences, range_of(groups, "probe memory"), "Main memory reads at", "B/s",
                      names_machines);
+    describe_ceiling(sentences, range_of(groups, "probe network"), "One rank sends to another at",
+                     "B/s", names_machines);
     describe_ceiling(sentences, range_of(groups, "probe storage"), "The storage reads at", "B/s",
                      names_machines);
 }
@@ -150,7 +152,11 @@ static void describe_limit(json_t *sentences, const json_t *profile, const char 
     int top = 0;
     for (int family = 1; family < FAMILIES; family++)
         top = by_bound[on_memory][family] > by_bound[on_memory][top] ? family : top;
-    if (input > totals[on_memory])
+    if (number_at(profile, "passes.communication") > fmax(input, totals[on_memory]))
+        add_sentence(sentences,
+                     "%s is limited by communication: rank 0 waits for gradients for %s of a step.",
+                     name, percent_phrase(number_at(profile, "passes.communication") / step).text);
+    else if (input > totals[on_memory])
         add_sentence(sentences, "%s is limited by its input: fetching batches takes %s of a step.",
                      name, percent_phrase(input / step).text);
     else if (on_memory)

@@ -211,6 +211,12 @@ void page_bar_chart(struct page *page, const char *title, const char *caption,
     add_figure(page, title, caption, bar_chart_svg(chart, title));
 }
 
+void page_matrix_chart(struct page *page, const char *title, const char *caption,
+                       const struct matrix_chart *chart)
+{
+    add_figure(page, title, caption, matrix_chart_svg(chart, title));
+}
+
 void page_table(struct page *page, const char *title, struct table *table)
 {
     if (table->cell_count) {

@@ -30,6 +30,8 @@ void page_cite(struct page *, const json_t *words);
 /* Each releases what it is given, and adds nothing if that is empty. */
 void page_xy_chart(struct page *, const char *title, const char *caption, struct xy_chart *);
 void page_bar_chart(struct page *, const char *title, const char *caption, struct bar_chart *);
+void page_matrix_chart(struct page *, const char *title, const char *caption,
+                       const struct matrix_chart *);
 void page_table(struct page *, const char *title, struct table *);
 
 /* Both add the paths that they write to the array `written`. */

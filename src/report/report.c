@@ -104,6 +104,7 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     groups_init(&report.groups, stored->all, true);
     groups_sort(&report.groups);
     find_data_limits(findings, &report, true);
+    find_scaling(findings, &report);
     find_speeds(findings, &report.groups, report.names_machines);
     find_causes(findings, stored->all, &report.groups, report.names_machines);
 
@@ -114,10 +115,12 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     page_init(page, "trainmark report", subtitle(stored->all, machines).text);
     page_list(page, "findings", findings);
     page_list(page, "warnings", troubles);
+    report_scaling(&report);
     report_training(&report);
     report_profiles(&report);
     report_inference(&report);
     report_data(&report);
+    report_network(&report);
     report_ceilings(&report);
     report_machines(page, machines);
     page_heading(page, "");

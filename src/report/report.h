@@ -20,12 +20,17 @@ struct report {
 
 void report_training(const struct report *);
 void report_profiles(const struct report *);
+void report_scaling(const struct report *);
+void report_network(const struct report *);
 void report_inference(const struct report *);
 void report_data(const struct report *);
 void report_ceilings(const struct report *);
 
 /* Whether storage limits training. This needs no page. */
 void find_data_limits(json_t *sentences, const struct report *, bool with_pipelines);
+
+/* How well each training scales, and what the network costs it. Likewise. */
+void find_scaling(json_t *sentences, const struct report *);
 
 #define FOR_EACH_GROUP(group, report)                                                              \
     for (const struct run_group *group = (report)->groups.all;                                     \

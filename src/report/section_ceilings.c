@@ -54,7 +54,7 @@ static void add_table(const struct report *report)
         const bool is_memory = strcmp(group->metric, "bandwidth") == 0;
         const char *unit = is_memory ? "B/s" : "FLOP/s";
         if (!record_is(group->latest, "probe") || json_at(group->latest, "config.path") ||
-            table.cell_count >= 5 * MOST_ROWS)
+            json_at(group->latest, "config.ranks") || table.cell_count >= 5 * MOST_ROWS)
             continue;
         table_cell(&table, "%s", is_memory ? "Reading main memory" : "Multiply-adds");
         table_cell(&table, "%s", probe_name(report, group).text);

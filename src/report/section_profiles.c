@@ -16,10 +16,11 @@ static void add_breakdown(struct page *page, const json_t *record)
     const double step = number_at(profile, "step_seconds");
     memcpy(chart.part_names, family_names, sizeof family_names);
     chart.part_names[FAMILIES] = "input";
-    chart.part_names[FAMILIES + 1] = "idle";
+    const double waiting = fmax(number_at(profile, "passes.communication"), 0);
+    chart.part_names[FAMILIES + 1] = waiting > 0 ? "waiting for ranks, or idle" : "idle";
     chart_add_bar(&chart, "whole step")->note = format_seconds(step);
     chart.bars[0].parts[FAMILIES] = 100 * number_at(profile, "passes.input") / step;
-    chart.bars[0].parts[FAMILIES + 1] = 100 * number_at(profile, "passes.idle") / step;
+    chart.bars[0].parts[FAMILIES + 1] = 100 * (number_at(profile, "passes.idle") + waiting) / step;
     for (size_t i = 1; i < COUNT_OF(passes); i++) {
         struct bar *bar = chart_add_bar(&chart, passes[i]);
         bar->note = format_seconds(number_at(json_at(profile, "passes"), passes[i]));

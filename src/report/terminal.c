@@ -4,6 +4,7 @@
 #include "report/data_tables.h"
 #include "report/findings.h"
 #include "report/phrases.h"
+#include "report/rank_tables.h"
 #include "report/report.h"
 #include "report/tables.h"
 
@@ -134,6 +135,37 @@ static void print_training_row(struct screen *screen, const char *name, const js
                   .text);
 }
 
+static void print_scaling_row(struct screen *screen, const char *name, const json_t *record)
+{
+    static const char title[] = "Scaling";
+    print_row(screen, title, "efficiency  all-reduce    exposed     memory", name, record,
+              format_phrase("%10s  %10s  %9s  %9s",
+                            percent_phrase(record_value(record, "scaling_efficiency")).text,
+                            format_seconds(record_value(record, "communication")).text,
+                            format_seconds(record_value(record, "communication_exposed")).text,
+                            format_bytes(record_value(record, "peak_memory")).text)
+                  .text);
+    if (screen->is_single && record_ok(record))
+        print_table(screen, ranks_table(record));
+}
+
+static void print_network(struct screen *screen, const char *name, const json_t *record)
+{
+    if (!record_ok(record)) {
+        print_line(new_paragraph(screen), "%s   %s", name, text_at(record, "status"));
+        return;
+    }
+    print_line(new_paragraph(screen), "%s: latency %s, one way %s, all-reduce %s.",
+               team_phrase(record).text, format_seconds(record_value(record, "latency")).text,
+               rate_phrase(record_value(record, "bandwidth"), "B/s").text,
+               rate_phrase(record_value(record, "busbw"), "B/s").text);
+    if (screen->is_brief)
+        return;
+    print_table(screen, network_sizes_table(record));
+    print_table(screen, network_summary_table(record));
+    print_table(screen, pairs_table(record));
+}
+
 static void print_inference_row(struct screen *screen, const char *name, const json_t *record)
 {
     static const char title[] = "Inference";
@@ -185,7 +217,8 @@ static void print_storage(struct screen *screen, const json_t *record)
 void screen_add(struct screen *screen, const char *name, const json_t *record)
 {
     const bool is_storage = strcmp(text_at(record, "config.probe"), "storage") == 0;
-    if (record_is(record, "probe") && !is_storage) {
+    const bool is_network = strcmp(text_at(record, "config.probe"), "network") == 0;
+    if (record_is(record, "probe") && !is_storage && !is_network) {
         if (screen->is_brief)
             add_ceiling(screen, name, record);
         else if (record_ok(record))
@@ -193,7 +226,9 @@ void screen_add(struct screen *screen, const char *name, const json_t *record)
         return;
     }
     flush_ceilings(screen);
-    if (is_storage && record_ok(record))
+    if (is_network)
+        print_network(screen, name, record);
+    else if (is_storage && record_ok(record))
         print_storage(screen, record);
     else if (record_is(record, "data") && screen->is_brief && record_is_timed(record))
         print_pipeline_row(screen, name + strlen("data speed "), record);
@@ -201,6 +236,8 @@ void screen_add(struct screen *screen, const char *name, const json_t *record)
         print_data(screen, record);
     else if (record_is(record, "infer"))
         print_inference_row(screen, name, record);
+    else if (record_is(record, "train") && screen->has_ranks)
+        print_scaling_row(screen, name, record);
     else if (record_is(record, "train"))
         print_training_row(screen, name, record);
     if (!screen->is_brief && json_at(record, "profile"))
@@ -232,6 +269,7 @@ void screen_finish(struct screen *screen, const json_t *records)
     flush_ceilings(screen);
     print_table(screen, pooled_table(&groups));
     find_data_limits(findings, &(struct report){.groups = groups}, false);
+    find_scaling(findings, &(struct report){.groups = groups});
     find_causes(findings, records, &groups, false);
     if (json_array_size(findings))
         print_sentences(new_paragraph(screen), "", findings);

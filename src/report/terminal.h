@@ -13,7 +13,9 @@ void print_sentences(FILE *, const char *prefix, const json_t *sentences);
 /* The results of one command, shown as each case ends. */
 struct screen {
     FILE *stream;
-    bool is_brief; /* a suite's: one line of ceilings, and no tables of probes or profiles */
+    bool is_brief;  /* a suite's: one line of ceilings, and no tables of probes or profiles */
+    bool is_single; /* there is one case, and room for its details */
+    bool has_ranks; /* some training has several */
     int name_width;
     bool has_output;
     const char *header;     /* of the rows that are being printed, or NULL */

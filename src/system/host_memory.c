@@ -41,3 +41,12 @@ double host_memory_peak(void)
     /* getrusage's figure would start from the parent's. */
     return kibibytes_in("/proc/self/status", "VmHWM:");
 }
+
+void host_memory_forget_peak(void)
+{
+    FILE *stream = fopen("/proc/self/clear_refs", "we");
+    if (!stream)
+        return;
+    fputs("5", stream);
+    fclose(stream);
+}

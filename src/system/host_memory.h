@@ -9,3 +9,5 @@ size_t host_memory_available(void);
 
 /* The most that this process has had resident since its exec, or NaN if the kernel does not say. */
 double host_memory_peak(void);
+/* For a process that runs several cases. */
+void host_memory_forget_peak(void);

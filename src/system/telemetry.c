@@ -112,9 +112,15 @@ double contention_of(struct cpu_times spent, int usable_cpus, int threads)
     return fmin(fmax(others - (usable_cpus - ours), 0) / ours, 1);
 }
 
-static void record_cpu_use(json_t *record, struct cpu_times spent, int usable_cpus, int threads)
+static void record_cpu_use(json_t *record, struct cpu_times spent,
+                           const struct telemetry *telemetry, int threads)
 {
+    const int usable_cpus = hwloc_bitmap_weight(telemetry->usable);
     record_metric(record, "cpu_utilization", fmin(spent.own / spent.wall / usable_cpus, 1), "1");
+    if (telemetry->has_neighbours) {
+        record_unknown(record, "contention", "1", "ranks share the cores");
+        return;
+    }
     if (spent.wall < SHORTEST_SPAN || spent.busy <= 0) {
         record_unknown(record, "contention", "1",
                        spent.wall < SHORTEST_SPAN ? "the run was too short to tell"
@@ -135,7 +141,7 @@ void telemetry_finish(struct telemetry *telemetry, int threads, json_t *record)
     const struct cpu_times end = read_cpu_times(telemetry->usable), start = telemetry->start;
     const struct cpu_times spent = {end.wall - start.wall, end.own - start.own,
                                     end.busy - start.busy, end.stolen - start.stolen};
-    record_cpu_use(record, spent, hwloc_bitmap_weight(telemetry->usable), threads);
+    record_cpu_use(record, spent, telemetry, threads);
 
     struct energy_meter *energy = &telemetry->energy;
     energy_meter_read(energy);

@@ -32,6 +32,7 @@ struct telemetry {
     struct cpu_times start;
     struct energy_meter energy;
     double last_poll;
+    bool has_neighbours; /* other ranks share these cores, and would pass for other work */
 };
 
 void telemetry_init(struct telemetry *);

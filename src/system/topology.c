@@ -68,6 +68,27 @@ int topology_usable_cores(const struct topology *topology, int node)
     return count;
 }
 
+void topology_keep_share(struct topology *topology, int share, int shares)
+{
+    const int cores = topology_usable_cores(topology, ANY_NODE), each = MAX(cores / shares, 1);
+    const int first = (int)((int64_t)share * cores / shares);
+    hwloc_bitmap_t kept = hwloc_bitmap_alloc();
+    hwloc_obj_t core = NULL;
+    for (int i = 0; i < first + each && (core = next_usable_core(topology, ANY_NODE, core)); i++)
+        if (i >= first)
+            hwloc_bitmap_or(kept, kept, core->cpuset);
+    hwloc_bitmap_and(topology->usable, topology->usable, kept);
+    hwloc_bitmap_free(kept);
+}
+
+hwloc_bitmap_t topology_core_leaders(const struct topology *topology)
+{
+    hwloc_bitmap_t leaders = hwloc_bitmap_alloc();
+    for (hwloc_obj_t core = NULL; (core = next_usable_core(topology, ANY_NODE, core));)
+        hwloc_bitmap_set(leaders, (unsigned)hwloc_bitmap_first(core->cpuset));
+    return leaders;
+}
+
 size_t topology_cache_bytes(const struct topology *topology, int level)
 {
     const hwloc_obj_type_t types[] = {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE, HWLOC_OBJ_L3CACHE};

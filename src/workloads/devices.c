@@ -2,6 +2,7 @@
 
 #include "backend/cpu/onednn.h"
 #include "base/memory.h"
+#include "comm/library.h"
 #include "system/cpus.h"
 #include "system/gpus.h"
 
@@ -18,8 +19,9 @@ enum status feature_check(const char *feature, struct error *error)
     if (strcmp(feature, "cuda") == 0 || strcmp(feature, "nccl") == 0)
         return FAIL(error, ST_UNSUPPORTED, "%sthis version of trainmark has no CUDA back end",
                     nvidia_gpu_count() ? "" : "no NVIDIA GPU was found, and ");
+    const struct mpi_module *mpi;
     if (strcmp(feature, "mpi") == 0)
-        return FAIL(error, ST_UNSUPPORTED, "this version of trainmark runs one rank, without MPI");
+        return mpi_load(&mpi, error);
     struct suggestion suggestion = {.typed = feature};
     for (size_t i = 0; i < COUNT_OF(features); i++)
         suggestion_consider(&suggestion, features[i]);
@@ -57,11 +59,13 @@ static enum status choose_backend(const char *name, const struct backend **backe
                 name, suggestion_phrase(&suggestion, "").text);
 }
 
-enum status device_choose(const struct device_config *config, struct device_choice *choice,
-                          json_t *record, struct error *error)
+enum status device_choose(const struct device_config *config, int ranks_here,
+                          struct device_choice *choice, json_t *record, struct error *error)
 {
     struct cpus cpus;
     cpus_detect(&cpus);
+    cpus.quota /= ranks_here;
+    cpus.threads = (int)fmax(fmin(cpus.threads, floor(cpus.quota)), 1);
     choice->settings = (struct device_settings){
         .threads = config->threads == UNSET ? cpus.threads : (int)config->threads,
         .isa = config->isa == UNSET ? NULL : cpu_isa_names[config->isa],

@@ -30,9 +30,10 @@ struct device_choice {
     struct device_settings settings;
 };
 
-/* Fills in the record's config, even when the answer is ST_UNSUPPORTED. Opens nothing. */
-enum status device_choose(const struct device_config *, struct device_choice *, json_t *record,
-                          struct error *);
+/* Fills in the record's config, even when the answer is ST_UNSUPPORTED. Opens nothing. The ranks on
+ * this machine share its cgroup quota. */
+enum status device_choose(const struct device_config *, int ranks_here, struct device_choice *,
+                          json_t *record, struct error *);
 enum status device_open(const struct device_choice *, struct device **, json_t *record,
                         struct error *);
 

@@ -48,6 +48,24 @@ static enum status evaluate_batch(const struct plan *plan, struct loader *loader
     return ST_OK;
 }
 
+static enum status add_up_ranks(struct team *team, enum status status,
+                                struct evaluation *evaluation, struct error *error)
+{
+    const struct ballot mine = {status,
+                                {(double)evaluation->samples, evaluation->right,
+                                 evaluation->in_top_five}},
+                        *all;
+    TRY(team_vote(team, &mine, &all, error));
+    evaluation->right = evaluation->in_top_five = 0;
+    evaluation->samples = 0;
+    for (int rank = 0; rank < team_size(team); rank++) {
+        evaluation->samples += (int64_t)all[rank].values[0];
+        evaluation->right += all[rank].values[1];
+        evaluation->in_top_five += all[rank].values[2];
+    }
+    return ST_OK;
+}
+
 enum status evaluate(struct job *job, const struct plan *plan, struct evaluation *evaluation,
                      struct progress *progress, struct error *error)
 {
@@ -55,7 +73,8 @@ enum status evaluate(struct job *job, const struct plan *plan, struct evaluation
     struct loader loader;
     float *logits = xcalloc(shape_bytes(plan_shape(plan, "output")), 1);
     enum status status = loader_start(&loader, loading, &job->feed.unreadable, error);
-    for (int64_t first = 0; first < loading->samples && status == ST_OK; first += loading->batch) {
+    for (int64_t first = 0; first < loading->samples && status == ST_OK;
+         first += loading->batch * loading->shard.ranks) {
         progress->report(
             progress, "testing", job->trains ? NAN : (double)first / (double)loading->samples,
             format_phrase("%" PRId64 " of %" PRId64 " samples", first, loading->samples).text);
@@ -63,10 +82,11 @@ enum status evaluate(struct job *job, const struct plan *plan, struct evaluation
     }
     loader_release(&loader);
     free(logits);
-    if (status == ST_OK && evaluation->samples == 0)
+    TRY(add_up_ranks(job->team, status, evaluation, error));
+    if (evaluation->samples == 0)
         return FAIL(error, ST_IO, "no sample of the %s split could be read",
                     split_names[loading->split]);
-    return status;
+    return ST_OK;
 }
 
 void record_untested(const struct feed *feed, json_t *record)

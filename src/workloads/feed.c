@@ -96,7 +96,7 @@ enum status feed_open(struct feed *feed, const struct feed_config *config,
 {
     const struct look_alike *stand_in = stand_in_for(config);
     const bool packs = config->shards > 0;
-    *feed = (struct feed){config, .seed = request.synthetic.seed};
+    *feed = (struct feed){config, .shard = {request.synthetic.seed, .ranks = 1}};
     record_set_config(record, "data", json_text(config->name));
     if (stand_in)
         record_set_config(record, "look_alike", json_integer(config->look_alike));
@@ -221,7 +221,7 @@ struct loading feed_pass(const struct feed *feed, enum split split, int64_t batc
                             .is_one_pass = true,
                             .transform = feed->testing,
                             .batch = batch,
-                            .shard = {.seed = feed->seed, .ranks = 1},
+                            .shard = feed->shard,
                             .workers = feed->workers,
                             .is_strict = feed->config->strict};
 }

@@ -46,7 +46,7 @@ struct feed {
     struct dataset *dataset;
     json_t *territory; /* of the data as it was named, also where a packed copy is read */
     enum split split;  /* the one that is trained on, timed or scored */
-    uint64_t seed;
+    struct shard shard;
     int workers;
     struct transform training, testing;
     struct unreadable unreadable;

@@ -16,7 +16,7 @@ struct infer_config {
     struct job_config job;
     const char *outputs;
     int split;
-    int64_t limit, steps, warmup;
+    int64_t limit, steps, warmup, ranks;
     double duration;
 };
 
@@ -36,6 +36,8 @@ const struct option_def infer_options[] = {
      .help = "the longest to time for (default 10)"},
     {"warmup", "N", INT_AT(S, warmup), .max = 1e8,
      .help = "batches that go untimed (default: 2 of a counted run, else until times are steady)"},
+    {"ranks", "N", "1", INT_AT(S, ranks), .min = 1, .max = MAX_RANKS, .flags = OPTION_SWEEP,
+     .help = "this version infers on only one"},
     JOB_ENGINE_OPTIONS(S),
     {0},
 };
@@ -84,7 +86,8 @@ static enum status resolve_length(struct infer_job *job, json_t *record, struct 
 static enum status infer_job_init(struct infer_job *job, const struct infer_config *config,
                                   json_t *record, struct progress *progress, struct error *error)
 {
-    *job = (struct infer_job){{&config->job, add_plan, config->split}, config};
+    *job = (struct infer_job){
+        {&config->job, add_plan, config->split, .ranks = (int)config->ranks, .batches = 1}, config};
     TRY(job_open(&job->base, record, progress, error));
     TRY(resolve_length(job, record, error));
     if (config->outputs && config->job.weights &&
@@ -93,7 +96,10 @@ static enum status infer_job_init(struct infer_job *job, const struct infer_conf
     TRY(feed_check_output(&job->base.feed, "outputs", config->outputs, error));
     if (job->base.feed.dataset)
         feed_record_split(&job->base.feed, record);
-    return job_check(&job->base, record, error);
+    TRY(job_check(&job->base, record, error));
+    return config->ranks == 1
+               ? ST_OK
+               : FAIL(error, ST_UNSUPPORTED, "--ranks: this version infers on only one rank");
 }
 
 /* Why there is no accuracy to give, or NULL. */

@@ -16,7 +16,7 @@ static void record_request(const struct job *job, json_t *record)
     record_set_config(record, "workload_version", json_integer(job->model->version));
     record_set_config(record, "framework", json_string(framework_names[config->framework]));
     record_set_config(record, "size", json_string("full"));
-    record_set_config(record, "ranks", json_integer(config->ranks));
+    record_set_config(record, "ranks", json_integer(job->ranks));
     record_set_config(record, "batch", json_integer(job->batch));
     record_set_config(record, "data", json_text(config->feed.name));
     record_set_config(record, "seed", json_integer(config->seed));
@@ -75,9 +75,10 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
     job->opened_at = clock_seconds();
     TRY(model_find(config->model, &job->model, error));
     const struct model *model = job->model;
-    job->batch = config->batch != UNSET ? config->batch : model->batch;
+    job->batch = job->batch ? job->batch : config->batch != UNSET ? config->batch : model->batch;
     record_request(job, record);
-    if (device_choose(&config->device, &job->device, record, &job->lack) == ST_INVALID) {
+    if (device_choose(&config->device, job->team ? job->team->seating.on_machine : 1, &job->device,
+                      record, &job->lack) == ST_INVALID) {
         *error = job->lack;
         return ST_INVALID;
     }
@@ -93,6 +94,8 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
     const struct feed_request request = {synthetic, job->asked_split,
                                          job->trains ? SPLIT_TRAIN : SPLIT_TEST};
     TRY(feed_open(&job->feed, &config->feed, request, record, progress, error));
+    job->feed.shard =
+        (struct shard){synthetic.seed, team_rank(job->team), job->ranks, job->batches};
     if (!job->feed.dataset)
         return ST_OK;
     TRY(resolve_classes(job, record, error));
@@ -136,8 +139,6 @@ enum status job_check(const struct job *job, json_t *record, struct error *error
         *error = job->lack;
         return error->status;
     }
-    if (config->ranks > 1)
-        TRY(feature_check("mpi", error));
     if (config->framework != 0)
         return FAIL(error, ST_UNSUPPORTED, "--framework %s: this version runs only its own engine",
                     framework_names[config->framework]);

@@ -1,6 +1,7 @@
 /* What training and inference share: a model, its data and its checkpoint, resolved together. */
 #pragma once
 
+#include "comm/team.h"
 #include "data/safetensors.h"
 #include "engine/engine.h"
 #include "models/models.h"
@@ -12,7 +13,7 @@ struct job_config {
     const char *model, *weights, *python;
     struct device_config device;
     struct feed_config feed;
-    int64_t batch, image_size, classes, sequence, ranks, seed;
+    int64_t batch, image_size, classes, sequence, seed;
     int size, framework;
     double tune_seconds;
 };
@@ -24,7 +25,7 @@ extern const char *const framework_names[], *const size_names[];
 #define JOB_OPTIONS(S)                                                                             \
     {"model", TEXT_AT(S, job.model), .flags = OPTION_SWEEP | OPTION_POSITIONAL},                   \
     {"batch", "N", INT_AT(S, job.batch), .min = 1, .max = 1 << 30, .flags = OPTION_SWEEP,          \
-     .help = "samples of one rank in a step (default: the model's)"},                              \
+     .replaces = " global-batch ", .help = "samples of one rank at a time (default: the model's)"},                              \
     {"image-size", "N", INT_AT(S, job.image_size), .min = 1, .max = 1 << 14, .flags = OPTION_SWEEP, \
      .help = "side of the model's input (default: that of small images, else the model's)"},       \
     {"classes", "N", INT_AT(S, job.classes), .min = 1, .max = MAX_CLASSES, .flags = OPTION_SWEEP,  \
@@ -41,8 +42,6 @@ extern const char *const framework_names[], *const size_names[];
     {"tune", "SECONDS", "1.5", REAL_AT(S, job.tune_seconds), .max = 3600,                          \
      .help = "try other kernels until checking and tuning have taken this long; with 0, runs "     \
              "repeat bit for bit"},                                                                \
-    {"ranks", "N", "1", INT_AT(S, job.ranks), .min = 1, .max = 1 << 20, .flags = OPTION_SWEEP,     \
-     .help = "processes that work together; this version runs only 1"},                            \
     {"framework", "NAME", "native", CHOICE_AT(S, job.framework), .choices = framework_names,       \
      .flags = OPTION_SWEEP, .help = "what computes; this version runs only native"},               \
     {"python", "PATH", TEXT_AT(S, job.python), .help = "the interpreter for other frameworks"},    \
@@ -59,18 +58,21 @@ struct job {
     enum status (*add_plans)(const struct job *, int64_t batch, struct engine *, struct error *);
     int asked_split; /* --split, or UNSET */
     bool trains;
+    struct team *team;
+    int ranks;
+    int64_t batches; /* of each rank in one step */
+    int64_t batch;   /* 0 for --batch, or the model's */
 
     const struct model *model;
     struct device_choice device;
     struct feed feed;
     struct safetensors checkpoint; /* zeroed without --weights */
     struct model_settings settings;
-    int64_t batch;
     double opened_at;  /* on clock_seconds */
     struct error lack; /* bad input outranks what this machine lacks, so that waits until the end */
 };
 
-/* Fill in the first four members. Finds bad input and fills in the record's config; as with
+/* Fill in the first group of members. Finds bad input and fills in the record's config; as with
  * feed_open, the parent may get no dataset. Release the job even if this fails. */
 enum status job_open(struct job *, json_t *record, struct progress *, struct error *);
 /* Last: builds the graphs once to find what is wrong with them, then reports what is lacking. */

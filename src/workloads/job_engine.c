@@ -42,8 +42,11 @@ static size_t bytes_needed(const struct job *job, int64_t batch, struct engine *
 {
     const struct loading loading = feed_epochs(&job->feed, batch);
     /* Each plan has a loader of its own. */
-    const size_t batches = (size_t)engine->plan_count * loading_bytes(&loading);
-    const size_t unplanned = RESERVE_BYTES + (device->backend->uses_host_memory ? batches : 0);
+    const size_t held = loading.dataset->repeats_one_batch ? (size_t)job->batches - 1 : 0;
+    const size_t batches = ((size_t)engine->plan_count + held) * loading_bytes(&loading);
+    const size_t sums = job->batches > 1 ? engine->store.bytes[REGION_GRADIENTS] : 0;
+    const size_t unplanned =
+        RESERVE_BYTES + sums + (device->backend->uses_host_memory ? batches : 0);
     if (engine_memory(engine).total + unplanned <= available)
         engine_attach(engine, device);
     return engine_memory(engine).total + unplanned;
@@ -70,7 +73,8 @@ enum status job_fit(const struct job *job, struct device *device, struct engine 
                     struct error *error)
 {
     TRY(job_build(job, job->batch, engine, error));
-    const size_t available = device->backend->available_bytes(device);
+    const size_t available = device->backend->available_bytes(device) /
+                             (size_t)(job->team ? job->team->seating.on_machine : 1);
     const size_t needed = bytes_needed(job, job->batch, engine, device, available);
     if (needed <= available)
         return ST_OK;
@@ -79,9 +83,9 @@ enum status job_fit(const struct job *job, struct device *device, struct engine 
     const int64_t largest = largest_fitting_batch(job, device, available - available / 100);
     return FAIL(error, ST_NO_MEMORY,
                 "batch %" PRId64
-                " needs %s (%zu bytes) of memory, but %s (%zu bytes) is available. %s",
+                " needs %s (%zu bytes) of memory, but %s (%zu bytes) is available%s. %s",
                 job->batch, format_bytes((double)needed).text, needed,
-                format_bytes((double)available).text, available,
+                format_bytes((double)available).text, available, job->team ? " to each rank" : "",
                 largest ? format_phrase("The largest batch that fits is %" PRId64, largest).text
                         : "No batch of this model fits");
 }

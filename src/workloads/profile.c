@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-enum { MOST_STEPS = 50, TRACED_STEPS = 3, LAGGARDS = 5 };
+enum { MOST_STEPS = 50, TRACED_STEPS = 3, TRACED_RANKS = 64, LAGGARDS = 5 };
 static const double PROFILE_SECONDS = 1.5;
 /* A kernel that reaches this share of its roof is not worth naming. */
 static const double NEAR_CEILING = 0.9;
@@ -16,7 +16,8 @@ static const char *const pass_names[] = {"forward", "backward", "update"};
 struct profiler {
     struct trainer *trainer;
     const struct plan *plan;
-    double *node_seconds, step_seconds, input_seconds; /* sums over the steps */
+    struct team *others;                                             /* NULL for one rank */
+    double *node_seconds, step_seconds, input_seconds, wait_seconds; /* sums over the steps */
     int steps;
     double started, step_started, step_ended;
     json_t *events;
@@ -32,21 +33,61 @@ static json_t *add_event(const struct profiler *profiler, const char *name, cons
                          double start, double seconds)
 {
     json_t *event = json_pack("{s:s, s:s, s:s, s:i, s:i, s:f, s:f}", "name", name, "cat", category,
-                              "ph", "X", "pid", 1, "tid", 1, "ts",
+                              "ph", "X", "pid", team_rank(profiler->others) + 1, "tid", 1, "ts",
                               1e6 * (start - profiler->started), "dur", 1e6 * seconds);
     json_array_append_new(profiler->events, event);
     return event;
 }
 
+static void trace_exchange(const struct profiler *profiler)
+{
+    const struct exchange *exchange = &profiler->trainer->exchange;
+    double free_from = 0;
+    add_event(profiler, "waiting for gradients", "communication", exchange->computed,
+              exchange->summed - exchange->computed);
+    for (int i = 0; i < exchange->bucket_count; i++) {
+        const struct operation *sum = &exchange->buckets[i].sum;
+        const double start = fmax(sum->started, free_from);
+        json_t *event =
+            add_event(profiler, "all-reduce", "all-reduce", start, sum->finished - start);
+        record_set(event, "tid", json_integer(2));
+        record_set(event, "args",
+                   json_pack("{s:i, s:I}", "bucket", i, "bytes", (json_int_t)sum->bytes));
+        free_from = sum->finished;
+    }
+}
+
+static void trace_passes(const struct profiler *profiler, double origin)
+{
+    const struct graph *graph = &profiler->plan->graph;
+    for (int first = 0, last = 0; first < graph->node_count; first = ++last) {
+        const enum pass pass = graph->nodes[first]->pass;
+        while (last + 1 < graph->node_count && graph->nodes[last + 1]->pass == pass)
+            last++;
+        const struct node_time from = plan_node_time(profiler->plan, first),
+                               to = plan_node_time(profiler->plan, last);
+        add_event(profiler, pass_names[pass], "pass", origin + from.start,
+                  to.start + to.seconds - from.start);
+    }
+}
+
+/* Of a step with several batches, the last. Only rank 0 lists its kernels, to keep the trace small.
+ */
 static void trace_step(const struct profiler *profiler)
 {
     const struct plan *plan = profiler->plan;
-    const double input = profiler->trainer->supply.spent, origin = profiler->step_started + input;
+    const struct exchange *exchange = &profiler->trainer->exchange;
+    const double input = profiler->trainer->supply.spent;
+    const double origin = exchange->plan ? exchange->started : profiler->step_started + input;
     add_event(profiler, "step", "step", profiler->step_started,
               profiler->step_ended - profiler->step_started);
-    if (input > 0)
+    if (input > 0 && exchange->settings.batches <= 1)
         add_event(profiler, "input", "input", profiler->step_started, input);
-    for (int i = 0; i < plan->graph.node_count; i++) {
+    if (profiler->others) {
+        trace_passes(profiler, origin);
+        trace_exchange(profiler);
+    }
+    for (int i = 0; i < plan->graph.node_count && team_rank(profiler->others) == 0; i++) {
         const struct node *node = plan->graph.nodes[i];
         const struct node_time time = plan_node_time(plan, i);
         json_t *event = add_event(profiler, call_name(node->op, &node->call).text,
@@ -57,6 +98,12 @@ static void trace_step(const struct profiler *profiler)
                              plan->steps[i].choice->kernel.name, "flops",
                              call_flops(node->op, &node->call), "bytes", call_bytes(&node->call)));
     }
+}
+
+static double runs_in_step(const struct profiler *profiler, const struct node *node)
+{
+    return node->pass == PASS_UPDATE ? 1
+                                     : (double)MAX(profiler->trainer->exchange.settings.batches, 1);
 }
 
 static enum status profiled_step(void *context, struct error *error)
@@ -71,24 +118,24 @@ static enum status profiled_step(void *context, struct error *error)
 static enum status collect_step(void *context, double fraction, bool *stop, struct error *error)
 {
     (void)fraction;
-    (void)stop;
-    (void)error;
     struct profiler *profiler = context;
     for (int i = 0; i < profiler->plan->graph.node_count; i++)
-        profiler->node_seconds[i] += plan_node_time(profiler->plan, i).seconds;
+        profiler->node_seconds[i] += plan_node_time(profiler->plan, i).seconds *
+                                     runs_in_step(profiler, profiler->plan->graph.nodes[i]);
+    profiler->wait_seconds += profiler->others ? profiler->trainer->times.own_wait : 0;
     profiler->step_seconds += profiler->step_ended - profiler->step_started;
     profiler->input_seconds += profiler->trainer->supply.spent;
     if (profiler->steps++ < TRACED_STEPS)
         trace_step(profiler);
-    return ST_OK;
+    return team_follow(profiler->others, ST_OK, stop, error);
 }
 
-static void add_work(json_t *row, const struct node *node, double seconds)
+static void add_work(json_t *row, const struct node *node, double runs, double seconds)
 {
-    json_add(row, "calls", 1);
+    json_add(row, "calls", runs);
     json_add(row, "seconds", seconds);
-    json_add(row, "flops", call_flops(node->op, &node->call));
-    json_add(row, "bytes", call_bytes(&node->call));
+    json_add(row, "flops", runs * call_flops(node->op, &node->call));
+    json_add(row, "bytes", runs * call_bytes(&node->call));
 }
 
 struct tables {
@@ -105,7 +152,8 @@ static double tabulate(const struct profiler *profiler, const struct tables *tab
         const double seconds = profiler->node_seconds[i] / profiler->steps;
         busy += seconds;
         json_add(tables->passes, pass_names[node->pass], seconds);
-        add_work(json_row(tables->operators, node->op->name), node, seconds);
+        add_work(json_row(tables->operators, node->op->name), node, runs_in_step(profiler, node),
+                 seconds);
         json_add(json_row(tables->operators, node->op->name), pass_names[node->pass], seconds);
         json_t *layer = json_row(tables->layers, layer_of(node));
         json_add(layer, "seconds", seconds);
@@ -118,7 +166,7 @@ static double tabulate(const struct profiler *profiler, const struct tables *tab
             record_set(kernel, "shapes", json_string(call_shapes(&node->call).text));
             record_set(kernel, "kernel", json_string(choice->kernel.name));
         }
-        add_work(kernel, node, seconds);
+        add_work(kernel, node, runs_in_step(profiler, node), seconds);
     }
     return busy;
 }
@@ -156,7 +204,10 @@ static void record_profile(const struct profiler *profiler, double flop_ceiling,
     const double input = profiler->input_seconds / profiler->steps;
     json_add(tables.passes, "input", input);
     const double busy = tabulate(profiler, &tables);
-    json_add(tables.passes, "idle", step - input - busy);
+    const double wait = profiler->wait_seconds / profiler->steps;
+    if (profiler->others)
+        json_add(tables.passes, "communication", wait);
+    json_add(tables.passes, "idle", step - input - busy - wait);
     profile_memory(profiler->plan, tables.layers);
 
     json_t *kernels = json_sorted_values(tables.kernels, "seconds");
@@ -176,6 +227,22 @@ static void record_profile(const struct profiler *profiler, double flop_ceiling,
     json_decref(tables.kernels);
 }
 
+/* Ranks start their clocks as they leave one collective, so they agree to about its latency. */
+static void gather_traces(struct profiler *profiler)
+{
+    struct team *team = profiler->others;
+    json_array_append_new(profiler->events,
+                          json_pack("{s:s, s:s, s:i, s:{s:s}}", "name", "process_name", "ph", "M",
+                                    "pid", team->rank + 1, "args", "name",
+                                    team_name_rank(team, team->rank).text));
+    json_t *all = team_gather_json(team, team->rank > 0 && team->rank < TRACED_RANKS
+                                             ? json_incref(profiler->events)
+                                             : json_array());
+    FOR_EACH (events, all)
+        json_array_extend(profiler->events, events);
+    json_decref(all);
+}
+
 enum status profile_training(struct trainer *trainer, double flop_ceiling, json_t *record,
                              struct error *error)
 {
@@ -185,8 +252,11 @@ enum status profile_training(struct trainer *trainer, double flop_ceiling, json_
         return FAIL(error, ST_UNSUPPORTED, "--profile: the model has too many operators");
     TRY(peak_bandwidth(trainer->device, &bandwidth, error));
 
+    TRY(team_agree(trainer->team, ST_OK, error));
+
     struct profiler profiler = {
         .trainer = trainer,
+        .others = team_size(trainer->team) > 1 ? trainer->team : NULL,
         .plan = plan,
         .node_seconds = xcalloc((size_t)plan->graph.node_count, sizeof(double)),
         .started = clock_seconds(),
@@ -198,6 +268,8 @@ enum status profile_training(struct trainer *trainer, double flop_ceiling, json_
     plan->times_nodes = true;
     const enum status status = timing_run(&timing, &policy, &work, error);
     plan->times_nodes = false;
+    if (status == ST_OK && profiler.others)
+        gather_traces(&profiler);
     if (status == ST_OK)
         record_profile(&profiler, flop_ceiling, bandwidth, record);
     timing_release(&timing);

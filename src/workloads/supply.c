@@ -2,6 +2,21 @@
 
 #include "base/clock.h"
 
+static enum status hold_batches(struct supply *supply, struct error *error)
+{
+    const int64_t count = supply->loader.loading.shard.batches;
+    const size_t images = shape_bytes(plan_shape(supply->plan, "input")),
+                 targets = shape_bytes(plan_shape(supply->plan, "target"));
+    supply->held = xcalloc((size_t)count, sizeof *supply->held);
+    for (int64_t i = 0; i < count; i++) {
+        TRY(loader_next(&supply->loader, &supply->batch, error));
+        supply->held[i] =
+            (struct batch){memcpy(xcalloc(images, 1), supply->batch->images, images),
+                           memcpy(xcalloc(targets, 1), supply->batch->targets, targets)};
+    }
+    return ST_OK;
+}
+
 enum status supply_start(struct supply *supply, struct job *job, const struct plan *plan,
                          struct loading loading, bool needs_all, json_t *record,
                          struct progress *progress, struct error *error)
@@ -9,6 +24,8 @@ enum status supply_start(struct supply *supply, struct job *job, const struct pl
     *supply = (struct supply){job, plan};
     TRY(cache_prepare(&loading, job->config->feed.cache, needs_all, record, progress, error));
     TRY(loader_start(&supply->loader, &loading, &job->feed.unreadable, error));
+    if (loading.dataset->repeats_one_batch && loading.shard.batches > 1)
+        return hold_batches(supply, error);
     if (loading.dataset->repeats_one_batch) {
         TRY(loader_next(&supply->loader, &supply->batch, error));
         plan_upload(plan, supply->batch);
@@ -18,19 +35,32 @@ enum status supply_start(struct supply *supply, struct job *job, const struct pl
 
 void supply_release(struct supply *supply)
 {
+    for (int64_t i = 0; supply->held && i < supply->loader.loading.shard.batches; i++) {
+        free(supply->held[i].images);
+        free(supply->held[i].targets);
+    }
+    free(supply->held);
     loader_release(&supply->loader);
     free(supply->waits);
 }
 
 enum status supply_next(struct supply *supply, struct error *error)
 {
-    if (supply->loader.loading.dataset->repeats_one_batch)
+    const struct loading *loading = &supply->loader.loading;
+    const int64_t place = supply->taken++ % MAX(loading->shard.batches, 1);
+    if (loading->dataset->repeats_one_batch && !supply->held)
         return ST_OK;
+    if (place == 0)
+        supply->waited = supply->spent = 0;
     const double start = clock_seconds();
-    TRY(loader_next(&supply->loader, &supply->batch, error));
-    supply->waited = clock_seconds() - start;
+    if (supply->held) {
+        supply->batch = &supply->held[place];
+    } else {
+        TRY(loader_next(&supply->loader, &supply->batch, error));
+        supply->waited += clock_seconds() - start;
+    }
     plan_upload(supply->plan, supply->batch);
-    supply->spent = clock_seconds() - start;
+    supply->spent += clock_seconds() - start;
     return ST_OK;
 }
 
@@ -53,7 +83,7 @@ void supply_record(struct supply *supply, const struct timing *timing, json_t *r
     if (loading->workers)
         record_metric(record, "data_cpu",
                       loader->prefetcher.cpu_seconds / (double)loader->prefetcher.slots_filled *
-                          (double)loading->batch,
+                          (double)(loading->batch * MAX(loading->shard.batches, 1)),
                       "s");
     if (loading->dataset->is_on_storage)
         cache_verify(supply->job->config->feed.cache, loader->tally, record);

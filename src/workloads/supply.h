@@ -10,7 +10,9 @@ struct supply {
     const struct plan *plan;
     struct loader loader;
     const struct batch *batch;
-    double waited, spent; /* for the last batch, and on enqueuing it too */
+    struct batch *held; /* synthetic data, if a step has several batches of it */
+    int64_t taken;
+    double waited, spent; /* for the batches of this step, and on enqueuing them too */
     double *waits;
     size_t wait_count;
 };

@@ -2,6 +2,9 @@
 
 #include "nn/optimizer.h"
 
+static const char *const overlap_names[] = {"yes", "no", NULL};
+static const char *const rate_scaling_names[] = {"none", "linear", NULL};
+
 #define S struct train_config
 #define SWEEP .flags = OPTION_SWEEP
 
@@ -34,6 +37,24 @@ const struct option_def train_options[] = {
      .help = "how the rate changes over the run"},
     {"dropout", "P", REAL_AT(S, dropout), .max = 1, SWEEP,
      .help = "probability of dropping, in models that have dropout"},
+
+    PLACEMENT_OPTIONS(S, placement),
+    {"global-batch", "N", INT_AT(S, global_batch), .min = 1, .max = 0x1p40, SWEEP,
+     .replaces = " batch ",
+     .help = "samples of all ranks in a step, in place of --batch: strong scaling"},
+    {"accumulate", "N", "1", INT_AT(S, accumulation), .min = 1, .max = 1 << 16, SWEEP,
+     .help = "sum the gradients of this many batches in each step"},
+    {"bucket-size", "BYTES|auto", TEXT_AT(S, bucket_size), SWEEP,
+     .help = "gradients that are all-reduced together (default 8MiB); auto measures the network"},
+    {"overlap", "yes|no", CHOICE_AT(S, overlap), .choices = overlap_names, SWEEP,
+     .help = "all-reduce while backward goes on (default yes)"},
+    {"compress", "TYPE", CHOICE_AT(S, compression), .choices = compression_names, SWEEP,
+     .help = "send gradients in 16 bits"},
+    {"lr-scaling", "RULE", "none", CHOICE_AT(S, rate_scaling), .choices = rate_scaling_names, SWEEP,
+     .help = "linear multiplies the rate by ranks times --accumulate, and warms up to it"},
+    {"lr-warmup", "STEPS", INT_AT(S, rate_warmup), .max = 1e8, SWEEP,
+     .help = "raise the rate over this many steps (default with linear: a tenth of the schedule, "
+             "at most five epochs)"},
 
     JOB_ENGINE_OPTIONS(S),
     {0},

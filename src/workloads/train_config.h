@@ -1,7 +1,11 @@
 /* The flags of `train`. */
 #pragma once
 
+#include "comm/placement.h"
 #include "workloads/job.h"
+
+enum { OVERLAP_YES, OVERLAP_NO };
+enum { RATE_AS_GIVEN, RATE_LINEAR };
 
 struct train_config {
     struct job_config job;
@@ -13,6 +17,11 @@ struct train_config {
     int64_t steps, warmup, epochs;
     double duration, target_accuracy;
     bool profile;
+
+    struct placement_config placement;
+    int64_t global_batch, accumulation, rate_warmup;
+    const char *bucket_size;
+    int overlap, compression, rate_scaling;
 };
 
 extern const struct option_def train_options[];

@@ -1,5 +1,6 @@
 #include "workloads/train_job.h"
 #include "ops/ops.h"
+#include "workloads/team_record.h"
 
 #include <inttypes.h>
 
@@ -7,20 +8,85 @@ static const double DEFAULT_DURATION = 20, DEFAULT_TARGET_DURATION = 600;
 
 /* The length of a schedule when nothing else gives one. */
 enum { DEFAULT_SCHEDULE_STEPS = 1000 };
+enum { DEFAULT_BUCKET_BYTES = 8 << 20 };
 
 static double or_else(double value, double otherwise)
 {
     return isnan(value) ? otherwise : value;
 }
 
+int64_t train_job_global_batch(const struct train_job *job)
+{
+    return job->base.batch * job->base.ranks * job->base.batches;
+}
+
+/* What this machine lacks for the ranks is left in `lack`, since bad input outranks it. */
+static enum status resolve_ranks(struct train_job *job, struct error *lack, struct error *error)
+{
+    const struct train_config *config = job->config;
+    struct placement placement = {.ranks = team_size(job->base.team)};
+    if (!job->base.team && placement_resolve(&placement, &config->placement, 1, lack) == ST_INVALID)
+        *error = *lack;
+    job->base.ranks = placement.ranks;
+    job->nodes = job->base.team ? job->base.team->seating.hosts : placement.nodes;
+    placement_release(&placement);
+    if (lack->status == ST_INVALID)
+        return ST_INVALID;
+    if (config->global_batch == UNSET)
+        return ST_OK;
+    const int64_t parts = job->base.ranks * job->base.batches;
+    if (config->job.batch != UNSET)
+        return FAIL(error, ST_INVALID, "--batch and --global-batch both set the batch: give one");
+    if (config->global_batch % parts != 0 || config->global_batch / parts > 1 << 30)
+        return FAIL(error, ST_INVALID,
+                    "--global-batch %" PRId64 " does not divide into %" PRId64
+                    " equal batches of at most 2^30, for --ranks %d and --accumulate %" PRId64,
+                    config->global_batch, parts, job->base.ranks, job->base.batches);
+    job->base.batch = config->global_batch / parts;
+    return ST_OK;
+}
+
+static enum status resolve_exchange(struct train_job *job, json_t *record, struct error *error)
+{
+    static const struct option_def size = {"bucket-size",
+                                           INT_AT(struct exchange_settings, bucket_bytes),
+                                           .max = 0x1p50, .flags = OPTION_BYTES};
+    const struct train_config *config = job->config;
+    struct exchange_settings *exchange = &job->exchange;
+    *exchange = (struct exchange_settings){
+        job->base.team, job->base.batches, DEFAULT_BUCKET_BYTES,
+        (enum compression)MAX(config->compression, COMPRESS_NONE), config->overlap != OVERLAP_NO};
+    const bool is_auto = config->bucket_size && strcmp(config->bucket_size, "auto") == 0;
+    if (is_auto)
+        exchange->bucket_bytes = BUCKET_BYTES_AUTO;
+    else if (config->bucket_size)
+        TRY(option_parse(&size, config->bucket_size, exchange, error));
+    if (job->base.batches > 1)
+        record_set_config(record, "accumulate", json_integer(job->base.batches));
+    if (config->global_batch != UNSET)
+        record_set_config(record, "global_batch", json_integer(config->global_batch));
+    if (job->base.ranks == 1)
+        return ST_OK;
+    record_placement(record, job->nodes, &config->placement);
+    record_set_config(record, "bucket_size",
+                      is_auto ? json_string("auto") : json_integer(exchange->bucket_bytes));
+    record_set_config(record, "overlap", json_boolean(exchange->overlaps));
+    record_set_config(record, "compress", json_string(compression_names[exchange->compression]));
+    return ST_OK;
+}
+
 static enum status resolve_epoch(struct train_job *job, struct error *error)
 {
     const struct dataset *dataset = job->base.feed.dataset;
-    job->steps_per_epoch = dataset_steps_per_epoch(dataset, job->base.batch);
+    const int64_t global_batch = train_job_global_batch(job);
+    job->steps_per_epoch = dataset_steps_per_epoch(dataset, global_batch);
     if (job->steps_per_epoch == 0)
         return FAIL(
-            error, ST_INVALID, "--batch %" PRId64 ": %s has only %" PRId64 " training samples",
-            job->base.batch, job->config->job.feed.name, dataset->samples[job->base.feed.split]);
+            error, ST_INVALID, "--batch %" PRId64 ": %s has only %" PRId64 " training samples%s",
+            job->base.batch, job->config->job.feed.name, dataset->samples[job->base.feed.split],
+            global_batch > job->base.batch
+                ? format_phrase(", and a step takes %" PRId64, global_batch).text
+                : "");
     return ST_OK;
 }
 
@@ -84,6 +150,29 @@ static void resolve_recipe(struct train_job *job, json_t *record)
     warn_unused(record, own_dropout == 0 && config->dropout > 0, "dropout", "the model has none");
 }
 
+/* The rule and its five epochs are those of Goyal et al., 2017. */
+static void scale_rate(struct train_job *job, json_t *record)
+{
+    enum { WARMUP_EPOCHS = 5, WARMUP_PART = 10 };
+    const struct train_config *config = job->config;
+    struct recipe *recipe = &job->recipe;
+    const bool is_asked = config->rate_scaling == RATE_LINEAR;
+    recipe->parts = job->base.ranks * job->base.batches;
+    const double factor = is_asked && config->global_batch == UNSET ? (double)recipe->parts : 1;
+    warn_unused(record, is_asked && config->global_batch != UNSET, "lr-scaling",
+                "--global-batch is the same for any ranks");
+    recipe->rate *= factor;
+    recipe->warmup_steps =
+        config->rate_warmup != UNSET ? config->rate_warmup
+        : factor > 1 ? MIN(job->schedule_steps / WARMUP_PART, WARMUP_EPOCHS * job->steps_per_epoch)
+                     : 0;
+    recipe->warmup_start = 1 / (factor > 1 ? factor : (double)recipe->warmup_steps + 1);
+    if (factor > 1)
+        record_set_config(record, "lr_scaling", json_string("linear"));
+    if (recipe->warmup_steps)
+        record_set_config(record, "lr_warmup", json_integer(recipe->warmup_steps));
+}
+
 static void record_job(const struct train_job *job, json_t *record)
 {
     const struct train_config *config = job->config;
@@ -141,17 +230,26 @@ static enum status add_plans(const struct job *base, int64_t batch, struct engin
     return engine_finish_plan(plan, error);
 }
 
-enum status train_job_init(struct train_job *job, const struct train_config *config, json_t *record,
-                           struct progress *progress, struct error *error)
+enum status train_job_init(struct train_job *job, const struct train_config *config,
+                           struct team *team, json_t *record, struct progress *progress,
+                           struct error *error)
 {
-    *job = (struct train_job){{&config->job, add_plans, UNSET, .trains = true}, config};
+    struct error lack = {0};
+    *job = (struct train_job){
+        {&config->job, add_plans, UNSET, true, team, .batches = config->accumulation}, config};
+    TRY(resolve_ranks(job, &lack, error));
+    TRY(resolve_exchange(job, record, error));
     TRY(job_open(&job->base, record, progress, error));
-    TRY(feed_check_output(&job->base.feed, "save", config->save, error));
+    if (team_rank(team) == 0)
+        TRY(feed_check_output(&job->base.feed, "save", config->save, error));
     if (job->base.feed.dataset) {
         TRY(resolve_epoch(job, error));
         TRY(resolve_length(job, record, error));
         resolve_recipe(job, record);
+        scale_rate(job, record);
         record_job(job, record);
     }
-    return job_check(&job->base, record, error);
+    TRY(job_check(&job->base, record, error));
+    *error = lack;
+    return lack.status;
 }

@@ -2,20 +2,28 @@
 #pragma once
 
 #include "bench/timing.h"
+#include "engine/exchange.h"
 #include "workloads/train_config.h"
+
+enum { BUCKET_BYTES_AUTO = -1 };
 
 struct train_job {
     struct job base;
     const struct train_config *config;
     int64_t steps_per_epoch, schedule_steps;
+    int nodes; /* 0 if only the launcher knows */
     bool counts_epochs;
     struct recipe recipe;
     struct timing_policy policy;
+    struct exchange_settings exchange;
 };
 
 /* As job_open and job_check together. Release it with job_release. */
-enum status train_job_init(struct train_job *, const struct train_config *, json_t *record,
-                           struct progress *, struct error *);
+enum status train_job_init(struct train_job *, const struct train_config *, struct team *,
+                           json_t *record, struct progress *, struct error *);
+
+/* Samples of all ranks in one step. */
+int64_t train_job_global_batch(const struct train_job *);
 
 /* The first has the inputs "input" and "target" and the output "loss". The second, with "input"
  * and "output", is there only with a test split. */

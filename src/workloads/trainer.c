@@ -1,25 +1,127 @@
 #include "workloads/trainer.h"
 
+#include "base/clock.h"
+
+#include <zlib.h>
+
+enum { VOTE_LOSS, VOTE_COMPUTE, VOTE_COMMUNICATION, VOTE_EXPOSED };
+
+static enum status start_exchange(struct trainer *trainer, struct exchange_settings settings,
+                                  json_t *record, struct error *error)
+{
+    const struct store *store = &trainer->plan->engine->store;
+    const bool has_others = team_size(trainer->team) > 1;
+    team_broadcast(trainer->team, store->base[REGION_WEIGHTS], store->bytes[REGION_WEIGHTS]);
+    if (has_others && settings.bucket_bytes == BUCKET_BYTES_AUTO)
+        settings.bucket_bytes = choose_bucket_bytes(trainer->team, store->bytes[REGION_GRADIENTS]);
+    if (has_others || settings.batches > 1)
+        TRY(exchange_init(&trainer->exchange, trainer->plan, &settings, error));
+    if (has_others) {
+        record_count(record, "bucket_size", (double)settings.bucket_bytes, "B");
+        record_count(record, "buckets", trainer->exchange.bucket_count, "1");
+    }
+    return ST_OK;
+}
+
 enum status trainer_init(struct trainer *trainer, struct train_job *job, struct engine *engine,
                          json_t *record, struct progress *progress, struct error *error)
 {
-    *trainer = (struct trainer){engine->device, engine->plans[PLAN_TRAINING]};
-    return supply_start(&trainer->supply, &job->base, trainer->plan,
-                        feed_epochs(&job->base.feed, job->base.batch), job->counts_epochs, record,
-                        progress, error);
+    *trainer = (struct trainer){engine->device, engine->plans[PLAN_TRAINING], job->base.team};
+    TRY(supply_start(&trainer->supply, &job->base, trainer->plan,
+                     feed_epochs(&job->base.feed, job->base.batch), job->counts_epochs, record,
+                     progress, error));
+    TRY(team_agree(trainer->team, ST_OK, error));
+    team_note_phase(trainer->team, "sharing the weights");
+    return start_exchange(trainer, job->exchange, record, error);
 }
 
 void trainer_release(struct trainer *trainer)
 {
+    exchange_release(&trainer->exchange);
     supply_release(&trainer->supply);
     *trainer = (struct trainer){0};
 }
 
+static enum status read_loss(const struct trainer *trainer, float *loss, struct error *error)
+{
+    return device_copy_now(trainer->device, loss, plan_address(trainer->plan, "loss"), sizeof *loss,
+                           error);
+}
+
+static void count_votes(struct trainer *trainer, const struct ballot *all, int ranks, int own)
+{
+    double loss = 0;
+    int slowest = 0;
+    for (int rank = 0; rank < ranks; rank++) {
+        loss += all[rank].values[VOTE_LOSS] / ranks;
+        slowest =
+            all[rank].values[VOTE_COMPUTE] > all[slowest].values[VOTE_COMPUTE] ? rank : slowest;
+    }
+    trainer->loss = (float)loss;
+    trainer->times = (struct step_times){
+        all[own].values[VOTE_COMPUTE], all[own].values[VOTE_EXPOSED],
+        all[slowest].values[VOTE_COMMUNICATION], all[slowest].values[VOTE_EXPOSED], slowest == own};
+}
+
+/* The others wait for this rank's gradients, so even one that has no batch goes through with it. */
+static enum status step_in_parts(struct trainer *trainer, struct error *error)
+{
+    struct exchange *exchange = &trainer->exchange;
+    struct team *team = exchange->is_alone ? NULL : trainer->team;
+    struct ballot mine = {ST_OK};
+    const struct ballot *all;
+    const double start = clock_seconds(), sent = team ? courier_bytes_sent(&team->courier) : 0;
+    for (int64_t batch = 0; batch < exchange->settings.batches; batch++) {
+        float loss = 0;
+        if (mine.status == ST_OK)
+            mine.status = supply_next(&trainer->supply, error);
+        exchange_run(exchange, batch);
+        if (mine.status == ST_OK)
+            mine.status = read_loss(trainer, &loss, error);
+        mine.values[VOTE_LOSS] += loss / (double)exchange->settings.batches;
+    }
+    mine.values[VOTE_COMPUTE] = exchange->computed - start;
+    mine.values[VOTE_COMMUNICATION] = exchange_busy_seconds(exchange);
+    mine.values[VOTE_EXPOSED] = exchange->summed - exchange->computed;
+    const double bytes = team ? courier_bytes_sent(&team->courier) - sent : 0;
+    TRY(team_vote(team, &mine, &all, error));
+    count_votes(trainer, all, team_size(team), team_rank(team));
+    trainer->times.bytes_sent = bytes;
+    return ST_OK;
+}
+
 enum status trainer_step(struct trainer *trainer, struct error *error)
 {
+    trainer->steps++;
+    if (trainer->exchange.plan)
+        return step_in_parts(trainer, error);
     TRY(supply_next(&trainer->supply, error));
     plan_run(trainer->plan);
-    trainer->steps++;
-    return device_copy_now(trainer->device, &trainer->loss, plan_address(trainer->plan, "loss"),
-                           sizeof trainer->loss, error);
+    return read_loss(trainer, &trainer->loss, error);
+}
+
+void trainer_share_statistics(const struct trainer *trainer)
+{
+    const struct store *store = &trainer->plan->engine->store;
+    const size_t trained = store->bytes[REGION_GRADIENTS];
+    team_broadcast(trainer->team, (char *)store->base[REGION_WEIGHTS] + trained,
+                   store->bytes[REGION_WEIGHTS] - trained);
+}
+
+enum status trainer_prove_equal(const struct trainer *trainer, json_t *record, struct error *error)
+{
+    const struct store *store = &trainer->plan->engine->store;
+    const uLong own = crc32_z(0, store->base[REGION_WEIGHTS], store->bytes[REGION_GRADIENTS]);
+    const struct ballot *all;
+    TRY(team_vote(trainer->team, &(struct ballot){ST_OK, {(double)own}}, &all, error));
+    for (int rank = 1; rank < team_size(trainer->team); rank++)
+        if (all[rank].values[0] != all[0].values[0])
+            return FAIL(error, ST_WRONG_RESULT,
+                        "%s ends with other weights than %s. Its memory or link may be faulty, or "
+                        "its processor of another kind, which --isa can make up for",
+                        team_name_rank(trainer->team, rank).text,
+                        team_name_rank(trainer->team, 0).text);
+    record_set(record, "weights_equal", json_true());
+    record_set(record, "weights_checksum", json_sprintf("%08lx", own));
+    return ST_OK;
 }

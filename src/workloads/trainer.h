@@ -4,18 +4,36 @@
 #include "workloads/supply.h"
 #include "workloads/train_job.h"
 
+/* Of one step, in seconds. */
+struct step_times {
+    double own_compute, own_wait; /* until backward had ended here, and from then to the update */
+    /* On the rank that computed longest, which waits for no other: what the network itself costs.
+     */
+    double communication, exposed;
+    bool was_slowest;
+    double bytes_sent; /* of gradients, by this rank */
+};
+
 struct trainer {
     struct device *device;
     struct plan *plan;
+    struct team *team;
     struct supply supply;
-    int64_t steps; /* taken so far */
-    float loss;    /* of the last step, before its update */
+    struct exchange exchange; /* zeroed if a step is one batch of one rank */
+    int64_t steps;            /* taken so far */
+    float loss;               /* of the last step, before its update, over all ranks */
+    struct step_times times;
 };
 
-/* Release the trainer even if this fails. */
+/* Gives all ranks rank 0's weights. Release the trainer even if this fails. */
 enum status trainer_init(struct trainer *, struct train_job *, struct engine *, json_t *record,
                          struct progress *, struct error *);
 void trainer_release(struct trainer *);
 
-/* Returns when the device has finished. Only image files make it allocate. */
+/* Returns when the device of every rank has finished. Only image files make it allocate. */
 enum status trainer_step(struct trainer *, struct error *);
+
+/* Gives all ranks rank 0's batch-norm statistics, which are the ones that are saved. */
+void trainer_share_statistics(const struct trainer *);
+/* Fails unless every rank has the same bits in all of its trained weights. */
+enum status trainer_prove_equal(const struct trainer *, json_t *record, struct error *);

@@ -3,12 +3,19 @@
 
 #include "base/options.h"
 #include "bench/progress.h"
+#include "comm/placement.h"
+#include "comm/team.h"
 #include "record/record.h"
 
 /* What a case writes besides its record. The parent clears away what is left of it. */
 struct footprint {
     const char *output, *output_flag; /* a file or folder, or NULL */
     const char *scratch[2];           /* the folders in which it may call scratch_open, or NULL */
+};
+
+struct ranks_wish {
+    const struct placement_config *config; /* NULL for a case that runs in one process */
+    int usual_ranks;
 };
 
 struct workload {
@@ -22,6 +29,13 @@ struct workload {
     /* In the worker. Does all that `describe` does, and then the work. */
     enum status (*run)(const void *config, json_t *record, struct progress *, struct error *);
     struct footprint (*footprint)(const void *config);
+
+    /* Optional, for workloads that can have several ranks. */
+    struct ranks_wish (*wish)(const void *config);
+    /* In place of `run`, on every rank. Rank 0's record counts. The caller has the last team_agree.
+     */
+    enum status (*run_together)(const void *config, struct team *, json_t *record,
+                                struct progress *, struct error *);
 };
 
 extern const struct workload train_workload, infer_workload, data_workload;

@@ -4,30 +4,15 @@ import os
 import re
 import resource
 import signal
-import time
 from pathlib import Path
 
 import pytest
 
+from processes import is_gone, proc_file, wait_for
 from running import SANITIZED, value
 
 SMALL = ("train", "convnet", "--batch", 4, "--image-size", 8, "--threads", 1)
 ENDLESS = 10**8
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited a minute in vain"
-        time.sleep(0.01)
-    return result
-
-
-def proc_file(pid, name):
-    try:
-        return Path(f"/proc/{pid}/{name}").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return ""
 
 
 def endless_worker(parent):
@@ -37,10 +22,6 @@ def endless_worker(parent):
                 return int(child)
 
     return wait_for(find)
-
-
-def is_gone(pid):
-    return not proc_file(pid, "cmdline")
 
 
 def test_a_nan_loss_fails_its_case_and_the_sweep_goes_on(trainmark):

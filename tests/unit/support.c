@@ -75,7 +75,7 @@ void test_job_init(struct test_job *test, ...)
     }
     va_end(args);
     test->record = record_new("train");
-    ASSERT_OK(train_job_init(&test->job, &test->config, test->record, NULL, &error));
+    ASSERT_OK(train_job_init(&test->job, &test->config, NULL, test->record, NULL, &error));
 }
 
 static void ignore_progress(struct progress *progress, const char *phase, double fraction,

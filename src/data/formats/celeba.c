@@ -1,9 +1,9 @@
 /* CelebA: a folder of faces, a list of their attributes and a list of their splits, as its makers
  * or Kaggle ship them. The three are joined by file name, never by row. */
 #include "base/file.h"
+#include "base/text_list.h"
 #include "data/formats/catalog.h"
 #include "data/formats/listing.h"
-#include "data/formats/text_list.h"
 
 #include <inttypes.h>
 #include <strings.h>

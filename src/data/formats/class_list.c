@@ -1,6 +1,6 @@
 #include "data/formats/class_list.h"
 
-#include "data/formats/text_list.h"
+#include "base/text_list.h"
 
 static void add_name(struct class_list *classes, const char *name)
 {

@@ -73,6 +73,9 @@ struct schedule_attrs {
     double rate;
     int64_t steps;
     int64_t kind;
+    /* On top, the first steps rise in a line from this share of the rate, as PyTorch's LinearLR. */
+    int64_t warmup_steps;
+    double warmup_start;
 };
 
 PORTABLE double cosine_between(double from, double to, double fraction)
@@ -105,5 +108,8 @@ PLAIN_KERNEL(schedule_plain)
         factor = pow(0.1, (double)thirds_done);
     else if (schedule->kind == SCHEDULE_ONE_CYCLE)
         factor = one_cycle_factor((double)step, (double)schedule->steps);
+    if (INPUT(0, index) < (double)schedule->warmup_steps)
+        factor *= schedule->warmup_start +
+                  (1 - schedule->warmup_start) * INPUT(0, index) / (double)schedule->warmup_steps;
     out[0] = schedule->rate * factor;
 }

@@ -37,11 +37,19 @@ PORTABLE uint64_t dropout_key(const struct call *call, void *const *in)
     return random_bits(key, (uint64_t)INPUT(2, 0));
 }
 
-/* (x, seed, step) -> y */
+/* Elements are numbered through the global batch, so a mask does not depend on how that is split.
+ */
+PORTABLE uint64_t dropout_first(const struct call *call, void *const *in)
+{
+    return (uint64_t)INPUT(3, 0) * (uint64_t)shape_elements(&call->in[0]);
+}
+
+/* (x, seed, step, part) -> y */
 PLAIN_KERNEL(dropout_plain)
 {
     const double probability = ATTRS(dropout_attrs, call)->probability;
-    const bool dropped = random_unit(dropout_key(call, in), (uint64_t)index) < probability;
+    const bool dropped =
+        random_unit(dropout_key(call, in), dropout_first(call, in) + (uint64_t)index) < probability;
     out[0] = dropped ? 0 : INPUT(0, index) / (1 - probability);
 }
 

@@ -39,6 +39,7 @@ static void run_dropout(const struct kernel *kernel, const struct operands *oper
 {
     const double probability = ATTRS(dropout_attrs, kernel->call)->probability;
     const uint64_t key = dropout_key(kernel->call, operands->in);
+    const uint64_t first = dropout_first(kernel->call, operands->in);
     /* A table, since a branch on a coin toss is mispredicted half the time. */
     const float factors[2] = {(float)(1 / (1 - probability)), 0};
     const float *x = operands->in[0];
@@ -47,7 +48,7 @@ static void run_dropout(const struct kernel *kernel, const struct operands *oper
     {
         const struct span mine = my_share(shape_elements(&kernel->call->out[0]), LINE);
         for (int64_t at = mine.first; at < mine.end; at++)
-            y[at] = x[at] * factors[random_unit(key, (uint64_t)at) < probability];
+            y[at] = x[at] * factors[random_unit(key, first + (uint64_t)at) < probability];
     }
 }
 

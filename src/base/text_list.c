@@ -1,4 +1,4 @@
-#include "data/formats/text_list.h"
+#include "base/text_list.h"
 
 #include "base/text.h"
 

@@ -1,0 +1,139 @@
+"""Two ranks beside DistributedDataParallel and Horovod, on one host and over a limited link; the
+link's share that the all-reduce reaches; and how much overlap hides. Needs root. Exits 1 if a target
+is missed."""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import (
+    HERE,
+    TRAINMARK,
+    TUNED_ALLOCATOR,
+    Json,
+    describe_machine,
+    json_from,
+    metric,
+    spread,
+)
+from namespaces import INTERFACE, SUBNET, Hosts, hosts_on_a_switch
+
+LINK_RATE = 1e9
+TARGET_WITHIN_HOST, TARGET_OVER_LINK, TARGET_LINK_SHARE, TARGET_HIDDEN = 1.1, 1.0, 0.8, 0.7
+TRAINING = ("train", "resnet50", "--steps=6")
+
+
+@dataclass
+class Setting:
+    """Both sides start on the first host, so that nothing can leave the namespaces."""
+
+    hosts: Hosts
+    uses_link: bool
+
+    def ours(self, *words: str) -> Json:
+        where = f"--hosts={self.hosts.addresses}" if self.uses_link else "--ranks=2"
+        command = [str(TRAINMARK), *words, where, "--json", f"--out={self.hosts.folder}/records"]
+        return json_from([*self.hosts.on(1), *command], self.hosts.environment)
+
+    def peer(self, name: str, config: Json) -> float:
+        prefix = Path(os.environ["HOROVOD_PREFIX"]) / "bin"
+        python = str(prefix / "python") if name == "horovod" else sys.executable
+        where = ["--host", self.hosts.addresses] if self.uses_link else []
+        environment = TUNED_ALLOCATOR | {
+            "MASTER_ADDR": f"{SUBNET}.1",
+            "MASTER_PORT": "29500",
+            "GLOO_SOCKET_IFNAME": INTERFACE if self.uses_link else "lo",
+            # Without this, Open MPI's all-reduce reaches half of a TCP link.
+            "OMPI_MCA_btl_tcp_flags": "send",
+            # Horovod's thread shares the core, and wakes this often in milliseconds.
+            "HOROVOD_CYCLE_TIME": "5",
+        }
+        launcher = [str(prefix / "mpirun"), "--allow-run-as-root", "--bind-to", "none", "-n", "2"]
+        script = [python, str(HERE / "distributed_peer.py"), name, json.dumps(config)]
+        command = [*self.hosts.on(1), *launcher, *where, *script]
+        return float(json_from(command, self.hosts.environment | environment)["throughput"])
+
+
+def compare_with_peers(setting: Setting, rounds: int) -> bool:
+    rates: dict[str, list[float]] = {"ours": [], "ddp": [], "horovod": []}
+    for _ in range(rounds):
+        record = setting.ours(*TRAINING)
+        rates["ours"].append(metric(record, "throughput"))
+        for name in ("ddp", "horovod"):
+            rates[name].append(setting.peer(name, record["config"]))
+    ratios = [
+        [a / b for a, b in zip(rates["ours"], rates[name], strict=True)]
+        for name in ("ddp", "horovod")
+    ]
+    medians = " | ".join(f"{statistics.median(side):.3g}" for side in rates.values())
+    print(f"| {record['transport']} | {medians} | {' | '.join(map(spread, ratios))} |", flush=True)
+    target = TARGET_OVER_LINK if setting.uses_link else TARGET_WITHIN_HOST
+    return all(statistics.median(side) >= target for side in ratios)
+
+
+def link_share(setting: Setting, rounds: int) -> bool:
+    records = [setting.ours("probe", "network", "--duration=4") for _ in range(rounds)]
+    one_way, all_reduce = (
+        [8 * metric(record, name) / LINK_RATE for record in records]
+        for name in ("bandwidth", "busbw")
+    )
+    print(f"Share of the link: one way {spread(one_way)}, all-reduce {spread(all_reduce)}")
+    return bool(statistics.median(all_reduce) >= TARGET_LINK_SHARE)
+
+
+def overlap(setting: Setting, rounds: int) -> bool:
+    """Sets the link so that the all-reduce takes half as long as the backward pass."""
+    first = setting.ours(*TRAINING, "--profile")
+    rate = 8 * metric(first, "bytes_sent") / (first["profile"]["passes"]["backward"] / 2)
+    for host in (1, 2):
+        setting.hosts.limit(host, rate)
+    by_waiting, by_step = [], []
+    for _ in range(rounds):
+        apart, together = (setting.ours(*TRAINING, f"--overlap={word}") for word in ("no", "yes"))
+        whole = metric(apart, "communication_exposed")
+        steps = [
+            statistics.median(record["series"]["step_seconds"]) for record in (apart, together)
+        ]
+        by_waiting.append(1 - metric(together, "communication_exposed") / whole)
+        by_step.append((steps[0] - steps[1]) / whole)
+    print(
+        f"Hidden at {rate / 1e9:.2f} Gbit/s: {spread(by_waiting)} of the wait, {spread(by_step)} by the step's time"
+    )
+    return min(statistics.median(by_waiting), statistics.median(by_step)) >= TARGET_HIDDEN
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--parts", default="host,link,share,overlap")
+    arguments = parser.parse_args()
+    print(describe_machine())
+    print("| Over | trainmark | DDP | Horovod | Ratio to DDP | Ratio to Horovod |")
+    print("|---|---|---|---|---|---|")
+    parts = {
+        "host": compare_with_peers,
+        "link": compare_with_peers,
+        "share": link_share,
+        "overlap": overlap,
+    }
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        hosts_on_a_switch(2, LINK_RATE, Path(folder)) as hosts,
+    ):
+        missed = [
+            name
+            for name, part in parts.items()
+            if name in arguments.parts.split(",")
+            and not part(Setting(hosts, name != "host"), arguments.rounds)
+        ]
+    if missed:
+        sys.exit(f"Missed a target: {', '.join(missed)}")
+
+
+if __name__ == "__main__":
+    main()

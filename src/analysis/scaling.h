@@ -1,0 +1,13 @@
+/* Relates training on several ranks to the same training on one. */
+#pragma once
+
+#include "record/record.h"
+
+/* Whether the two train alike, apart from how many ranks do it and how those communicate. */
+bool is_same_training(const json_t *a, const json_t *b);
+
+bool is_same_training_at_any_batch(const json_t *a, const json_t *b);
+
+/* If `earlier` holds such a record of one rank, that becomes the base of the record's efficiency.
+ */
+void scaling_relate(json_t *record, const json_t *earlier);

@@ -1,0 +1,20 @@
+/* Each case runs in a fresh process, so that a crash, a hang or an out-of-memory kill ends as a
+ * record. For several ranks that process is their launcher. */
+#pragma once
+
+#include "bench/progress.h"
+#include "record/record.h"
+
+#include <sys/types.h>
+
+struct supervision {
+    char *const *arguments; /* for this same program, or a launcher's whole command */
+    double timeout;         /* seconds; NaN for no limit but that on silence */
+    struct progress *progress;
+    char *const *launcher_environment; /* NULL for a lone worker */
+    pid_t worker; /* set by supervise: the worker, or rank 0 if it ran on this host */
+};
+
+/* Returns the worker's own status, or what ended it. No process is left either way. `*record` is
+ * what the worker sent, or NULL. */
+enum status supervise(struct supervision *, json_t **record, struct error *);

@@ -1,0 +1,16 @@
+/* The command and environment that start ranks through mpirun or srun. No shell sees either. */
+#pragma once
+
+#include "comm/placement.h"
+
+struct words {
+    char **all; /* ends with NULL */
+    int count;
+};
+void words_add(struct words *, const char *format, ...) PRINTF_LIKE(2);
+void words_release(struct words *);
+
+/* The launcher and its flags, up to and including this program's path. */
+enum status launcher_command(const struct placement *, struct words *command, struct error *);
+/* Ours, without what would make the launcher or the ranks misplace themselves. */
+struct words launcher_environment(const struct placement *);

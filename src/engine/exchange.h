@@ -1,0 +1,49 @@
+/*
+ * A training step whose gradients are summed over ranks, or over several batches. The plan runs in
+ * stretches, and after each a bucket of finished gradients sets off while backward goes on.
+ *
+ * The sums are taken on the host, so the back end must keep its store there.
+ */
+#pragma once
+
+#include "comm/team.h"
+#include "engine/engine.h"
+
+struct exchange_settings {
+    struct team *team;
+    int64_t batches;      /* of each rank in one step */
+    int64_t bucket_bytes; /* a bucket closes with the tensor that brings it to this size */
+    enum compression compression;
+    bool overlaps;
+};
+
+struct bucket {
+    struct operation sum;
+    size_t offset;
+    int ready_after; /* this many nodes */
+};
+
+struct exchange {
+    struct exchange_settings settings;
+    const struct plan *plan;
+    struct bucket *buckets;
+    int bucket_count, first_update, part_variable;
+    float *earlier; /* the sum of the step's earlier batches */
+    bool is_alone;  /* nothing is sent, to time one rank by itself */
+
+    /* Of the last batch, on clock_seconds. */
+    double started, computed, summed;
+};
+
+/* On an engine that has been started. Release the exchange even if this fails. */
+enum status exchange_init(struct exchange *, const struct plan *, const struct exchange_settings *,
+                          struct error *);
+void exchange_release(struct exchange *);
+
+/* Runs the step's batch of that number, and after the last one the update. */
+void exchange_run(struct exchange *, int64_t batch);
+/* Of the last step: how long any bucket was on its way. */
+double exchange_busy_seconds(const struct exchange *);
+
+/* A bucket size for that many bytes of gradients, from a short measurement on all ranks. */
+int64_t choose_bucket_bytes(struct team *, size_t gradient_bytes);

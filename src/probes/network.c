@@ -1,0 +1,229 @@
+/* Latency, one-way bandwidth, and the collectives that training uses, by size. */
+#include "base/clock.h"
+#include "bench/timing.h"
+#include "probes/messages.h"
+#include "probes/probe.h"
+#include "system/host_memory.h"
+#include "workloads/latency.h"
+#include "workloads/team_record.h"
+
+enum { SMALLEST = 1 << 10, GROWTH = 4, USUAL_LARGEST = 64 << 20, LEAST_LARGEST = 4 << 20 };
+/* Small messages are timed in runs, so that the collective which ends a step hardly counts. */
+enum { RUN_BYTES = 4 << 20, MOST_IN_RUN = 128, PINGS_IN_STEP = 100 };
+/* Shares of the probe's time. */
+static const double LATENCY_SHARE = 0.05, CURVE_SHARE = 0.35, PLATEAU_SHARE = 0.6;
+
+static const struct pattern {
+    enum collective kind;
+    const char *prefix, *phase;
+    int passes; /* over (n - 1) / n of the data, as nccl-tests counts them; 0 for all of it once */
+} PATTERNS[] = {
+    {TRANSFER, NULL, "timing one-way transfers"},
+    {ALL_REDUCE, "", "timing all-reduce", 2},
+    {ALL_GATHER, "all_gather_", "timing all-gather", 1},
+    {REDUCE_SCATTER, "reduce_scatter_", "timing reduce-scatter", 1},
+    {BROADCAST, "broadcast_", "timing broadcast"},
+};
+
+struct sweep {
+    const struct probe *probe;
+    struct team *team;
+    int partner; /* of rank 0 */
+    void *buffer;
+    struct messages messages;
+    double *pings;
+    size_t ping_count;
+};
+
+/* A step ends when its slowest rank ends. */
+static enum status send_messages(void *context, struct error *error)
+{
+    const struct sweep *sweep = context;
+    messages_run(&sweep->messages);
+    return team_agree(sweep->team, ST_OK, error);
+}
+
+static enum status check_messages(void *context, double fraction, bool *stop, struct error *error)
+{
+    struct sweep *sweep = context;
+    (void)fraction;
+    const enum status status = messages_verify(&sweep->messages, error);
+    messages_fill(&sweep->messages);
+    return team_follow(sweep->team, status, stop, error);
+}
+
+static enum status time_messages(struct sweep *sweep, enum collective kind, size_t bytes,
+                                 struct timing_policy policy, struct timing *timing,
+                                 struct error *error)
+{
+    sweep->messages = (struct messages){sweep->team,
+                                        {kind, sweep->buffer, bytes, 0, sweep->partner},
+                                        (int)MIN(MAX(RUN_BYTES / bytes, 1), MOST_IN_RUN),
+                                        sweep->messages.salt};
+    messages_fill(&sweep->messages);
+    *timing = (struct timing){0};
+    TRY(team_agree(sweep->team, ST_OK, error));
+    return timing_run(timing, &policy,
+                      &(struct timed_work){sweep, send_messages, check_messages, clock_seconds},
+                      error);
+}
+
+static void record_rate(const struct sweep *sweep, const struct timing *timing, const char *name,
+                        double bytes, bool is_plateau)
+{
+    record_append(sweep->probe->record, name, bytes / timing->step.mean);
+    if (is_plateau)
+        timing_record_rate(timing, sweep->probe->record, name, bytes, "B/s");
+}
+
+static enum status measure(struct sweep *sweep, const struct pattern *pattern, size_t bytes,
+                           double seconds, bool is_plateau, struct error *error)
+{
+    struct timing timing;
+    const enum status status =
+        time_messages(sweep, pattern->kind, bytes,
+                      (struct timing_policy){.warmup = 1, .duration = seconds}, &timing, error);
+    const double ranks = sweep->team->size, moved = (double)bytes * sweep->messages.count;
+    if (status == ST_OK && pattern->prefix) {
+        record_rate(sweep, &timing, format_phrase("%salgbw", pattern->prefix).text, moved,
+                    is_plateau);
+        record_rate(sweep, &timing, format_phrase("%sbusbw", pattern->prefix).text,
+                    pattern->passes ? moved * pattern->passes * (ranks - 1) / ranks : moved,
+                    is_plateau);
+    } else if (status == ST_OK) {
+        record_rate(sweep, &timing, "bandwidth", moved, is_plateau);
+        if (is_plateau)
+            timing_record_samples(&timing, sweep->probe->record);
+    }
+    timing_release(&timing);
+    return status;
+}
+
+/* On a slow link, the largest messages would take all of the time and show nothing new. */
+static enum status find_largest(struct sweep *sweep, size_t *largest, struct error *error)
+{
+    const double affordable =
+        PLATEAU_SHARE * sweep->probe->seconds / (double)COUNT_OF(PATTERNS) / 2;
+    for (*largest = LEAST_LARGEST; *largest < USUAL_LARGEST; *largest *= GROWTH) {
+        struct timing timing;
+        const enum status status = time_messages(
+            sweep, ALL_REDUCE, *largest,
+            (struct timing_policy){.steps = 2, .warmup = 1, .duration = INFINITY}, &timing, error);
+        bool is_enough = GROWTH * timing.step.mean > affordable;
+        timing_release(&timing);
+        TRY(team_follow(sweep->team, status, &is_enough, error));
+        if (is_enough)
+            break;
+    }
+    return ST_OK;
+}
+
+static enum status measure_sizes(struct sweep *sweep, size_t largest, struct error *error)
+{
+    const struct probe *probe = sweep->probe;
+    const double patterns = (double)COUNT_OF(PATTERNS),
+                 smaller = ceil(log((double)largest / SMALLEST) / log(GROWTH));
+    double done = LATENCY_SHARE;
+    for (size_t bytes = SMALLEST; bytes < GROWTH * largest; bytes *= GROWTH) {
+        const bool is_plateau = bytes >= largest;
+        const double share = (is_plateau ? PLATEAU_SHARE : CURVE_SHARE / smaller) / patterns;
+        record_append(probe->record, "size", (double)MIN(bytes, largest));
+        for (size_t i = 0; i < COUNT_OF(PATTERNS); i++) {
+            probe->progress->report(probe->progress, PATTERNS[i].phase, fmin(done, 1),
+                                    format_bytes((double)MIN(bytes, largest)).text);
+            TRY(measure(sweep, &PATTERNS[i], MIN(bytes, largest), share * probe->seconds,
+                        is_plateau, error));
+            done += share;
+        }
+    }
+    return ST_OK;
+}
+
+static enum status send_pings(void *context, struct error *error)
+{
+    struct sweep *sweep = context;
+    (void)error;
+    for (int i = 0;
+         i < PINGS_IN_STEP && (sweep->team->rank == 0 || sweep->team->rank == sweep->partner); i++)
+        APPEND(sweep->pings, sweep->ping_count, ping_pong(sweep->team, 0, sweep->partner));
+    return ST_OK;
+}
+
+static enum status follow_rank_zero(void *context, double fraction, bool *stop, struct error *error)
+{
+    (void)fraction;
+    return team_follow(((struct sweep *)context)->team, ST_OK, stop, error);
+}
+
+static enum status measure_latency(struct sweep *sweep, struct error *error)
+{
+    const struct probe *probe = sweep->probe;
+    const struct timing_policy policy = {.warmup = 1, .duration = LATENCY_SHARE * probe->seconds};
+    struct timing timing;
+    probe->progress->report(probe->progress, "timing the latency", 0, "");
+    const enum status status =
+        timing_run(&timing, &policy,
+                   &(struct timed_work){sweep, send_pings, follow_rank_zero, clock_seconds}, error);
+    if (status == ST_OK && sweep->team->rank == 0) {
+        double *timed = sweep->pings + PINGS_IN_STEP;
+        const size_t count = sweep->ping_count - PINGS_IN_STEP;
+        const struct estimate mean = estimate_series(timed, count);
+        const double factor = exp(mean.margin / mean.mean);
+        record_interval(probe->record, "latency", mean.mean, mean.mean / factor, mean.mean * factor,
+                        "s");
+        record_latencies(probe->record, timed, count);
+    }
+    timing_release(&timing);
+    return status;
+}
+
+/* The first rank on another host, since that is the link which matters. */
+static int choose_partner(const struct team *team)
+{
+    for (int rank = 1; rank < team->size; rank++)
+        if (!is_same_host(&team->members[0], &team->members[rank]))
+            return rank;
+    return 1;
+}
+
+static enum status measure_all(struct sweep *sweep, const struct probe_config *config,
+                               struct error *error)
+{
+    struct rank_traffic traffic;
+    size_t largest = (size_t)config->largest_message / sizeof(float) * sizeof(float);
+    TRY(measure_latency(sweep, error));
+    if (config->largest_message == UNSET)
+        TRY(find_largest(sweep, &largest, error));
+    traffic_begin(&traffic, sweep->team);
+    TRY(measure_sizes(sweep, largest, error));
+    traffic_end(&traffic, sweep->team);
+    if (config->tests_pairs)
+        TRY(probe_pairs(sweep->probe, sweep->team, sweep->buffer, largest, error));
+    TRY(team_agree(sweep->team, ST_OK, error));
+    record_count(sweep->probe->record, "message_size", (double)largest, "B");
+    record_set(sweep->probe->record, "partner", json_integer(sweep->partner));
+    record_team(sweep->probe->record, sweep->team, &traffic, json_object());
+    return ST_OK;
+}
+
+enum status probe_network(const struct probe *probe, const struct probe_config *config,
+                          struct team *team, struct error *error)
+{
+    const size_t bytes = config->largest_message == UNSET
+                             ? USUAL_LARGEST
+                             : MAX((size_t)config->largest_message, RUN_BYTES);
+    const size_t available = host_memory_available() / (size_t)team->seating.on_machine;
+    TRY(team_agree(team,
+                   bytes <= available ? ST_OK
+                                      : FAIL(error, ST_NO_MEMORY,
+                                             "messages of %s do not fit in the %s of memory that "
+                                             "each rank has: see --max-size",
+                                             format_bytes((double)bytes).text,
+                                             format_bytes((double)available).text),
+                   error));
+    struct sweep sweep = {probe, team, choose_partner(team), xcalloc(bytes, 1)};
+    const enum status status = measure_all(&sweep, config, error);
+    free(sweep.buffer);
+    free(sweep.pings);
+    return status;
+}

@@ -1,0 +1,187 @@
+#include "workloads/scaling.h"
+
+#include "base/clock.h"
+#include "system/host_memory.h"
+
+/* docs/ranks.md explains these. */
+static const double STRAGGLER_FACTOR = 1.2, STRAGGLER_SHARE = 0.8;
+static const double ALONE_SHARE = 0.3, ALONE_LEAST_SECONDS = 0.2, ALONE_MOST_SECONDS = 10;
+enum { STRAGGLER_LEAST_STEPS = 3 };
+
+void scaling_note_step(struct scaling *scaling, const struct trainer *trainer)
+{
+    APPEND(scaling->steps, scaling->count, trainer->times);
+}
+
+void scaling_release(struct scaling *scaling)
+{
+    free(scaling->steps);
+}
+
+static enum status step_alone(void *trainer, struct error *error)
+{
+    return trainer_step(trainer, error);
+}
+
+static enum status time_alone(struct trainer *trainer, const struct timing *together,
+                              json_t *record, struct error *error)
+{
+    const double spent = together->step.mean * (double)(together->steps - together->warmup);
+    const struct timing_policy policy = {
+        .duration = fmin(fmax(ALONE_SHARE * spent, ALONE_LEAST_SECONDS), ALONE_MOST_SECONDS)};
+    const struct loading *loading = &trainer->supply.loader.loading;
+    struct timing alone;
+    trainer->exchange.is_alone = true;
+    const enum status status = timing_run(
+        &alone, &policy, &(struct timed_work){trainer, step_alone, NULL, clock_seconds}, error);
+    if (status == ST_OK) {
+        const double efficiency = alone.step.mean / together->step.mean;
+        const double factor = exp(hypot(alone.step.margin / alone.step.mean,
+                                        together->step.margin / together->step.mean));
+        timing_record_rate(&alone, record, "one_rank_throughput",
+                           (double)(loading->batch * loading->shard.batches), "samples/s");
+        record_interval(record, "scaling_efficiency", efficiency, efficiency / factor,
+                        efficiency * factor, "1");
+        record_set(json_at(record, "metrics.scaling_efficiency"), "denominator",
+                   json_string("one_rank_throughput"));
+    }
+    timing_release(&alone);
+    return status;
+}
+
+enum status scaling_measure_efficiency(struct trainer *trainer, const struct timing *together,
+                                       json_t *record, struct progress *progress,
+                                       struct error *error)
+{
+    TRY(team_agree(trainer->team, ST_OK, error));
+    progress->report(progress, "timing one rank alone", 1, "");
+    return trainer->team->rank == 0 ? time_alone(trainer, together, record, error) : ST_OK;
+}
+
+enum status scaling_merge_unreadable(struct team *team, struct feed *feed, struct error *error)
+{
+    struct unreadable *unreadable = &feed->unreadable;
+    const struct ballot mine = {ST_OK,
+                                {unreadable->seen[0] != NULL, unreadable->seen[1] != NULL,
+                                 unreadable->seen[2] != NULL}},
+                        *all;
+    TRY(team_vote(team, &mine, &all, error));
+    for (enum split split = 0; split < SPLITS; split++) {
+        bool any = false;
+        for (int rank = 0; rank < team->size; rank++)
+            any |= all[rank].values[split] != 0;
+        const size_t bytes = any ? (size_t)divide_up(feed->dataset->samples[split], 8) : 0;
+        uint8_t *seen = xcalloc(bytes, 1);
+        const uint8_t *own = unreadable->seen[split];
+        team_run(team, &(struct operation){MERGE, own ? memcpy(seen, own, bytes) : seen, bytes});
+        for (size_t i = 0; i < bytes; i++)
+            unreadable->count += __builtin_popcount(seen[i] & ~(own ? own[i] : 0));
+        free(seen);
+    }
+    return ST_OK;
+}
+
+static struct estimate estimate_of(const struct step_times *steps, size_t count, size_t member)
+{
+    double *values = xcalloc(count, sizeof *values);
+    for (size_t i = 0; i < count; i++)
+        values[i] = *(const double *)((const char *)&steps[i] + member);
+    const struct estimate estimate = estimate_series(values, count);
+    free(values);
+    return estimate;
+}
+#define ESTIMATE(steps, count, member)                                                             \
+    estimate_of(steps, count, offsetof(struct step_times, member))
+
+static void record_seconds(json_t *record, const char *name, struct estimate seconds)
+{
+    record_interval(record, name, seconds.mean,
+                    fmax(seconds.mean - seconds.margin, isnan(seconds.margin) ? NAN : 0),
+                    seconds.mean + seconds.margin, "s");
+}
+
+static int rising(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void name_straggler(json_t *record, const struct team *team, size_t timed)
+{
+    const json_t *rows = json_at(record, "ranks");
+    double *seconds = xcalloc((size_t)team->size, sizeof *seconds);
+    int slowest = 0;
+    FOR_EACH (row, rows) {
+        seconds[row_index] = number_at(row, "compute_seconds");
+        slowest = seconds[row_index] > seconds[slowest] ? (int)row_index : slowest;
+    }
+    qsort(seconds, (size_t)team->size, sizeof *seconds, rising);
+    const double own = seconds[team->size - 1], usual = seconds[(team->size - 1) / 2];
+    free(seconds);
+    const bool stands_out =
+        timed >= STRAGGLER_LEAST_STEPS && own >= STRAGGLER_FACTOR * usual &&
+        number_at(json_array_get(rows, (size_t)slowest), "slowest_share") >= STRAGGLER_SHARE;
+    record_set(record, "straggler", stands_out ? json_integer(slowest) : json_null());
+    if (stands_out)
+        record_warn(record,
+                    "The straggler is %s: it computes for %s in a step where the others take %s, "
+                    "and all wait for it.",
+                    team_name_rank(team, slowest).text, format_seconds(own).text,
+                    format_seconds(usual).text);
+}
+
+/* Rank 0's own figures become the job's. */
+static void combine_ranks(json_t *record)
+{
+    double peak = 0, sent = 0, power = 0, energy = 0;
+    FOR_EACH (row, json_at(record, "ranks")) {
+        peak = fmax(peak, number_at(row, "peak_memory"));
+        sent = fmax(sent, number_at(row, "bytes_sent"));
+        power += number_at(row, "power");
+        energy += number_at(row, "energy");
+        json_object_del(row, "power");
+        json_object_del(row, "energy");
+    }
+    record_count(record, "peak_memory", peak, "B");
+    record_count(record, "bytes_sent", sent, "B");
+    if (isnan(record_value(record, "energy")))
+        return;
+    record_unknown(record, "energy", "J", "a host has no power counter");
+    record_unknown(record, "power", "W", "a host has no power counter");
+    if (isnan(energy))
+        return;
+    record_metric(record, "energy", energy, "J");
+    record_metric(record, "power", power, "W");
+}
+
+void scaling_record(const struct scaling *scaling, const struct trainer *trainer,
+                    const struct timing *timing, json_t *record)
+{
+    struct team *team = trainer->team;
+    uint64_t warmup = timing->warmup;
+    team_broadcast(team, &warmup, sizeof warmup);
+    const struct step_times *steps = scaling->steps + warmup;
+    const size_t timed = scaling->count - warmup;
+    double slowest = 0, all = 0;
+    for (size_t i = 0; i < timed; i++) {
+        slowest += steps[i].was_slowest ? timing->seconds[warmup + i] : 0;
+        all += timing->seconds[warmup + i];
+    }
+
+    const bool counts_power = team->seating.leads_machine;
+    json_t *row = json_pack(
+        "{s:i, s:f, s:f, s:f, s:I, s:o, s:o, s:o}", "threads", trainer->device->threads,
+        "compute_seconds", ESTIMATE(steps, timed, own_compute).mean, "wait_seconds",
+        ESTIMATE(steps, timed, own_wait).mean, "slowest_share", slowest / all, "bytes_sent",
+        (json_int_t)steps[0].bytes_sent, "peak_memory", json_number(host_memory_peak()), "power",
+        json_number(counts_power ? record_value(record, "power") : 0), "energy",
+        json_number(counts_power ? record_value(record, "energy") : 0));
+    record_team(record, team, &scaling->traffic, row);
+    if (team->rank != 0)
+        return;
+    const struct estimate exposed = ESTIMATE(steps, timed, exposed);
+    record_seconds(record, "communication", ESTIMATE(steps, timed, communication));
+    record_seconds(record, "communication_exposed", exposed);
+    record_metric(record, "communication_share", exposed.mean / timing->step.mean, "1");
+    combine_ranks(record);
+    name_straggler(record, team, timed);
+}

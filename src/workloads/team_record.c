@@ -1,0 +1,146 @@
+#include "workloads/team_record.h"
+
+#include "base/memory.h"
+#include "system/cpus.h"
+
+#include <inttypes.h>
+
+enum { MOST_OTHERS_WARNINGS = 8 };
+
+void record_placement(json_t *record, int nodes, const struct placement_config *config)
+{
+    if (nodes)
+        record_set_config(record, "nodes", json_integer(nodes));
+    if (config->network)
+        record_set_config(record, "network", json_text(config->network));
+}
+
+enum status check_team_settings(struct team *team, enum status status,
+                                const struct placement_config *config, json_t *record,
+                                struct error *error)
+{
+    /* These follow from a host, or say where it keeps things. Data is compared by fingerprint. */
+    static const char free_keys[] = " threads workers isa data weights network ";
+    if (!team)
+        return status;
+    if (status == ST_OK && config->nodes != UNSET && config->nodes != team->seating.hosts)
+        status =
+            FAIL(error, ST_UNSUPPORTED, "--nodes %" PRId64 ": the launcher put the %d ranks on %d",
+                 config->nodes, team->size, team->seating.hosts);
+    return team_compare(team, status, json_at(record, "config"), free_keys, error);
+}
+
+void traffic_begin(struct rank_traffic *traffic, struct team *team)
+{
+    traffic->before = traffic_counters_read("");
+    traffic->bytes = -courier_bytes_sent(&team->courier);
+}
+
+void traffic_end(struct rank_traffic *traffic, struct team *team)
+{
+    traffic->bytes += courier_bytes_sent(&team->courier);
+    traffic->after = traffic_counters_read("");
+}
+
+static void describe_rank(json_t *row, const struct team *team, const struct rank_traffic *traffic,
+                          const json_t *record)
+{
+    const struct member *me = &team->members[team->rank],
+                        *next = &team->members[(team->rank + 1) % team->size];
+    const struct phrase transport =
+        transport_name(&traffic->before, &traffic->after, traffic->bytes, is_same_host(me, next));
+    struct cpus cpus;
+    cpus_detect(&cpus);
+    json_object_update_new(
+        row, json_pack("{s:i, s:s, s:o, s:s, s:i, s:i, s:b, s:o, s:b, s:O}", "rank", team->rank,
+                       "host", me->host, "cpu", json_text(cpus.model), "cpus",
+                       team->seating.cpus.text, "cores", cpus.usable_cores, "cpus_present",
+                       cpus.present, "shares_core", team->seating.sharers > 1, "transport",
+                       json_text(transport.text), "infiniband_idle",
+                       !is_same_host(me, next) && starts_with(transport.text, "tcp") &&
+                           infiniband_is_up(""),
+                       "warnings", json_at(record, "warnings")));
+}
+
+static bool contains(const json_t *array, const json_t *value)
+{
+    FOR_EACH (item, array)
+        if (json_equal(item, value))
+            return true;
+    return false;
+}
+
+static void adopt_warnings(json_t *record, const struct team *team, const json_t *rows)
+{
+    json_t *seen = json_copy(json_at(record, "warnings"));
+    const size_t most = json_array_size(seen) + MOST_OTHERS_WARNINGS;
+    FOR_EACH (row, rows) {
+        FOR_EACH (warning, json_at(row, "warnings")) {
+            if (json_array_size(seen) == most || contains(seen, warning))
+                continue;
+            json_array_append(seen, warning);
+            record_warn(record, "From %s: %s", team_name_rank(team, (int)row_index).text,
+                        string_of(warning));
+        }
+        json_object_del(row, "warnings");
+    }
+    json_decref(seen);
+}
+
+/* The first rank for which `key` is true, or -1. */
+static int first_with(const json_t *rows, const char *key)
+{
+    FOR_EACH (row, rows)
+        if (json_is_true(json_at(row, key)))
+            return (int)row_index;
+    return -1;
+}
+
+static void warn_of_placement(json_t *record, const struct team *team, const json_t *rows)
+{
+    enum { FEW = 4 };
+    const int crowded = first_with(rows, "shares_core"), idle = first_with(rows, "infiniband_idle");
+    const json_t *first = json_array_get(rows, 0);
+    if (crowded >= 0)
+        record_warn(record, "Ranks share a core, and wait for each other: %s is one of them.",
+                    team_name_rank(team, crowded).text);
+    if (idle >= 0)
+        record_warn(record,
+                    "InfiniBand is up but idle: %s sent over TCP. --network ib insists on it.",
+                    team_name_rank(team, idle).text);
+    if (number_at(first, "cores") == 1 &&
+        FEW * team->seating.on_machine <= number_at(first, "cpus_present"))
+        record_warn(record,
+                    "Each rank has one core, of the host's %g CPUs. If the launcher bound them, "
+                    "give mpirun --bind-to none, or srun --cpus-per-task.",
+                    number_at(first, "cpus_present"));
+}
+
+static void record_transport(json_t *record, const json_t *rows)
+{
+    json_t *seen = json_array();
+    struct phrase all = {""};
+    FOR_EACH (row, rows) {
+        if (contains(seen, json_at(row, "transport")))
+            continue;
+        json_array_append(seen, json_at(row, "transport"));
+        text_append(all.text, sizeof all.text, "%s%s", *all.text ? ", " : "",
+                    text_at(row, "transport"));
+    }
+    record_set(record, "transport", json_text(all.text));
+    json_decref(seen);
+}
+
+void record_team(json_t *record, struct team *team, const struct rank_traffic *traffic, json_t *row)
+{
+    describe_rank(row, team, traffic, record);
+    json_t *rows = team_gather_json(team, json_deep_copy(row));
+    json_decref(row);
+    if (!rows)
+        return;
+    adopt_warnings(record, team, rows);
+    warn_of_placement(record, team, rows);
+    record_transport(record, rows);
+    record_set(record, "mpi", json_text(team->mpi->name()));
+    record_set(record, "ranks", rows);
+}
