@@ -1,4 +1,4 @@
-"""One rank of tuned DistributedDataParallel or Horovod, on a record's settings. mpirun starts it."""
+"""One rank of tuned DistributedDataParallel or Horovod, started by MPICH's mpirun."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-RANK, RANKS = (int(os.environ[f"OMPI_COMM_WORLD_{name}"]) for name in ("RANK", "SIZE"))
+RANK, RANKS = (int(os.environ[f"PMI_{name}"]) for name in ("RANK", "SIZE"))
 # Before PyTorch starts any thread: each rank gets its own cores, as trainmark's do.
 _cpus = sorted(os.sched_getaffinity(0))
 os.sched_setaffinity(0, _cpus[RANK * len(_cpus) // RANKS : (RANK + 1) * len(_cpus) // RANKS])
@@ -28,13 +28,25 @@ def with_ddp(model: torch.nn.Module, recipe: Json) -> Prepared:
     return wrapped, torch.optim.SGD(wrapped.parameters(), fused=True, **recipe)
 
 
+class AsStored:
+    """Horovod refuses channels-last gradients. Posing as a compression, this hands it views."""
+
+    @staticmethod
+    def compress(gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return gradient.permute(0, 2, 3, 1) if gradient.ndim == 4 else gradient, None
+
+    @staticmethod
+    def decompress(view: torch.Tensor, _: None) -> torch.Tensor:
+        return view.permute(0, 3, 1, 2) if view.ndim == 4 else view
+
+
 def with_horovod(model: torch.nn.Module, recipe: Json) -> Prepared:
     import horovod.torch as hvd
 
     hvd.init()
     # The newest PyTorch that Horovod builds with has no fused optimiser for the CPU.
     optimizer = torch.optim.SGD(model.parameters(), foreach=True, **recipe)
-    return model, hvd.DistributedOptimizer(optimizer, model.named_parameters())
+    return model, hvd.DistributedOptimizer(optimizer, model.named_parameters(), AsStored)
 
 
 def throughput(config: Json, prepare: Callable[[torch.nn.Module, Json], Prepared]) -> float:

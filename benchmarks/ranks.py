@@ -1,6 +1,6 @@
-"""Two ranks beside DistributedDataParallel and Horovod, on one host and over a limited link; the
-link's share that the all-reduce reaches; and how much overlap hides. Needs root. Exits 1 if a target
-is missed."""
+"""Two ranks beside DistributedDataParallel and Horovod, on one host and over a limited link. Then
+the all-reduce's share of that link, and what overlap hides. Needs root. Exits 1 on a missed target.
+"""
 
 import argparse
 import json
@@ -25,7 +25,7 @@ from namespaces import INTERFACE, SUBNET, Hosts, hosts_on_a_switch
 
 LINK_RATE = 1e9
 TARGET_WITHIN_HOST, TARGET_OVER_LINK, TARGET_LINK_SHARE, TARGET_HIDDEN = 1.1, 1.0, 0.8, 0.7
-TRAINING = ("train", "resnet50", "--steps=6")
+TRAINING = ("train", "resnet50", "--batch=8", "--steps=5")
 
 
 @dataclass
@@ -43,17 +43,18 @@ class Setting:
     def peer(self, name: str, config: Json) -> float:
         prefix = Path(os.environ["HOROVOD_PREFIX"]) / "bin"
         python = str(prefix / "python") if name == "horovod" else sys.executable
-        where = ["--host", self.hosts.addresses] if self.uses_link else []
+        where = ["-hosts", self.hosts.addresses] if self.uses_link else []
         environment = TUNED_ALLOCATOR | {
             "MASTER_ADDR": f"{SUBNET}.1",
             "MASTER_PORT": "29500",
             "GLOO_SOCKET_IFNAME": INTERFACE if self.uses_link else "lo",
-            # Without this, Open MPI's all-reduce reaches half of a TCP link.
-            "OMPI_MCA_btl_tcp_flags": "send",
             # Horovod's thread shares the core, and wakes this often in milliseconds.
             "HOROVOD_CYCLE_TIME": "5",
         }
-        launcher = [str(prefix / "mpirun"), "--allow-run-as-root", "--bind-to", "none", "-n", "2"]
+        if self.uses_link:
+            # Or else MPICH would see that the hosts share a kernel, and pass the link by.
+            environment |= {"UCX_TLS": "self,tcp", "FI_PROVIDER": "tcp"}
+        launcher = [str(prefix / "mpirun"), "-n", "2"]
         script = [python, str(HERE / "distributed_peer.py"), name, json.dumps(config)]
         command = [*self.hosts.on(1), *launcher, *where, *script]
         return float(json_from(command, self.hosts.environment | environment)["throughput"])
@@ -101,10 +102,9 @@ def overlap(setting: Setting, rounds: int) -> bool:
         ]
         by_waiting.append(1 - metric(together, "communication_exposed") / whole)
         by_step.append((steps[0] - steps[1]) / whole)
-    print(
-        f"Hidden at {rate / 1e9:.2f} Gbit/s: {spread(by_waiting)} of the wait, {spread(by_step)} by the step's time"
-    )
-    return min(statistics.median(by_waiting), statistics.median(by_step)) >= TARGET_HIDDEN
+    print(f"Hidden at {rate / 1e9:.2f} Gbit/s: {spread(by_waiting)} of the wait")
+    print(f"and {spread(by_step)} by the time of a step")
+    return bool(min(statistics.median(by_waiting), statistics.median(by_step)) >= TARGET_HIDDEN)
 
 
 def main() -> None:

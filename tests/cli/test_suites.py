@@ -5,6 +5,8 @@ import time
 
 import pytest
 
+from running import ROOT
+
 SUITE = """\
 name: mine
 defaults:
@@ -200,3 +202,12 @@ def test_only_a_terminal_that_allows_it_gets_a_bar(trainmark, no_color):
     os.close(theirs)
     assert ("\r[" in shown and "s left" in shown) == (not no_color)
     assert "\x1b" not in outcome.stdout + (shown if no_color else "")
+
+
+def test_a_suite_of_version_1_opens(trainmark):
+    path = ROOT / "tests" / "fixtures" / "suite-v1.yaml"
+    configs = planned(trainmark, path)
+    names = [config.get("probe") or config.get("model") or config["data"] for config in configs]
+    assert names == 2 * ["compute", "memory", "convnet", "convnet", "resnet20", "cifar10"]
+    assert {config["duration"] for config in configs} == {5}
+    assert planned(trainmark, path, "--small")[2]["batch"] == 4
