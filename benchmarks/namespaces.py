@@ -10,12 +10,12 @@ from pathlib import Path
 INTERFACE = "v0"
 SUBNET = "10.77.0"
 
-# Stands in for ssh. A file host2.sh beside it is run first on that host.
+# Stands in for ssh, which passes on no variables. A file host2.sh beside it is run first on that host.
 AGENT = """#!/bin/sh
 while [ "${{1#-}}" != "$1" ]; do shift; done
 host=host${{1##*.}}
 shift
-exec ip netns exec {prefix}$host unshare --uts sh -c \\
+exec env -i PATH="$PATH" HOME="$HOME" ip netns exec {prefix}$host unshare --uts sh -c \\
     "hostname $host; ! test -e {folder}/$host.sh || . {folder}/$host.sh; $*"
 """
 

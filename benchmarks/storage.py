@@ -14,7 +14,7 @@ from harness import describe_machine, metric, spread, trainmark
 TOLERANCE = 0.15
 FILE_BYTES, SMALL_FILES = 1 << 30, 4096
 JOBS = [(4096, 1), (4096, 16), (1 << 20, 1), (1 << 20, 4)]
-TIMED = ("--time_based", "--runtime=1500ms", "--ramp_time=200ms")
+TIMED = ("--time_based", "--runtime=2500ms", "--ramp_time=200ms")
 
 
 def fio(folder: str, *flags: str) -> float:
@@ -33,7 +33,7 @@ def fio(folder: str, *flags: str) -> float:
 
 def one_round(parent: Path, block: int, threads: int) -> dict[str, tuple[float, float]]:
     record = trainmark(
-        "probe", "storage", parent, "--block-size", block, "--workers", threads, "--duration", 4.5
+        "probe", "storage", parent, "--block-size", block, "--workers", threads, "--duration", 7.5
     )
     whole = ("--filename=large", f"--size={FILE_BYTES}")
     reading = ("--direct=1", f"--bs={block}", f"--numjobs={threads}", "--thread", *TIMED)
@@ -49,6 +49,8 @@ def one_round(parent: Path, block: int, threads: int) -> dict[str, tuple[float, 
             "--end_fsync=1",
             "--fallocate=none",
         )
+        # Untimed, as in the probe.
+        fio(folder, *whole, "--rw=read", "--bs=1M", "--direct=1", "--time_based", "--runtime=2")
         in_order = fio(
             folder,
             "--filename=large",

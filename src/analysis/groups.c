@@ -12,7 +12,7 @@
 enum setting_kind setting_kind(const char *key)
 {
     const struct phrase word = format_phrase(" %s ", key);
-    if (strstr(" device threads workers isa path network ", word.text))
+    if (strstr(" device threads workers isa path network hosts ", word.text))
         return SETTING_OF_MACHINE;
     if (strstr(
             " steps epochs duration target_accuracy schedule_steps seed data data_format weights "
@@ -85,8 +85,9 @@ static char *group_key(const json_t *record, const char *metric, bool by_machine
             record_set(settings, name,
                        json_is_number(value) ? json_real(json_number_value(value))
                                              : json_incref(value));
-    json_t *key = json_pack("[sssoss]", text_at(record, "command"), text_at(record, "origin"),
-                            metric, settings, by_machine ? text_at(record, "system.host") : "",
+    json_t *key = json_pack("[ssssoss]", text_at(record, "command"), text_at(record, "transport"),
+                            text_at(record, "origin"), metric, settings,
+                            by_machine ? text_at(record, "system.host") : "",
                             by_machine ? text_at(record, "run.label") : "");
     char *text = json_dumps(key, JSON_COMPACT | JSON_SORT_KEYS);
     json_decref(key);

@@ -12,7 +12,7 @@ enum { MOST_EXPLAINED = 30 };
 static const char *const IMPLIED[][2] = {
     {"optimizer", "lr,momentum,nesterov,weight_decay,schedule"},
     {"nodes", "ranks"},
-    {"ranks", "nodes,bucket_size,overlap,compress,lr_scaling"},
+    {"ranks", "nodes,bucket_size,overlap,compress,lr,lr_scaling"},
     {"data", "data_fingerprint,image_size,channels,classes"},
 };
 

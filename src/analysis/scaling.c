@@ -7,7 +7,8 @@
 static bool has_settings_of(const json_t *config, json_t *other)
 {
     static const char free_keys[] =
-        " batch ranks nodes network bucket_size overlap compress global_batch threads workers lr "
+        " batch ranks nodes hosts network bucket_size overlap compress global_batch threads "
+        "workers lr "
         "lr_scaling lr_warmup schedule_steps steps duration profile data ";
     const char *key;
     const json_t *value;
@@ -36,9 +37,9 @@ static double log_margin(const json_t *record)
     return log(number_at(record, "metrics.throughput.high") / record_value(record, "throughput"));
 }
 
-static bool has_same_threads(const json_t *a, const json_t *b)
+bool has_same_threads(const json_t *a, const json_t *b)
 {
-    return a && number_at(a, "config.threads") == number_at(b, "config.threads");
+    return number_at(a, "config.threads") == number_at(b, "config.threads");
 }
 
 void scaling_relate(json_t *record, const json_t *earlier)
@@ -47,22 +48,13 @@ void scaling_relate(json_t *record, const json_t *earlier)
     const json_t *base = NULL;
     FOR_EACH (other, ranks > 1 ? earlier : NULL)
         if (record_ok(other) && number_at(other, "config.ranks") == 1 &&
-            is_same_training(other, record) &&
-            (has_same_threads(other, record) || !has_same_threads(base, record)))
+            is_same_training(other, record) && has_same_threads(other, record))
             base = other;
     if (!base)
         return;
     const double efficiency =
         record_value(record, "throughput") / (ranks * record_value(base, "throughput"));
     const double factor = exp(hypot(log_margin(record), log_margin(base)));
-    if (!has_same_threads(base, record))
-        record_warn(
-            record,
-            "One rank had %g threads and each of these has %g, which the efficiency of %.0f%% "
-            "includes. "
-            "Against one rank with as many it is %.0f%%. --threads gives all cases the same.",
-            number_at(base, "config.threads"), number_at(record, "config.threads"),
-            100 * efficiency, 100 * record_value(record, "scaling_efficiency"));
     record_set(json_at(record, "metrics"), "one_rank_throughput",
                json_deep_copy(json_at(base, "metrics.throughput")));
     record_interval(record, "scaling_efficiency", efficiency, efficiency / factor,

@@ -67,6 +67,8 @@ struct phrase format_seconds(double seconds)
 {
     if (!isfinite(seconds))
         return (struct phrase){"-"};
+    if (seconds > 0 && seconds < 1e-4)
+        return format_phrase("%s us", format_number(1e6 * seconds).text);
     if (seconds < 1)
         return format_phrase("%s ms", format_number(1000 * seconds).text);
     return format_phrase("%s s", format_number(seconds).text);

@@ -62,8 +62,10 @@ enum status runner_resume(struct runner *runner, struct error *error)
     print_sentences(stderr, "warning: ", stored.passed_over);
     FOR_EACH (record, stored.all) {
         const char *key = text_at(record, "run.case");
+        const json_t *host =
+            json_at(record, json_at(record, "run.started_on") ? "run.started_on" : "system.host");
         if (!record_ok(record) || !json_equal(json_at(record, "run.label"), label) ||
-            !json_equal(json_at(record, "system.host"), json_at(runner->session->system, "host")))
+            !json_equal(host, json_at(runner->session->system, "host")))
             continue;
         if (!json_object_get(runner->finished, key))
             record_set(runner->finished, key, json_array());

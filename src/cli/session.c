@@ -20,16 +20,21 @@ const struct option_def output_options[] = {
     {0},
 };
 
+json_t *describe_system(void)
+{
+    json_t *system = inventory_collect();
+    devices_describe(system);
+    record_set(json_at(system, "libraries"), "jansson", json_string(JANSSON_VERSION));
+    record_set(json_at(system, "libraries"), "libyaml", json_string(yaml_get_version_string()));
+    return system;
+}
+
 enum status session_init(struct session *session, struct error *error)
 {
     TRY(settings_apply(&session->settings, output_options, &session->output, error));
     session->id = new_identifier();
     session->text = session->output.json ? stderr : stdout;
-    session->system = inventory_collect();
-    devices_describe(session->system);
-    record_set(json_at(session->system, "libraries"), "jansson", json_string(JANSSON_VERSION));
-    record_set(json_at(session->system, "libraries"), "libyaml",
-               json_string(yaml_get_version_string()));
+    session->system = describe_system();
     return ST_OK;
 }
 
@@ -78,7 +83,12 @@ static enum status print_record(const struct session *session, const json_t *rec
 static void sign(const struct session *session, json_t *record, json_t *stamp)
 {
     record_set(record, "run", stamp);
-    record_set(record, "system", json_incref(session->system));
+    json_t *host = json_at(session->system, "host");
+    /* Ranks may have run elsewhere, as from a login node. */
+    if (json_at(record, "system.host") && !json_equal(json_at(record, "system.host"), host))
+        record_set(stamp, "started_on", json_incref(host));
+    else
+        record_set(record, "system", json_incref(session->system));
 }
 
 enum status session_print(const struct session *session, json_t *record, json_t *stamp,

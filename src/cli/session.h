@@ -28,6 +28,9 @@ struct session {
     FILE *text; /* for people: standard output, unless that carries records */
 };
 
+/* A record's "system", for this host. */
+json_t *describe_system(void);
+
 enum status session_init(struct session *, struct error *);
 void session_release(struct session *);
 

@@ -114,8 +114,10 @@ int rank_main(int count, char *const *arguments)
                               task.record, &task.worker.progress, &error);
     if (!has_joined && team_rank(task.team) == 0)
         worker_tell_fault(&task.worker, 0, &error);
-    else if (team_rank(task.team) == 0)
+    if (has_joined && task.team->rank == 0) {
+        record_set(task.record, "system", describe_system());
         worker_finish(&task.worker, status, &error, task.record);
+    }
     team_leave(task.team);
     assignment_release(&task);
     return has_joined ? EXIT_OK : EXIT_FAILED;

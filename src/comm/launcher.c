@@ -58,6 +58,11 @@ static void add_mpirun_flags(struct words *command, const struct placement *plac
     add_each(command, is_open_mpi
                           ? "--allow-run-as-root --oversubscribe --bind-to none --map-by slot"
                           : "-disable-auto-cleanup -bind-to none");
+    /* MPICH passes on the whole environment, but Open MPI only its own variables. */
+    static const char *const needed[] = {"LD_LIBRARY_PATH", "TRAINMARK_MPI_MODULE"};
+    for (size_t i = 0; is_open_mpi && i < COUNT_OF(needed); i++)
+        if (getenv(needed[i]))
+            add_each(command, format_phrase("-x %s", needed[i]).text);
     if (placement->hosts.count) {
         words_add(command, is_open_mpi ? "--host" : "-hosts");
         add_host_list(command, placement);

@@ -2,8 +2,11 @@
 
 #include "base/memory.h"
 #include "comm/library.h"
+#include "system/host_memory.h"
 
 #include <inttypes.h>
+
+enum { LEAST_RANK_BYTES = 100 << 20 };
 
 static int number_in(const char *variable)
 {
@@ -136,6 +139,10 @@ static enum status place(struct placement *placement, const struct placement_con
     placement->starter = asks_for_nodes && allocated ? START_SRUN
                          : placement->ranks > 1      ? START_MPIRUN
                                                      : START_ALONE;
+    if (placement->nodes == 1 && placement->starter == START_MPIRUN &&
+        (size_t)placement->ranks > host_memory_available() / LEAST_RANK_BYTES)
+        return FAIL(error, ST_UNSUPPORTED, "%d ranks do not fit in the memory of this host",
+                    placement->ranks);
     if (placement->nodes > MAX(allocated, 1) && allocated)
         return FAIL(error, ST_UNSUPPORTED, "%d nodes are needed, but the allocation has %d",
                     placement->nodes, allocated);

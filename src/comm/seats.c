@@ -43,9 +43,14 @@ static bool is_same_machine(const struct member *a, const struct member *b)
     return strcmp(a->machine, b->machine) == 0;
 }
 
+struct phrase host_key(const struct member *member)
+{
+    return format_phrase("%s %s", member->host, member->machine);
+}
+
 bool is_same_host(const struct member *a, const struct member *b)
 {
-    return strcmp(a->host, b->host) == 0;
+    return strcmp(a->host, b->host) == 0 && is_same_machine(a, b);
 }
 
 struct seat seat_take(const struct member *members, int size, int rank)
@@ -102,7 +107,7 @@ struct seating seating_of(const struct member *members, const struct seat *seats
     json_t *hosts = json_object();
     for (int other = 0; other < size; other++) {
         cpu_set_t common;
-        record_set(hosts, members[other].host, json_true());
+        record_set(hosts, host_key(&members[other]).text, json_true());
         if (is_same_host(&members[rank], &members[other]))
             seating.host_leader = MIN(seating.host_leader, other);
         if (!is_same_machine(&members[rank], &members[other]))

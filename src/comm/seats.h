@@ -34,4 +34,6 @@ struct seating {
 };
 struct seating seating_of(const struct member *, const struct seat *, int size, int rank);
 
+/* Two fresh nodes may both be called localhost. */
+struct phrase host_key(const struct member *);
 bool is_same_host(const struct member *, const struct member *);

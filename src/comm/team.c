@@ -128,7 +128,8 @@ static void settle_failure(struct team *team, int first, const struct error *own
         alike += team->ballots[rank].status == team->ballots[first].status;
     }
     team->failure = told.error;
-    if (alike < team->size)
+    /* Input that was good where it was typed is missing on these hosts. */
+    if (alike < team->size || (told.error.status == ST_INVALID && team->seating.hosts > 1))
         error_set(&team->failure, ST_CRASHED, "%s%s failed while %s: %s",
                   team_name_rank(team, first).text,
                   failed > 1 ? format_phrase(", and %d more,", failed - 1).text : "",

@@ -133,7 +133,7 @@ void exchange_run(struct exchange *exchange, int64_t batch)
                                   (struct store_place){REGION_WEIGHTS, exchange->part_variable}) =
             batch * team_size(team) + team_rank(team);
     exchange->started = clock_seconds();
-    if (batch + 1 == exchange->settings.batches) {
+    if (!exchange->earlier || batch + 1 == exchange->settings.batches) {
         run_last_batch(exchange);
         return;
     }

@@ -25,6 +25,8 @@ static const struct pattern {
     {BROADCAST, "broadcast_", "timing broadcast"},
 };
 
+enum { PATTERN_COUNT = COUNT_OF(PATTERNS) };
+
 struct sweep {
     const struct probe *probe;
     struct team *team;
@@ -102,8 +104,7 @@ static enum status measure(struct sweep *sweep, const struct pattern *pattern, s
 /* On a slow link, the largest messages would take all of the time and show nothing new. */
 static enum status find_largest(struct sweep *sweep, size_t *largest, struct error *error)
 {
-    const double affordable =
-        PLATEAU_SHARE * sweep->probe->seconds / (double)COUNT_OF(PATTERNS) / 2;
+    const double affordable = PLATEAU_SHARE * sweep->probe->seconds / PATTERN_COUNT / 2;
     for (*largest = LEAST_LARGEST; *largest < USUAL_LARGEST; *largest *= GROWTH) {
         struct timing timing;
         const enum status status = time_messages(
@@ -121,12 +122,11 @@ static enum status find_largest(struct sweep *sweep, size_t *largest, struct err
 static enum status measure_sizes(struct sweep *sweep, size_t largest, struct error *error)
 {
     const struct probe *probe = sweep->probe;
-    const double patterns = (double)COUNT_OF(PATTERNS),
-                 smaller = ceil(log((double)largest / SMALLEST) / log(GROWTH));
+    const double smaller = ceil(log((double)largest / SMALLEST) / log(GROWTH));
     double done = LATENCY_SHARE;
     for (size_t bytes = SMALLEST; bytes < GROWTH * largest; bytes *= GROWTH) {
         const bool is_plateau = bytes >= largest;
-        const double share = (is_plateau ? PLATEAU_SHARE : CURVE_SHARE / smaller) / patterns;
+        const double share = (is_plateau ? PLATEAU_SHARE : CURVE_SHARE / smaller) / PATTERN_COUNT;
         record_append(probe->record, "size", (double)MIN(bytes, largest));
         for (size_t i = 0; i < COUNT_OF(PATTERNS); i++) {
             probe->progress->report(probe->progress, PATTERNS[i].phase, fmin(done, 1),

@@ -5,7 +5,8 @@
 #include "probes/probe.h"
 
 enum { PINGS = 50, TRIES = 3 };
-/* A link under this share of the median is named. */
+/* A link under this share of the upper quartile is named. One slow host of three is in most links.
+ */
 static const double SLOW_SHARE = 0.7;
 enum { MOST_NAMED = 5 };
 
@@ -15,9 +16,9 @@ static int choose_ends(const struct team *team, int *ranks)
     json_t *seen = json_object();
     int count = 0;
     for (int rank = 0; rank < team->size; rank++) {
-        if (team->seating.hosts == 1 || !json_object_get(seen, team->members[rank].host))
+        if (team->seating.hosts == 1 || !json_object_get(seen, host_key(&team->members[rank]).text))
             ranks[count++] = rank;
-        record_set(seen, team->members[rank].host, json_true());
+        record_set(seen, host_key(&team->members[rank]).text, json_true());
     }
     json_decref(seen);
     return count;
@@ -81,16 +82,18 @@ static void record_links(json_t *record, const struct team *team, const json_t *
     json_t *falling = json_sorted_values(keyed, "bandwidth");
     const size_t count = json_array_size(falling);
     const double median = number_at(json_array_get(falling, (count - 1) / 2), "bandwidth");
+    const double usual = number_at(json_array_get(falling, (count - 1) / 4), "bandwidth");
     record_metric(record, "pair_bandwidth_median", median, "B/s");
     record_metric(record, "pair_bandwidth_least",
                   number_at(json_array_get(falling, count - 1), "bandwidth"), "B/s");
     for (size_t i = 0; i < MIN(count, MOST_NAMED); i++) {
         const json_t *link = json_array_get(falling, count - 1 - i);
-        if (number_at(link, "bandwidth") < SLOW_SHARE * median)
-            record_warn(record, "The link from %s to %s reaches only %.0f%% of the median.",
+        if (number_at(link, "bandwidth") < SLOW_SHARE * usual)
+            record_warn(record,
+                        "The link from %s to %s reaches only %.0f%% of what the better links do.",
                         team_name_rank(team, (int)number_at(link, "from")).text,
                         team_name_rank(team, (int)number_at(link, "to")).text,
-                        100 * number_at(link, "bandwidth") / median);
+                        100 * number_at(link, "bandwidth") / usual);
     }
     record_set(record, "pairs", links);
     json_decref(falling);

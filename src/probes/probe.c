@@ -73,13 +73,12 @@ static enum status describe_storage(const struct probe_config *config, json_t *r
 static enum status describe_network(const struct probe_config *config, const struct team *team,
                                     json_t *record, struct error *error)
 {
-    struct placement placement = {.ranks = team_size(team),
-                                  .nodes = team ? team->seating.hosts : 0};
+    struct placement placement = {.ranks = team_size(team)};
     const enum status status =
         team ? ST_OK : placement_resolve(&placement, &config->placement, USUAL_RANKS, error);
     const int ranks = placement.ranks;
     record_set_config(record, "ranks", json_integer(ranks));
-    record_placement(record, placement.nodes, &config->placement);
+    record_placement(record, team, &placement, &config->placement);
     placement_release(&placement);
     if (config->largest_message != UNSET)
         record_set_config(record, "max_size", json_integer(config->largest_message));

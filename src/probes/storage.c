@@ -279,6 +279,22 @@ static enum status run_job(struct storage *storage, enum pattern pattern, int64_
     return status;
 }
 
+/* Storage goes on working off writes for a while after an fsync, which would slow the first job. */
+static enum status settle(struct storage *storage, struct error *error)
+{
+    enum { SETTLE_BLOCK = 1 << 20 };
+    static const double SETTLE_SHARE = 0.25, MOST_SETTLE_SECONDS = 3;
+    struct rate unused = {0};
+    storage->pattern = PATTERN_SEQUENTIAL;
+    storage->block = SETTLE_BLOCK;
+    storage->parallelism = 1;
+    const enum status status = time_job(
+        storage, fmin(SETTLE_SHARE * storage->probe->seconds, MOST_SETTLE_SECONDS), &unused, error);
+    timing_release(&unused.timing);
+    storage->jobs = 0;
+    return status;
+}
+
 static enum status run_jobs(struct storage *storage, struct error *error)
 {
     const struct probe_config *config = storage->config;
@@ -286,6 +302,7 @@ static enum status run_jobs(struct storage *storage, struct error *error)
     const size_t blocks = config->block_bytes == UNSET ? COUNT_OF(BLOCK_SIZES) : 1;
     const size_t depths = config->workers == UNSET ? COUNT_OF(PARALLELISMS) : 1;
     const double jobs = (double)(depths * (2 * blocks + 1));
+    TRY(settle(storage, error));
     for (size_t d = 0; d < depths; d++) {
         storage->parallelism = config->workers == UNSET ? PARALLELISMS[d] : config->workers;
         for (size_t b = 0; b < blocks; b++) {

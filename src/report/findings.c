@@ -152,10 +152,16 @@ static void describe_limit(json_t *sentences, const json_t *profile, const char 
     int top = 0;
     for (int family = 1; family < FAMILIES; family++)
         top = by_bound[on_memory][family] > by_bound[on_memory][top] ? family : top;
-    if (number_at(profile, "passes.communication") > fmax(input, totals[on_memory]))
+    const double network = number_at(profile, "passes.communication"),
+                 others = number_at(profile, "passes.slower_ranks");
+    if (others > fmax(network, fmax(input, totals[on_memory])))
+        add_sentence(sentences,
+                     "%s is limited by its slowest rank: rank 0 waits for it for %s of a step.",
+                     name, percent_phrase(others / step).text);
+    else if (network > fmax(input, totals[on_memory]))
         add_sentence(sentences,
                      "%s is limited by communication: rank 0 waits for gradients for %s of a step.",
-                     name, percent_phrase(number_at(profile, "passes.communication") / step).text);
+                     name, percent_phrase(network / step).text);
     else if (input > totals[on_memory])
         add_sentence(sentences, "%s is limited by its input: fetching batches takes %s of a step.",
                      name, percent_phrase(input / step).text);

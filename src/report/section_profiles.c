@@ -16,7 +16,8 @@ static void add_breakdown(struct page *page, const json_t *record)
     const double step = number_at(profile, "step_seconds");
     memcpy(chart.part_names, family_names, sizeof family_names);
     chart.part_names[FAMILIES] = "input";
-    const double waiting = fmax(number_at(profile, "passes.communication"), 0);
+    const double waiting = fmax(
+        number_at(profile, "passes.communication") + number_at(profile, "passes.slower_ranks"), 0);
     chart.part_names[FAMILIES + 1] = waiting > 0 ? "waiting for ranks, or idle" : "idle";
     chart_add_bar(&chart, "whole step")->note = format_seconds(step);
     chart.bars[0].parts[FAMILIES] = 100 * number_at(profile, "passes.input") / step;

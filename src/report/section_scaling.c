@@ -20,6 +20,16 @@ static bool has_ranks(const struct run_group *group)
     return record_is(group->latest, "train") && ranks_of(group) > 1;
 }
 
+static bool has_other_threads(const struct report *report, const struct run_group *of)
+{
+    FOR_EACH_GROUP (group, report)
+        if (ranks_of(group) > 0 && !has_same_threads(of->latest, group->latest) &&
+            strcmp(text_at(group->latest, "config.model"), text_at(of->latest, "config.model")) ==
+                0)
+            return true;
+    return false;
+}
+
 /* What makes a curve of its own, apart from the training itself. */
 static struct phrase variant_name(const struct report *report, const struct run_group *group)
 {
@@ -33,6 +43,9 @@ static struct phrase variant_name(const struct report *report, const struct run_
                         json_is_number(value) ? format_bytes(json_number_value(value)).text
                                               : value_phrase(value).text);
     }
+    if (has_other_threads(report, group))
+        text_append(name.text, sizeof name.text, "%sthreads %g", *name.text ? ", " : "",
+                    number_at(group->latest, "config.threads"));
     if (number_at(group->latest, "config.nodes") > 1)
         text_append(
             name.text, sizeof name.text, "%s%s a host", *name.text ? ", " : "",
@@ -76,16 +89,10 @@ static int by_x(const void *a, const void *b)
 static struct point first_point(const struct report *report, const struct run_group *of)
 {
     struct point point = {1, group_mean(of, "one_rank_throughput")};
-    bool has_same_threads = false;
-    FOR_EACH_GROUP (group, report) {
-        if (has_same_threads || ranks_of(group) != 1 ||
-            strcmp(group->machine.text, of->machine.text) != 0 ||
-            !shares_chart(of->latest, group->latest))
-            continue;
-        point = point_of(group);
-        has_same_threads = json_equal(json_at(group->latest, "config.threads"),
-                                      json_at(of->latest, "config.threads"));
-    }
+    FOR_EACH_GROUP (group, report)
+        if (ranks_of(group) == 1 && strcmp(group->machine.text, of->machine.text) == 0 &&
+            shares_chart(of->latest, group->latest) && has_same_threads(of->latest, group->latest))
+            point = point_of(group);
     return point;
 }
 
@@ -163,10 +170,11 @@ static void add_costs(const struct report *report)
     }
     page_table(report->page, "What each step spends on the network", &table);
     if (rows)
-        page_text(report->page,
-                  "Efficiency is against one rank at the same batch per rank. The exposed part of "
-                  "the all-reduce is what the backward pass did not hide.%s",
-                  rows > MOST_ROWS ? " 'trainmark report --csv' gives the other cases." : "");
+        page_text(
+            report->page,
+            "Efficiency is against one rank with the same batch and threads. The exposed part of "
+            "the all-reduce is what the backward pass did not hide.%s",
+            rows > MOST_ROWS ? " 'trainmark report --csv' gives the other cases." : "");
 }
 
 /* Of a case with a straggler, or else of one with the most ranks. */

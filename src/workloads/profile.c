@@ -16,8 +16,9 @@ static const char *const pass_names[] = {"forward", "backward", "update"};
 struct profiler {
     struct trainer *trainer;
     const struct plan *plan;
-    struct team *others;                                             /* NULL for one rank */
-    double *node_seconds, step_seconds, input_seconds, wait_seconds; /* sums over the steps */
+    struct team *others; /* NULL for one rank */
+    double *node_seconds, step_seconds, input_seconds, wait_seconds,
+        exposed_seconds; /* sums over the steps */
     int steps;
     double started, step_started, step_ended;
     json_t *events;
@@ -122,7 +123,9 @@ static enum status collect_step(void *context, double fraction, bool *stop, stru
     for (int i = 0; i < profiler->plan->graph.node_count; i++)
         profiler->node_seconds[i] += plan_node_time(profiler->plan, i).seconds *
                                      runs_in_step(profiler, profiler->plan->graph.nodes[i]);
-    profiler->wait_seconds += profiler->others ? profiler->trainer->times.own_wait : 0;
+    const struct step_times *times = &profiler->trainer->times;
+    profiler->wait_seconds += profiler->others ? times->own_wait : 0;
+    profiler->exposed_seconds += fmin(times->own_wait, times->exposed);
     profiler->step_seconds += profiler->step_ended - profiler->step_started;
     profiler->input_seconds += profiler->trainer->supply.spent;
     if (profiler->steps++ < TRACED_STEPS)
@@ -205,8 +208,11 @@ static void record_profile(const struct profiler *profiler, double flop_ceiling,
     json_add(tables.passes, "input", input);
     const double busy = tabulate(profiler, &tables);
     const double wait = profiler->wait_seconds / profiler->steps;
-    if (profiler->others)
-        json_add(tables.passes, "communication", wait);
+    const double exposed = profiler->exposed_seconds / profiler->steps;
+    if (profiler->others) {
+        json_add(tables.passes, "communication", exposed);
+        json_add(tables.passes, "slower_ranks", wait - exposed);
+    }
     json_add(tables.passes, "idle", step - input - busy - wait);
     profile_memory(profiler->plan, tables.layers);
 

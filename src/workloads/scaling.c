@@ -8,6 +8,8 @@ static const double STRAGGLER_FACTOR = 1.2, STRAGGLER_SHARE = 0.8;
 static const double ALONE_SHARE = 0.3, ALONE_LEAST_SECONDS = 0.2, ALONE_MOST_SECONDS = 10;
 enum { STRAGGLER_LEAST_STEPS = 3 };
 
+static const char *const WORST_OF_RANKS[] = {"data_wait", "data_wait_share", "contention"};
+
 void scaling_note_step(struct scaling *scaling, const struct trainer *trainer)
 {
     APPEND(scaling->steps, scaling->count, trainer->times);
@@ -134,6 +136,10 @@ static void combine_ranks(json_t *record)
 {
     double peak = 0, sent = 0, power = 0, energy = 0;
     FOR_EACH (row, json_at(record, "ranks")) {
+        for (size_t i = 0; i < COUNT_OF(WORST_OF_RANKS); i++)
+            if (number_at(row, WORST_OF_RANKS[i]) > record_value(record, WORST_OF_RANKS[i]))
+                record_set(json_at(json_at(record, "metrics"), WORST_OF_RANKS[i]), "value",
+                           json_incref(json_at(row, WORST_OF_RANKS[i])));
         peak = fmax(peak, number_at(row, "peak_memory"));
         sent = fmax(sent, number_at(row, "bytes_sent"));
         power += number_at(row, "power");
@@ -175,6 +181,8 @@ void scaling_record(const struct scaling *scaling, const struct trainer *trainer
         (json_int_t)steps[0].bytes_sent, "peak_memory", json_number(host_memory_peak()), "power",
         json_number(counts_power ? record_value(record, "power") : 0), "energy",
         json_number(counts_power ? record_value(record, "energy") : 0));
+    for (size_t i = 0; i < COUNT_OF(WORST_OF_RANKS); i++)
+        record_set(row, WORST_OF_RANKS[i], json_number(record_value(record, WORST_OF_RANKS[i])));
     record_team(record, team, &scaling->traffic, row);
     if (team->rank != 0)
         return;

@@ -1,17 +1,45 @@
 #include "workloads/team_record.h"
 
 #include "base/memory.h"
+#include "base/random.h"
 #include "system/cpus.h"
 
 #include <inttypes.h>
 
 enum { MOST_OTHERS_WARNINGS = 8 };
 
-void record_placement(json_t *record, int nodes, const struct placement_config *config)
+/* A long list is cut short, and told from others by a digest. */
+static void record_hosts(json_t *record, json_t *names)
 {
-    if (nodes)
+    enum { LONGEST = 40 };
+    struct phrase list = {""};
+    uint64_t digest = 0;
+    const char *name;
+    const json_t *unused;
+    json_object_foreach (names, name, unused) {
+        text_append(list.text, sizeof list.text, "%s%s", *list.text ? "," : "", name);
+        digest = random_key(digest, name);
+    }
+    if (strlen(list.text) > LONGEST)
+        list = format_phrase("%.*s...%08" PRIx32, LONGEST / 2, list.text, (uint32_t)digest);
+    if (*list.text)
+        record_set_config(record, "hosts", json_text(list.text));
+}
+
+void record_placement(json_t *record, const struct team *team, const struct placement *placement,
+                      const struct placement_config *config)
+{
+    const int nodes = team ? team->seating.hosts : placement->nodes;
+    json_t *names = json_object();
+    for (int rank = 0; team && nodes > 1 && rank < team->size; rank++)
+        record_set(names, team->members[rank].host, json_true());
+    for (int i = 0; i < placement->hosts.count; i++)
+        record_set(names, placement->hosts.all[i].name.text, json_true());
+    record_hosts(record, names);
+    json_decref(names);
+    if (nodes && placement->ranks > 1)
         record_set_config(record, "nodes", json_integer(nodes));
-    if (config->network)
+    if (config->network && placement->ranks > 1)
         record_set_config(record, "network", json_text(config->network));
 }
 
@@ -23,10 +51,13 @@ enum status check_team_settings(struct team *team, enum status status,
     static const char free_keys[] = " threads workers isa data weights network ";
     if (!team)
         return status;
-    if (status == ST_OK && config->nodes != UNSET && config->nodes != team->seating.hosts)
-        status =
-            FAIL(error, ST_UNSUPPORTED, "--nodes %" PRId64 ": the launcher put the %d ranks on %d",
-                 config->nodes, team->size, team->seating.hosts);
+    const int hosts = team->seating.hosts;
+    if ((config->nodes != UNSET && config->nodes != hosts) ||
+        (config->ranks_per_node != UNSET && divide_up(team->size, config->ranks_per_node) != hosts))
+        record_warn(record,
+                    "The %d ranks are on %d host%s, which is not what --nodes or --ranks-per-node "
+                    "asked for.",
+                    team->size, hosts, hosts == 1 ? "" : "s");
     return team_compare(team, status, json_at(record, "config"), free_keys, error);
 }
 

@@ -6,11 +6,11 @@
 #include "comm/team.h"
 #include "comm/transport.h"
 
-/* The settings. `nodes` is 0 if it is not known yet. */
-void record_placement(json_t *record, int nodes, const struct placement_config *);
+/* The settings: those of the team, or without one yet, those of the placement. */
+void record_placement(json_t *record, const struct team *, const struct placement *,
+                      const struct placement_config *);
 
-/* Agrees, and fails unless all ranks have the settings that they were asked for, and the same ones.
- */
+/* Agrees, and fails unless all ranks have the same settings. */
 enum status check_team_settings(struct team *, enum status, const struct placement_config *,
                                 json_t *record, struct error *);
 

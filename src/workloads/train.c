@@ -188,12 +188,17 @@ static enum status time_steps(struct training *run, json_t *record, struct error
 static enum status record_ceiling(const struct training *run, json_t *record, struct error *error)
 {
     const struct ballot mine = {ST_OK,
-                                {run->ceiling / (run->others ? run->others->seating.sharers : 1)}},
+                                {run->others && run->others->seating.sharers > 1 ? NAN
+                                                                                 : run->ceiling}},
                         *all;
     double ceiling = 0;
     TRY(team_vote(run->others, &mine, &all, error));
     for (int rank = 0; rank < team_size(run->others); rank++)
         ceiling += all[rank].values[0];
+    if (isnan(ceiling)) {
+        record_unknown(record, "ceiling_share", "1", "ranks share a core");
+        return ST_OK;
+    }
     record_metric(record, "ceiling_flop_rate", ceiling, "FLOP/s");
     timing_record_rate(&run->timing, record, "ceiling_share", step_flops(run) / ceiling, "1");
     record_set(json_at(record, "metrics.ceiling_share"), "denominator",

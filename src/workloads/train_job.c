@@ -21,14 +21,15 @@ int64_t train_job_global_batch(const struct train_job *job)
 }
 
 /* What this machine lacks for the ranks is left in `lack`, since bad input outranks it. */
-static enum status resolve_ranks(struct train_job *job, struct error *lack, struct error *error)
+static enum status resolve_ranks(struct train_job *job, json_t *record, struct error *lack,
+                                 struct error *error)
 {
     const struct train_config *config = job->config;
     struct placement placement = {.ranks = team_size(job->base.team)};
     if (!job->base.team && placement_resolve(&placement, &config->placement, 1, lack) == ST_INVALID)
         *error = *lack;
     job->base.ranks = placement.ranks;
-    job->nodes = job->base.team ? job->base.team->seating.hosts : placement.nodes;
+    record_placement(record, job->base.team, &placement, &config->placement);
     placement_release(&placement);
     if (lack->status == ST_INVALID)
         return ST_INVALID;
@@ -67,7 +68,6 @@ static enum status resolve_exchange(struct train_job *job, json_t *record, struc
         record_set_config(record, "global_batch", json_integer(config->global_batch));
     if (job->base.ranks == 1)
         return ST_OK;
-    record_placement(record, job->nodes, &config->placement);
     record_set_config(record, "bucket_size",
                       is_auto ? json_string("auto") : json_integer(exchange->bucket_bytes));
     record_set_config(record, "overlap", json_boolean(exchange->overlaps));
@@ -237,7 +237,7 @@ enum status train_job_init(struct train_job *job, const struct train_config *con
     struct error lack = {0};
     *job = (struct train_job){
         {&config->job, add_plans, UNSET, true, team, .batches = config->accumulation}, config};
-    TRY(resolve_ranks(job, &lack, error));
+    TRY(resolve_ranks(job, record, &lack, error));
     TRY(resolve_exchange(job, record, error));
     TRY(job_open(&job->base, record, progress, error));
     if (team_rank(team) == 0)

@@ -11,7 +11,6 @@ struct train_job {
     struct job base;
     const struct train_config *config;
     int64_t steps_per_epoch, schedule_steps;
-    int nodes; /* 0 if only the launcher knows */
     bool counts_epochs;
     struct recipe recipe;
     struct timing_policy policy;

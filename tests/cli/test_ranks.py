@@ -95,6 +95,13 @@ def test_the_record_and_report_of_a_sweep(trainmark, tmp_path):
     assert all(part in page for part in ("<h2>Scaling", ">ideal<", "compress fp16", "scales at"))
 
 
+def test_one_rank_with_other_threads_is_not_the_base(trainmark):
+    words = ("train", "convnet", "--batch=2", "--steps=3", "--tune=0", "--image-size=8")
+    one, two = trainmark.records(*words, "--ranks=1,2")
+    assert ("one_rank_run" in two) == (one["config"]["threads"] == two["config"]["threads"])
+    assert "do not fit" in trainmark.record(*words, "--ranks=1000000", code=3)["message"]
+
+
 def test_ranks_that_share_a_core_are_warned_of(trainmark):
     one_cpu = {min(os.sched_getaffinity(0))}
     record = trainmark.record(

@@ -43,7 +43,7 @@ def train_rank(rank, ranks, accumulate, model, batches, folder):
     ("name", "shape", "ranks", "accumulate"),
     [
         ("convnet", (1, 28, 28), 2, 2),
-        ("convnet", (1, 28, 28), 4, 1),
+        pytest.param("convnet", (1, 28, 28), 4, 1, marks=pytest.mark.full),
         pytest.param("resnet20", (3, 32, 32), 2, 1, marks=pytest.mark.full),
     ],
 )

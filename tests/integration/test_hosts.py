@@ -59,6 +59,18 @@ def test_training_across_two_hosts(hosts, library):
     assert within["weights_checksum"] == across["weights_checksum"]
 
 
+def test_records_name_the_hosts_that_ran_and_not_the_one_typed_on(hosts):
+    trainmark = on_first(hosts)
+    (hosts.folder / "s.yaml").write_text("cases: [{train: convnet, steps: 3, tune: 0}]")
+    words = ("run", "s.yaml", "--resume", "--hosts")
+    second = hosts.addresses.split(",")[1]
+    remote, _ = trainmark.records(*words, second)
+    assert (remote["system"]["host"], remote["run"]["started_on"]) == ("host2", "host1")
+    assert [record["command"] for record in trainmark.records(*words, second)] == ["run"]
+    both, _ = trainmark.records(*words, hosts.addresses)
+    assert both["config"]["hosts"] == "host1,host2"
+
+
 def test_under_mpichs_own_launcher(hosts, mpich_module):
     launcher = (*hosts.on(1), "mpirun.mpich", "-n", 2)
     record = Trainmark(hosts.folder, launcher=launcher, env=mpich_module).record(
@@ -87,7 +99,9 @@ def test_pairs_find_the_slow_host(hosts):
     assert sum("from rank 2 on host3" in warning for warning in record["warnings"]) == 2
 
 
-@pytest.mark.parametrize("fault", ["cut", signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize(
+    "fault", ["cut", signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.full)]
+)
 def test_a_lost_host_is_named(hosts, library, fault):
     trainmark = on_first(hosts, library[1])
     process = trainmark.start(*ENDLESS, "--hosts", hosts.addresses)
@@ -103,6 +117,7 @@ def test_a_lost_host_is_named(hosts, library, fault):
     wait_for(lambda: not hosts.processes(), 3)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("rank", [0, 1, 3])
 def test_one_killed_among_four_is_named_under_the_users_launcher(hosts, rank):
     slots = ",".join(f"{address}:2" for address in hosts.addresses.split(","))
