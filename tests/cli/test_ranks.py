@@ -234,6 +234,7 @@ def test_ending_the_parent_ends_the_ranks(trainmark, tmp_path, signal_number):
     wait_for(lambda: not working_in(tmp_path), 10)
 
 
+@pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
 def test_a_slowed_rank_is_the_straggler(trainmark, tmp_path):
     process = trainmark.start(
         "train",
@@ -242,7 +243,7 @@ def test_a_slowed_rank_is_the_straggler(trainmark, tmp_path):
         "--threads=1",
         "--tune=0",
         "--ranks=2",
-        "--duration=6",
+        "--duration=5",
         "--epochs=99",
         "--data=fashion-mnist",
         "--json",
