@@ -10,7 +10,7 @@ from pathlib import Path
 INTERFACE = "v0"
 SUBNET = "10.77.0"
 
-# Stands in for ssh, which passes on no variables. A file host2.sh beside it is run first on that host.
+# Stands in for ssh, which passes on no variables. A host first runs its own hostN.sh, if any.
 AGENT = """#!/bin/sh
 while [ "${{1#-}}" != "$1" ]; do shift; done
 host=host${{1##*.}}

@@ -20,12 +20,6 @@ VALIDATOR = jsonschema.Draft7Validator(
 ENVIRONMENT = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
 
 
-# Open MPI never frees what it allocates.
-if SANITIZED:
-    ENVIRONMENT["LSAN_OPTIONS"] = (
-        f"suppressions={ROOT / 'tests' / 'leaks.supp'}:print_suppressions=0"
-    )
-
 MPIRUN = (
     "mpirun.openmpi",
     "--allow-run-as-root",

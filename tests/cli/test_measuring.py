@@ -1,14 +1,13 @@
 """Probes, telemetry and profiles. Speeds are judged in benchmarks/, and only sense is here."""
 
 import json
-import math
 import os
 import subprocess
 import sys
 
 import pytest
 
-from running import SANITIZED, value
+from running import value
 
 SMALL = ("train", "resnet20", "--batch", 4, "--image-size", 16)
 
@@ -68,7 +67,7 @@ def test_training_names_its_share_of_the_ceiling(trainmark):
         value(record, "flop_rate") / value(record, share["denominator"])
     )
     # The sanitizers slow the ceiling's loop, which is ours, and not oneDNN's kernels.
-    assert 0 < share["value"] < (math.inf if SANITIZED else 1)
+    assert 0 < share["value"] < 1
     assert 0 < value(record, "cpu_utilization") <= 1
     assert record["metrics"]["energy"]["unit"] == "J"
 

@@ -25,8 +25,10 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def launched(folder, ranks):
-    return Trainmark(folder, launcher=(*MPIRUN, "-n", ranks))
+def launched(folder, ranks, *first):
+    # Open MPI's plug-ins leak, and are unloaded before a suppression could name them.
+    env = {"ASAN_OPTIONS": "detect_leaks=0"}
+    return Trainmark(folder, launcher=(*MPIRUN, *first, "-n", ranks), env=env)
 
 
 def floats(path):
@@ -181,8 +183,7 @@ def test_under_mpirun_rank_0_alone_prints_and_saves(tmp_path):
 )
 def test_a_rank_with_other_settings_or_no_data_is_named(tmp_path, other, cause):
     words = (*SMALL, "--steps=3", "--json")
-    first = (*MPIRUN, "-n", 1, PROGRAM, *words, "--batch=2", ":", "-n", 1)
-    outcome = Trainmark(tmp_path, launcher=first)(*words, other)
+    outcome = launched(tmp_path, 1, "-n", 1, PROGRAM, *words, "--batch=2", ":")(*words, other)
     (record,) = outcome.records
     assert outcome.code == 1 and value(record, "throughput") is None
     assert record["message"].startswith(f"rank 1 on {os.uname().nodename} failed while ")

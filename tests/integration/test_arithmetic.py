@@ -54,7 +54,13 @@ def test_every_model_has_a_case(trainmark):
     assert {model["name"] for model in trainmark.record("list")["models"]} == set(SHAPES)
 
 
-@pytest.mark.parametrize("name", SHAPES)
+SLOW_IN_FLOAT64 = ("vgg16", "inception_v3", "resnet101", "resnet152")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.full] * (name in SLOW_IN_FLOAT64)) for name in SHAPES],
+)
 def test_one_step_of_every_model(trainmark, name):
     check(trainmark, name, random_batches(1, 4, SHAPES[name][0], CLASSES), "sgd with momentum")
 

@@ -78,9 +78,8 @@ def test_the_weights_are_those_of_ddp(
     assert all(ours[key] == truth[key] for key in counts)
 
 
-@pytest.mark.parametrize(
-    "flags", ["--ranks=2", pytest.param("--ranks=4 --compress=fp16", marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("flags", ["--ranks=2", "--ranks=4 --compress=fp16"])
 def test_fashion_mnist_reaches_90_percent(trainmark, fashion_mnist, flags):
     words = ("train", "convnet", "--data=fashion-mnist", "--target-accuracy=0.9", "--epochs=3")
     assert value(trainmark.record(*words, "--global-batch=128", *flags.split()), "accuracy") >= 0.9

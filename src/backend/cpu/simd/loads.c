@@ -29,7 +29,9 @@ static void prepare_arithmetic(struct arithmetic_load *load)
     }
 }
 
-static bool arithmetic(const struct arithmetic_load *work, int64_t rounds)
+/* A sanitizer would move the chains from registers to memory, and slow every run's start. */
+__attribute__((no_sanitize("address", "undefined"))) static bool
+arithmetic(const struct arithmetic_load *work, int64_t rounds)
 {
     bool right = true;
     for (int64_t round = 0; round < rounds; round++) {
