@@ -174,7 +174,8 @@ def test_under_mpirun_rank_0_alone_prints_and_saves(tmp_path):
     ]
     assert len(trainmark.saved()) == 4
     assert trainmark.record(*SMALL, "--batch=2", "--steps=3")["config"]["ranks"] == 3
-    assert len(launched(tmp_path, 2).records(*SMALL, "--batch=2", "--steps=3", "--ranks=1")) == 2
+    assert trainmark(*SMALL, "--batch=2", "--steps=3", "--ranks=1", "--out=each").code == 0
+    assert [record["config"]["ranks"] for record in trainmark.saved("each")] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
