@@ -181,11 +181,12 @@ char *folder_of(const char *path)
     return folder;
 }
 
-bool is_inside(const char *path, const char *folder)
+bool lies_under(const char *path, bool (*matches)(const char *place, const void *context),
+                const void *context)
 {
     char *at = real_name(path);
     bool inside = false;
-    for (bool is_top = false; !is_top && !(inside = is_same_file(at, folder));) {
+    for (bool is_top = false; !is_top && !(inside = matches(at, context));) {
         char *above = folder_of(at), *real = real_name(above);
         is_top = strcmp(real, at) == 0;
         free(above);
@@ -194,6 +195,16 @@ bool is_inside(const char *path, const char *folder)
     }
     free(at);
     return inside;
+}
+
+static bool is_that_folder(const char *place, const void *folder)
+{
+    return is_same_file(place, folder);
+}
+
+bool is_inside(const char *path, const char *folder)
+{
+    return lies_under(path, is_that_folder, folder);
 }
 
 bool read_first_line(const char *path, char *line, size_t size)

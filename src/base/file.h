@@ -44,6 +44,9 @@ bool is_same_file(const char *a, const char *b);
 struct phrase file_identity(const char *path);
 /* Whether `path`, which need not exist, is the folder or would lie somewhere below it. */
 bool is_inside(const char *path, const char *folder);
+/* The same, for any place that `matches`. */
+bool lies_under(const char *path, bool (*matches)(const char *place, const void *context),
+                const void *context);
 /* With every link followed, or as it is if it does not exist. To be freed. */
 char *real_name(const char *path);
 /* To be freed. */

@@ -49,3 +49,13 @@ struct estimate estimate_series(const double *values, size_t count)
     estimate.margin = student_t95(degrees) * sqrt(squares / degrees / (double)count);
     return estimate;
 }
+
+static int rising(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+void sort_rising(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, rising);
+}

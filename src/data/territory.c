@@ -32,20 +32,14 @@ bool territory_has(const json_t *territory, const char *path)
     return json_is_true(mark_of(territory, path));
 }
 
+static bool is_claimed(const char *place, const void *territory)
+{
+    return territory_has(territory, place);
+}
+
 static bool lies_in_claim(const json_t *territory, const char *path)
 {
-    char *at = real_name(path);
-    bool is_claimed = false;
-    for (bool is_top = false; !is_top && !is_claimed;) {
-        char *above = folder_of(at), *real = real_name(above);
-        is_claimed = territory_has(territory, at);
-        is_top = strcmp(real, at) == 0;
-        free(above);
-        free(at);
-        at = real;
-    }
-    free(at);
-    return is_claimed;
+    return lies_under(path, is_claimed, territory);
 }
 
 static bool is_entry_of_claim(const json_t *territory, const char *path)

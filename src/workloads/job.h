@@ -25,7 +25,8 @@ extern const char *const framework_names[], *const size_names[];
 #define JOB_OPTIONS(S)                                                                             \
     {"model", TEXT_AT(S, job.model), .flags = OPTION_SWEEP | OPTION_POSITIONAL},                   \
     {"batch", "N", INT_AT(S, job.batch), .min = 1, .max = 1 << 30, .flags = OPTION_SWEEP,          \
-     .replaces = " global-batch ", .help = "samples of one rank at a time (default: the model's)"},                              \
+     .replaces = " global-batch ",                                                                 \
+     .help = "samples of one rank at a time (default: the model's)"},                              \
     {"image-size", "N", INT_AT(S, job.image_size), .min = 1, .max = 1 << 14, .flags = OPTION_SWEEP, \
      .help = "side of the model's input (default: that of small images, else the model's)"},       \
     {"classes", "N", INT_AT(S, job.classes), .min = 1, .max = MAX_CLASSES, .flags = OPTION_SWEEP,  \

@@ -5,11 +5,6 @@
 
 #include <math.h>
 
-static int rising(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 /* By nearest rank. The count of samples below the true value is binomial, which gives the ranks
  * that bound it. */
 static void record_percentile(json_t *record, int percent, size_t needed, const double *sorted,
@@ -32,7 +27,7 @@ static void record_percentile(json_t *record, int percent, size_t needed, const 
 
 void record_latencies(json_t *record, double *seconds, size_t count)
 {
-    qsort(seconds, count, sizeof *seconds, rising);
+    sort_rising(seconds, count);
     record_percentile(record, 50, 1, seconds, count);
     record_percentile(record, 95, SAMPLES_FOR_P95, seconds, count);
     record_percentile(record, 99, SAMPLES_FOR_P99, seconds, count);

@@ -102,11 +102,6 @@ static void record_seconds(json_t *record, const char *name, struct estimate sec
                     seconds.mean + seconds.margin, "s");
 }
 
-static int rising(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
 static void name_straggler(json_t *record, const struct team *team, size_t timed)
 {
     const json_t *rows = json_at(record, "ranks");
@@ -116,7 +111,7 @@ static void name_straggler(json_t *record, const struct team *team, size_t timed
         seconds[row_index] = number_at(row, "compute_seconds");
         slowest = seconds[row_index] > seconds[slowest] ? (int)row_index : slowest;
     }
-    qsort(seconds, (size_t)team->size, sizeof *seconds, rising);
+    sort_rising(seconds, (size_t)team->size);
     const double own = seconds[team->size - 1], usual = seconds[(team->size - 1) / 2];
     free(seconds);
     const bool stands_out =
