@@ -1,8 +1,9 @@
-/* Labelled images, whatever holds them. */
+/* Labelled images, text or speech, whatever holds them. */
 #pragma once
 
 #include "base/text.h"
 #include "data/images/image.h"
+#include "data/sequences/sequences.h"
 #include "data/territory.h"
 #include "ops/plain/pointwise.h"
 #include "record/record.h"
@@ -24,6 +25,7 @@ struct image_size {
 /* A format's own struct starts with this one. */
 struct dataset {
     const struct dataset_format *format;
+    const struct sequences *sequences; /* NULL for images */
     struct image_size size;  /* no height or width for image files, unless all seem small alike */
     int64_t samples[SPLITS]; /* 0 for a split that is not there */
     int64_t largest_label;
@@ -73,10 +75,11 @@ struct dataset_format {
 };
 
 struct dataset_request {
-    const char *name;      /* "synthetic", a known dataset, or a path */
-    const char *folder;    /* where known datasets are looked for first; may be NULL */
-    const char *labels;    /* a list that numbers class folders; may be NULL */
-    bool labels_from_zero; /* even in a format whose labels usually start at 1 */
+    const char *name;                  /* "synthetic", a known dataset, or a path */
+    const char *folder;                /* where known datasets are looked for first; may be NULL */
+    const char *labels;                /* a list that numbers class folders; may be NULL */
+    bool labels_from_zero;             /* even in a format whose labels usually start at 1 */
+    struct sequence_request sequences; /* zeroed for images */
     /* For synthetic data. */
     struct image_size size;
     int classes;

@@ -84,7 +84,7 @@ static enum status load(const struct loading *loading, struct loader_thread *thr
 {
     const struct dataset *dataset = loading->dataset;
     const struct transform *transform = &loading->transform;
-    void *to = (char *)batch->images + (size_t)slot * transform_bytes(transform);
+    void *to = (char *)batch->input + (size_t)slot * transform_bytes(transform);
     struct sample sample;
     TRY(dataset->format->read(dataset, loading->split, index, &thread->reading, &sample, error));
     if (sample.image.encoding == ENCODING_FLOATS) {
@@ -158,7 +158,7 @@ enum status loader_start(struct loader *loader, const struct loading *loading,
         loader->ring[i] = (struct batch){
             xcalloc(slots, transform_bytes(&loading->transform)),
             xcalloc(slots * (size_t)MAX(loading->dataset->attributes, 1), sizeof(int64_t)),
-            xcalloc(slots, sizeof(bool))};
+            .is_real = xcalloc(slots, sizeof(bool))};
     return prefetcher_start(&loader->prefetcher, &plan, error);
 }
 
@@ -238,7 +238,7 @@ void loader_release(struct loader *loader)
     for (int i = 0; i < loader->depth; i++) {
         clear_misses(&loader->ring[i]);
         free(loader->ring[i].misses);
-        free(loader->ring[i].images);
+        free(loader->ring[i].input);
         free(loader->ring[i].targets);
         free(loader->ring[i].is_real);
     }

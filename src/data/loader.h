@@ -38,10 +38,14 @@ struct prefetch_plan loading_plan(const struct loading *);
 /* What a loader's batches take. */
 size_t loading_bytes(const struct loading *);
 
+/* sequences.h gives the shapes for text and speech. */
 struct batch {
-    void *images;     /* channels last */
-    int64_t *targets; /* for each sample a class, or a 0 or 1 for each attribute */
-    bool *is_real;    /* false for holes, and past the end of a pass */
+    void *input;      /* images have their channels last */
+    int64_t *targets; /* for each image a class, or a 0 or 1 for each attribute */
+    int64_t *lengths, *prefix, *target_lengths; /* NULL where the task has none */
+    int64_t *indices;                           /* of the samples in their split */
+    int bucket;    /* all batches of one optimiser step, on all ranks, have the same */
+    bool *is_real; /* false for holes, and past the end of a pass */
     struct miss *misses;
     size_t miss_count;
 };

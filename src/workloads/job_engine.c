@@ -105,7 +105,7 @@ void plan_upload(const struct plan *plan, const struct batch *batch)
 {
     struct device *device = plan->engine->device;
     const struct backend *backend = device->backend;
-    backend->copy(device, STREAM_COPY, plan_address(plan, "input"), batch->images,
+    backend->copy(device, STREAM_COPY, plan_address(plan, "input"), batch->input,
                   shape_bytes(plan_shape(plan, "input")));
     if (plan->graph.training)
         backend->copy(device, STREAM_COPY, plan_address(plan, "target"), batch->targets,

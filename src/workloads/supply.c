@@ -11,7 +11,7 @@ static enum status hold_batches(struct supply *supply, struct error *error)
     for (int64_t i = 0; i < count; i++) {
         TRY(loader_next(&supply->loader, &supply->batch, error));
         supply->held[i] =
-            (struct batch){memcpy(xcalloc(images, 1), supply->batch->images, images),
+            (struct batch){memcpy(xcalloc(images, 1), supply->batch->input, images),
                            memcpy(xcalloc(targets, 1), supply->batch->targets, targets)};
     }
     return ST_OK;
@@ -36,7 +36,7 @@ enum status supply_start(struct supply *supply, struct job *job, const struct pl
 void supply_release(struct supply *supply)
 {
     for (int64_t i = 0; supply->held && i < supply->loader.loading.shard.batches; i++) {
-        free(supply->held[i].images);
+        free(supply->held[i].input);
         free(supply->held[i].targets);
     }
     free(supply->held);

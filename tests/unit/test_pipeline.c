@@ -142,9 +142,8 @@ static uint64_t digest_of(struct loading loading, int steps, int64_t *unreadable
     for (int step = 0; step < steps; step++) {
         const struct batch *batch;
         ASSERT_OK(loader_next(&loader, &batch, &error));
-        digest =
-            random_bits(digest, crc32c(batch->images, (size_t)loading.batch *
-                                                          transform_bytes(&loading.transform)));
+        digest = random_bits(digest, crc32c(batch->input, (size_t)loading.batch *
+                                                              transform_bytes(&loading.transform)));
         digest = random_bits(digest, crc32c((const uint8_t *)batch->targets,
                                             (size_t)loading.batch * sizeof(int64_t)));
     }

@@ -33,7 +33,7 @@ static enum status write_batch(const struct loading *loading, const struct batch
     const size_t bytes = transform_bytes(&loading->transform);
     const size_t channels = (size_t)loading->transform.channels, area = bytes / channels;
     for (int64_t slot = 0; slot < loading->batch; slot++) {
-        const uint8_t *pixels = (const uint8_t *)batch->images + (size_t)slot * bytes;
+        const uint8_t *pixels = (const uint8_t *)batch->input + (size_t)slot * bytes;
         if (!batch->is_real[slot])
             continue;
         for (size_t channel = 0; channel < channels; channel++)
