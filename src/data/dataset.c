@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "data/formats/formats.h"
+#include "data/sequences/readers.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -60,7 +61,10 @@ static enum status open_by_name(const struct dataset_request *request, struct da
 enum status dataset_open(const struct dataset_request *request, struct dataset **dataset,
                          struct error *error)
 {
-    TRY(open_by_name(request, dataset, error));
+    if (request->sequences.task == TASK_IMAGES)
+        TRY(open_by_name(request, dataset, error));
+    else
+        TRY(sequences_open(request, dataset, error));
     if ((*dataset)->standard.deviation[0] == 0)
         (*dataset)->standard = imagenet_standard;
     if (request->labels && (*dataset)->format != &image_folder_format)

@@ -36,7 +36,7 @@ struct dataset {
     bool is_impostor;         /* found under a known dataset's name, with other content */
     bool shuffles;
     bool repeats_one_batch;
-    bool holds_floats, holds_files; /* the latter: JPEG or PNG, where others hold raw pixels */
+    bool holds_floats, holds_files; /* the latter: JPEG, PNG or audio, which need decoding */
     bool is_photographs;            /* augmented and resized, where other data is fed as it is */
     bool is_on_storage;             /* read sample by sample, where other data is held in memory */
     struct standardize_attrs standard;
@@ -64,7 +64,7 @@ struct reading {
 
 struct dataset_format {
     const char *name;
-    /* Thread-safe. The error does not name the sample. */
+    /* Thread-safe. The error does not name the sample. NULL for text and speech. */
     enum status (*read)(const struct dataset *, enum split, int64_t index, struct reading *,
                         struct sample *, struct error *);
     void (*close)(struct dataset *);

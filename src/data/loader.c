@@ -1,6 +1,7 @@
 #include "data/loader.h"
 
 #include "base/random.h"
+#include "data/sequences/padding.h"
 
 /* With half of a dataset unreadable, a slot finds no stand-in once in 1e19. */
 enum { MAX_ATTEMPTS = 64 };
@@ -26,10 +27,14 @@ int64_t loading_member(const struct loading *loading, int64_t index)
                : random_permute(random_key(0, "subset"), index, all);
 }
 
+int64_t loading_global_batch(const struct loading *loading)
+{
+    return loading->batch * loading->shard.ranks * MAX(loading->shard.batches, 1);
+}
+
 int64_t loading_sample(const struct loading *loading, int64_t position)
 {
-    const int64_t samples = loading->samples, global_batch = loading->batch * loading->shard.ranks *
-                                                             MAX(loading->shard.batches, 1);
+    const int64_t samples = loading->samples, global_batch = loading_global_batch(loading);
     if (loading->dataset->repeats_one_batch)
         return position % global_batch;
     if (loading->is_one_pass || !loading->dataset->shuffles)
@@ -47,10 +52,13 @@ uint64_t loading_key(const struct loading *loading, int64_t position)
 
 struct prefetch_plan loading_plan(const struct loading *loading)
 {
-    /* A small image takes a microsecond, which is about what the lock costs. */
+    /* A small image or a sentence takes a microsecond, which is about what the lock costs. */
     enum { SMALL_CHUNK = 16 };
+    const struct sequences *sequences = loading->dataset->sequences;
     const int height = loading->dataset->size.height;
-    const bool is_small = height && MAX(height, loading->transform.height) <= SMALL_IMAGE_SIDE;
+    const bool is_small =
+        sequences ? sequences->task != TASK_TRANSCRIBE
+                  : height && MAX(height, loading->transform.height) <= SMALL_IMAGE_SIDE;
     return (struct prefetch_plan){
         .workers = loading->workers,
         .batch = loading->batch,
@@ -61,11 +69,84 @@ struct prefetch_plan loading_plan(const struct loading *loading)
     };
 }
 
+struct batch_sizes batch_sizes(const struct loading *loading, int bucket)
+{
+    const struct sequences *sequences = loading->dataset->sequences;
+    const size_t slots = (size_t)loading->batch, column = slots * sizeof(int64_t);
+    if (!sequences)
+        return (struct batch_sizes){slots * transform_bytes(&loading->transform),
+                                    column * (size_t)MAX(loading->dataset->attributes, 1)};
+    const enum task task = sequences->task;
+    const struct bucket_shape shape = sequences->buckets[bucket];
+    const size_t targets = column * (size_t)shape.target_length;
+    return (struct batch_sizes){
+        .input = slots * (size_t)shape.length * position_bytes(task),
+        .targets = targets,
+        .lengths = column,
+        .prefix = task == TASK_TRANSLATE ? targets : 0,
+        .target_lengths = task == TASK_TRANSLATE || task == TASK_TRANSCRIBE ? column : 0,
+    };
+}
+
+size_t batch_bytes(const struct loading *loading, int bucket)
+{
+    const struct batch_sizes sizes = batch_sizes(loading, bucket);
+    return sizes.input + sizes.targets + sizes.lengths + sizes.prefix + sizes.target_lengths;
+}
+
+/* Zeroed if there is nothing to copy. */
+static void *copy_array(const void *from, size_t bytes)
+{
+    void *to = bytes ? xcalloc(bytes, 1) : NULL;
+    return to && from ? memcpy(to, from, bytes) : to;
+}
+
+struct batch batch_copy(const struct loading *loading, const struct batch *batch)
+{
+    const struct batch_sizes sizes = batch_sizes(loading, batch->bucket);
+    const size_t slots = (size_t)loading->batch;
+    return (struct batch){
+        .input = copy_array(batch->input, sizes.input),
+        .targets = copy_array(batch->targets, sizes.targets),
+        .lengths = copy_array(batch->lengths, sizes.lengths),
+        .prefix = copy_array(batch->prefix, sizes.prefix),
+        .target_lengths = copy_array(batch->target_lengths, sizes.target_lengths),
+        .indices = copy_array(batch->indices, slots * sizeof *batch->indices),
+        .bucket = batch->bucket,
+        .is_real = copy_array(batch->is_real, slots * sizeof *batch->is_real),
+    };
+}
+
+static void clear_misses(struct batch *batch)
+{
+    for (size_t i = 0; i < batch->miss_count; i++)
+        free(batch->misses[i].text);
+    batch->miss_count = 0;
+}
+
+void batch_release(struct batch *batch)
+{
+    clear_misses(batch);
+    free(batch->misses);
+    free(batch->input);
+    free(batch->targets);
+    free(batch->lengths);
+    free(batch->prefix);
+    free(batch->target_lengths);
+    free(batch->indices);
+    free(batch->is_real);
+    *batch = (struct batch){0};
+}
+
+static int last_bucket(const struct dataset *dataset)
+{
+    return dataset->sequences ? dataset->sequences->bucket_count - 1 : 0;
+}
+
 size_t loading_bytes(const struct loading *loading)
 {
     const struct prefetch_plan plan = loading_plan(loading);
-    return (size_t)prefetch_depth(&plan) * (size_t)loading->batch *
-           transform_bytes(&loading->transform);
+    return (size_t)prefetch_depth(&plan) * batch_bytes(loading, last_bucket(loading->dataset));
 }
 
 static void copy_floats(const struct stored_image *image, int channels, float *to)
@@ -79,8 +160,9 @@ static void copy_floats(const struct stored_image *image, int channels, float *t
         to[i] = from[i / (size_t)channels];
 }
 
-static enum status load(const struct loading *loading, struct loader_thread *thread, int64_t index,
-                        uint64_t key, const struct batch *batch, int64_t slot, struct error *error)
+static enum status load_image(const struct loading *loading, struct loader_thread *thread,
+                              int64_t index, uint64_t key, const struct batch *batch, int64_t slot,
+                              struct error *error)
 {
     const struct dataset *dataset = loading->dataset;
     const struct transform *transform = &loading->transform;
@@ -101,35 +183,66 @@ static enum status load(const struct loading *loading, struct loader_thread *thr
     return ST_OK;
 }
 
-static void fill_slot(void *context, int worker, int64_t step, int64_t slot)
+static struct pick pick_sample(const struct loader *loader, int64_t position)
 {
-    struct loader *loader = context;
     const struct loading *loading = &loader->loading;
-    const int64_t position =
-        (step * loading->shard.ranks + loading->shard.rank) * loading->batch + slot;
-    struct batch *batch = &loader->ring[step % loader->depth];
-    batch->is_real[slot] = false;
-    if (loading->is_one_pass && position >= loading->samples)
-        return;
+    if (loader->order.members)
+        return length_order_pick(&loader->order, loading, position);
+    const int64_t step = position / loading->batch / loading->shard.ranks;
+    return (struct pick){loading_sample(loading, position), loader->order.pass_buckets
+                                                                ? loader->order.pass_buckets[step]
+                                                                : last_bucket(loading->dataset)};
+}
 
-    const uint64_t key = loading_key(loading, position);
+static int64_t stand_in(const struct loader *loader, int bucket, uint64_t bits)
+{
+    if (loader->order.members)
+        return length_order_stand_in(&loader->order, bucket, bits);
+    return loading_member(&loader->loading, (int64_t)(bits % (uint64_t)loader->loading.samples));
+}
+
+/* Tries the sample and then its stand-ins, until one can be read. */
+static bool load(struct loader *loader, struct loader_thread *thread, struct pick pick,
+                 uint64_t key, struct batch *batch, int64_t slot)
+{
+    const struct loading *loading = &loader->loading;
     const int attempts = loading->is_one_pass || loading->is_strict ? 1 : MAX_ATTEMPTS;
-    int64_t index = loading_sample(loading, position);
     for (int attempt = 0; attempt < attempts; attempt++) {
         struct error error;
-        batch->is_real[slot] =
-            load(loading, &loader->threads[worker], index, key, batch, slot, &error) == ST_OK;
-        if (batch->is_real[slot])
-            return;
+        const int64_t index = batch->indices[slot] = pick.index;
+        const enum status status =
+            loading->dataset->sequences
+                ? pad_sample(loading, pick, &thread->reading, batch, slot, &error)
+                : load_image(loading, thread, index, key, batch, slot, &error);
+        if (status == ST_OK)
+            return true;
         dataset_blame(loading->dataset, loading->split, index, &error);
         pthread_mutex_lock(&loader->prefetcher.lock);
         APPEND(
             batch->misses, batch->miss_count,
             (struct miss){slot * MAX_ATTEMPTS + attempt, index, error.status, xstrdup(error.text)});
         pthread_mutex_unlock(&loader->prefetcher.lock);
-        index = loading_member(
-            loading, (int64_t)(random_bits(~key, (uint64_t)attempt) % (uint64_t)loading->samples));
+        pick.index = stand_in(loader, pick.bucket, random_bits(~key, (uint64_t)attempt));
     }
+    return false;
+}
+
+static void fill_slot(void *context, int worker, int64_t step, int64_t slot)
+{
+    struct loader *loader = context;
+    const struct loading *loading = &loader->loading;
+    const int64_t position =
+        (step * loading->shard.ranks + loading->shard.rank) * loading->batch + slot;
+    const struct pick pick = pick_sample(loader, position);
+    struct batch *batch = &loader->ring[step % loader->depth];
+    if (slot == 0)
+        batch->bucket = pick.bucket;
+    batch->indices[slot] = 0;
+    batch->is_real[slot] =
+        (!loading->is_one_pass || position < loading->samples) &&
+        load(loader, &loader->threads[worker], pick, loading_key(loading, position), batch, slot);
+    if (!batch->is_real[slot] && loading->dataset->sequences)
+        pad_hole(loading, pick.bucket, batch, slot);
 }
 
 static void prepare_thread(const struct loading *loading, struct loader_thread *thread)
@@ -145,7 +258,6 @@ enum status loader_start(struct loader *loader, const struct loading *loading,
                          struct unreadable *unreadable, struct error *error)
 {
     struct prefetch_plan plan = loading_plan(loading);
-    const size_t slots = (size_t)loading->batch;
     plan.fill = fill_slot;
     plan.context = loader;
     *loader = (struct loader){*loading, .thread_count = prefetch_threads(&plan),
@@ -155,10 +267,10 @@ enum status loader_start(struct loader *loader, const struct loading *loading,
         prepare_thread(loading, &loader->threads[i]);
     loader->ring = xcalloc((size_t)loader->depth, sizeof *loader->ring);
     for (int i = 0; i < loader->depth; i++)
-        loader->ring[i] = (struct batch){
-            xcalloc(slots, transform_bytes(&loading->transform)),
-            xcalloc(slots * (size_t)MAX(loading->dataset->attributes, 1), sizeof(int64_t)),
-            .is_real = xcalloc(slots, sizeof(bool))};
+        loader->ring[i] =
+            batch_copy(loading, &(struct batch){.bucket = last_bucket(loading->dataset)});
+    if (last_bucket(loading->dataset) > 0)
+        length_order_init(&loader->order, loading);
     return prefetcher_start(&loader->prefetcher, &plan, error);
 }
 
@@ -196,13 +308,6 @@ static enum status judge_miss(const struct loading *loading, const struct miss *
     return ST_OK;
 }
 
-static void clear_misses(struct batch *batch)
-{
-    for (size_t i = 0; i < batch->miss_count; i++)
-        free(batch->misses[i].text);
-    batch->miss_count = 0;
-}
-
 enum status loader_next(struct loader *loader, const struct batch **next, struct error *error)
 {
     struct batch *batch = &loader->ring[prefetcher_next(&loader->prefetcher) % loader->depth];
@@ -235,13 +340,9 @@ void loader_release(struct loader *loader)
         buffer_release(&loader->threads[i].pixels);
         resizer_release(&loader->threads[i].resizer);
     }
-    for (int i = 0; i < loader->depth; i++) {
-        clear_misses(&loader->ring[i]);
-        free(loader->ring[i].misses);
-        free(loader->ring[i].input);
-        free(loader->ring[i].targets);
-        free(loader->ring[i].is_real);
-    }
+    for (int i = 0; i < loader->depth; i++)
+        batch_release(&loader->ring[i]);
+    length_order_release(&loader->order);
     free(loader->threads);
     free(loader->ring);
     *loader = (struct loader){0};

@@ -4,6 +4,7 @@
 #include "data/dataset.h"
 #include "data/images/transform.h"
 #include "data/prefetcher.h"
+#include "data/sequences/length_order.h"
 
 struct shard {
     uint64_t seed;
@@ -26,7 +27,10 @@ struct loading {
     bool evicts, is_strict;
 };
 
-/* The sample at that position of all ranks' batches, one after another. */
+/* The samples of one optimiser step, on all ranks. */
+int64_t loading_global_batch(const struct loading *);
+/* The sample at that position of all ranks' batches, one after another. Data with several buckets
+ * is shuffled otherwise: see length_order.h. */
 int64_t loading_sample(const struct loading *, int64_t position);
 /* The samples in use, each once, for an index below `samples`. */
 int64_t loading_member(const struct loading *, int64_t index);
@@ -50,6 +54,17 @@ struct batch {
     size_t miss_count;
 };
 
+/* The bytes of a batch's arrays. Those that the task does not have take 0. */
+struct batch_sizes {
+    size_t input, targets, lengths, prefix, target_lengths;
+};
+struct batch_sizes batch_sizes(const struct loading *, int bucket);
+size_t batch_bytes(const struct loading *, int bucket);
+
+/* One that outlives its loader, with arrays of its own bucket's size. */
+struct batch batch_copy(const struct loading *, const struct batch *);
+void batch_release(struct batch *);
+
 /* Distinct samples that could not be read, in the order in which training met them. */
 struct unreadable {
     int64_t count;
@@ -63,6 +78,7 @@ void unreadable_release(struct unreadable *);
 struct loader {
     struct loading loading;
     struct prefetcher prefetcher;
+    struct length_order order; /* zeroed unless there are several buckets */
     struct loader_thread *threads;
     struct batch *ring;
     int thread_count, depth;

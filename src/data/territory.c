@@ -2,6 +2,9 @@
 
 #include "base/file.h"
 #include "data/formats/formats.h"
+#include "data/sequences/audio.h"
+
+#include <unistd.h>
 
 static void mark(json_t **territory, const char *path, bool is_whole)
 {
@@ -53,12 +56,13 @@ static bool is_entry_of_claim(const json_t *territory, const char *path)
 
 bool territory_contains(const json_t *territory, const char *path)
 {
-    /* A write follows a link, so both of its ends count. Images are too many to claim one by one,
-     * and links to them may lead anywhere, so every image counts. */
+    /* A write follows a link, so both of its ends count. Images and clips are too many to claim one
+     * by one, and links to them may lead anywhere, so every one counts. */
     char *target = real_name(path);
     const bool contains =
         territory && (lies_in_claim(territory, target) || is_entry_of_claim(territory, target) ||
-                      is_entry_of_claim(territory, path) || starts_as_image(path));
+                      is_entry_of_claim(territory, path) || starts_as_image(path) ||
+                      (is_audio_name(target) && access(target, F_OK) == 0));
     free(target);
     return contains;
 }

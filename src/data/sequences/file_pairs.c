@@ -1,0 +1,221 @@
+#include "data/sequences/file_pairs.h"
+
+#include "base/file.h"
+#include "data/sequences/text_files.h"
+
+#include <ctype.h>
+#include <strings.h>
+
+/* "" if the name has none. */
+static const char *language_of(const char *path)
+{
+    const char *dot = strrchr(basename(path), '.');
+    return dot && is_language(dot + 1) ? dot + 1 : "";
+}
+
+static bool has_language(const char *path)
+{
+    return *language_of(path) != '\0';
+}
+
+static bool is_table(const char *path)
+{
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, ".tsv") == 0;
+}
+
+static bool have_one_stem(const char *a, const char *b)
+{
+    const char *first = basename(a), *second = basename(b);
+    const size_t length = strlen(first) - strlen(language_of(a));
+    return length == strlen(second) - strlen(language_of(b)) && strncmp(first, second, length) == 0;
+}
+
+/* The file of that stem in `language`, or with NULL in any other than its own. */
+static const char *partner_of(const struct text_files *files, const char *path,
+                              const char *language)
+{
+    for (size_t i = 0; i < files->count; i++) {
+        const char *other = files->all[i].path;
+        const bool fits = language ? strcasecmp(language_of(other), language) == 0
+                                   : strcasecmp(language_of(other), language_of(path)) != 0;
+        if (fits && have_one_stem(path, other))
+            return other;
+    }
+    return NULL;
+}
+
+static struct phrase lower_case(const char *text, size_t length)
+{
+    struct phrase phrase = format_phrase("%.*s", (int)length, text);
+    for (char *letter = phrase.text; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return phrase;
+}
+
+static enum status parse_languages(struct file_pairs *pairs, const char *asked, struct error *error)
+{
+    const size_t first = strcspn(asked, "-");
+    const char *second = asked + first + (asked[first] != '\0');
+    pairs->languages[SIDE_SOURCE] = lower_case(asked, first);
+    pairs->languages[SIDE_TARGET] = lower_case(second, strlen(second));
+    if (!first || !*second || strchr(second, '-') ||
+        strcmp(pairs->languages[SIDE_SOURCE].text, pairs->languages[SIDE_TARGET].text) == 0)
+        return FAIL(error, ST_INVALID, "--translate %s: name two languages, as in de-en", asked);
+    return ST_OK;
+}
+
+/* Of the languages that are part of a pair and not yet chosen: English, or else the first. */
+static const char *next_language(const struct file_pairs *pairs, const struct text_files *files)
+{
+    const char *source = pairs->languages[SIDE_SOURCE].text, *best = "";
+    for (size_t i = 0; i < files->count; i++) {
+        const char *path = files->all[i].path, *language = language_of(path);
+        if (strcasecmp(language, source) == 0 ||
+            strcasecmp(language, pairs->languages[SIDE_TARGET].text) == 0 ||
+            !partner_of(files, path, *source ? source : NULL))
+            continue;
+        if (strcasecmp(language, "en") == 0)
+            return language;
+        if (!*best || strcasecmp(language, best) < 0)
+            best = language;
+    }
+    return best;
+}
+
+static void choose_languages(struct file_pairs *pairs, const struct text_files *files,
+                             const char *source, struct dataset *dataset)
+{
+    source = source ? source : next_language(pairs, files);
+    pairs->languages[SIDE_SOURCE] = lower_case(source, strlen(source));
+    const char *target = next_language(pairs, files);
+    pairs->languages[SIDE_TARGET] = lower_case(target, strlen(target));
+    const char *third = next_language(pairs, files);
+    if (*third)
+        dataset_note(dataset,
+                     "%s is translated to %s. --translate chooses another language, such as %s.",
+                     source, target, third);
+}
+
+static void add_pair(struct file_pairs *pairs, const char *source, const char *target,
+                     enum split split, struct dataset *dataset)
+{
+    dataset->names_splits |= split != SPLITS;
+    split = split == SPLITS ? SPLIT_TRAIN : split;
+    size_t earlier = 0;
+    for (size_t i = 0; i < pairs->count; i++)
+        earlier += pairs->all[i].split == split;
+    if (earlier == 1)
+        dataset_note(dataset, "The %s split joins several files, the second of which is %s.",
+                     split_names[split], source);
+    APPEND(pairs->all, pairs->count,
+           (struct file_pair){{xstrdup(source), target ? xstrdup(target) : NULL}, split});
+}
+
+static enum status pair_up(struct file_pairs *pairs, const struct text_files *files,
+                           struct dataset *dataset, struct error *error)
+{
+    const char *from = pairs->languages[SIDE_SOURCE].text, *to = pairs->languages[SIDE_TARGET].text;
+    bool names_training = false;
+    for (size_t i = 0; i < files->count; i++)
+        names_training |= files->all[i].split == SPLIT_TRAIN;
+    for (size_t i = 0; i < files->count; i++) {
+        const struct text_file *file = &files->all[i];
+        const char *source = partner_of(files, file->path, from);
+        const char *target = partner_of(files, file->path, to);
+        if (file->path != (source ? source : target))
+            continue;
+        const char *missing = !source ? from : !target ? to : NULL;
+        if (missing && (file->split == SPLIT_TRAIN || (file->split == SPLITS && !names_training)))
+            return FAIL(error, ST_INVALID, "%s has no partner that ends in .%s", file->path,
+                        missing);
+        if (missing)
+            dataset_note(dataset, "%s was passed over: it has no partner that ends in .%s.",
+                         file->path, missing);
+        else if (file->split == SPLITS && names_training)
+            dataset_note(dataset, "%s was passed over: it is named for no split.", file->path);
+        else
+            add_pair(pairs, source, target, file->split, dataset);
+    }
+    return ST_OK;
+}
+
+/* Leaves only the files of one stem. */
+static void keep_stem(struct text_files *files, const char *path)
+{
+    for (size_t i = 0; i < files->count; i++)
+        if (!have_one_stem(files->all[i].path, path))
+            *files->all[i].path = '\0';
+    text_files_keep(files, has_language);
+}
+
+static enum status find_in_files(struct file_pairs *pairs, struct text_files *files,
+                                 const char *path, const struct sequence_request *request,
+                                 struct dataset *dataset, struct error *error)
+{
+    const bool is_file = !is_folder(path);
+    text_files_keep(files, has_language);
+    if (is_file)
+        keep_stem(files, path);
+    if (!request->languages)
+        choose_languages(pairs, files, is_file ? language_of(path) : NULL, dataset);
+    if (*pairs->languages[SIDE_TARGET].text)
+        TRY(pair_up(pairs, files, dataset, error));
+    if (pairs->count)
+        return ST_OK;
+    if (request->languages && files->count)
+        return FAIL(error, ST_INVALID, "%s: no two files of one name end in .%s and .%s", path,
+                    pairs->languages[SIDE_SOURCE].text, pairs->languages[SIDE_TARGET].text);
+    if (files->count)
+        return FAIL_AS_WRONG_KIND(error, request, "%s has no partner in another language",
+                                  files->all[0].path);
+    return FAIL_AS_WRONG_KIND(error, request, "%s holds no parallel text", path);
+}
+
+static enum status find_tables(struct file_pairs *pairs, struct text_files *files, const char *path,
+                               struct dataset *dataset, struct error *error)
+{
+    if (is_folder(path))
+        text_files_keep(files, is_table);
+    TRY(text_files_keep_splits(files, path, error));
+    for (size_t i = 0; i < files->count; i++)
+        add_pair(pairs, files->all[i].path, NULL, files->all[i].split, dataset);
+    return ST_OK;
+}
+
+static bool has_any(const struct text_files *files, bool (*matches)(const char *path))
+{
+    for (size_t i = 0; i < files->count; i++)
+        if (matches(files->all[i].path))
+            return true;
+    return false;
+}
+
+enum status file_pairs_find(struct file_pairs *pairs, const char *path,
+                            const struct sequence_request *request, struct dataset *dataset,
+                            struct error *error)
+{
+    *pairs = (struct file_pairs){0};
+    if (request->languages)
+        TRY(parse_languages(pairs, request->languages, error));
+    char *searched = !is_folder(path) && has_language(path) ? folder_of(path) : xstrdup(path);
+    struct text_files files;
+    enum status status = text_files_find(&files, searched, error);
+    const bool has_tables =
+        !is_folder(searched) || (!has_any(&files, has_language) && has_any(&files, is_table));
+    if (status == ST_OK)
+        status = has_tables ? find_tables(pairs, &files, path, dataset, error)
+                            : find_in_files(pairs, &files, path, request, dataset, error);
+    text_files_release(&files);
+    free(searched);
+    return status;
+}
+
+void file_pairs_release(struct file_pairs *pairs)
+{
+    for (size_t i = 0; i < pairs->count; i++)
+        for (int side = 0; side < SIDES; side++)
+            free(pairs->all[i].paths[side]);
+    free(pairs->all);
+    *pairs = (struct file_pairs){0};
+}
