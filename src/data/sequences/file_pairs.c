@@ -65,7 +65,13 @@ static enum status parse_languages(struct file_pairs *pairs, const char *asked, 
     return ST_OK;
 }
 
-/* Of the languages that are part of a pair and not yet chosen: English, or else the first. */
+bool is_usual_source(const char *language, const char *other)
+{
+    return strcasecmp(other, "en") != 0 &&
+           (strcasecmp(language, "en") == 0 || strcasecmp(language, other) < 0);
+}
+
+/* Of the languages that are part of a pair and not yet chosen. "" if there is none. */
 static const char *next_language(const struct file_pairs *pairs, const struct text_files *files)
 {
     const char *source = pairs->languages[SIDE_SOURCE].text, *best = "";
@@ -75,9 +81,7 @@ static const char *next_language(const struct file_pairs *pairs, const struct te
             strcasecmp(language, pairs->languages[SIDE_TARGET].text) == 0 ||
             !partner_of(files, path, *source ? source : NULL))
             continue;
-        if (strcasecmp(language, "en") == 0)
-            return language;
-        if (!*best || strcasecmp(language, best) < 0)
+        if (!*best || is_usual_source(language, best))
             best = language;
     }
     return best;

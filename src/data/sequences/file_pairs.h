@@ -14,6 +14,9 @@ struct file_pairs {
     struct phrase languages[SIDES]; /* for tables, empty unless the request has them */
 };
 
+/* Whether the language is translated from when nothing says which: English, or else the first. */
+bool is_usual_source(const char *language, const char *other);
+
 /* Sets the dataset's notes and `names_splits`. Release the pairs even if this fails. */
 enum status file_pairs_find(struct file_pairs *, const char *path, const struct sequence_request *,
                             struct dataset *, struct error *);

@@ -178,8 +178,9 @@ static enum status read_first_row(struct pair_reader *reader, const struct text_
     const bool has_codes =
         is_language_code(first) && is_language_code(second) && strcasecmp(first, second) != 0;
     if (!*languages[SIDE_SOURCE].text) {
-        languages[SIDE_SOURCE] = format_phrase("%s", has_codes ? first : "source");
-        languages[SIDE_TARGET] = format_phrase("%s", has_codes ? second : "target");
+        const bool is_second = has_codes && is_usual_source(second, first);
+        languages[is_second] = format_phrase("%s", has_codes ? first : "source");
+        languages[!is_second] = format_phrase("%s", has_codes ? second : "target");
     }
     const bool names_languages =
         has_languages(pairs, first, second) || has_languages(pairs, second, first);
@@ -203,7 +204,7 @@ static enum status read_table(struct pair_reader *reader, enum split split, stru
                               struct error *error)
 {
     struct table_layout layout = {0};
-    bool is_first = true;
+    bool is_settled = false;
     for (char *rest; (rest = text_list_next_line(table));) {
         if (is_blank(rest))
             continue;
@@ -215,13 +216,15 @@ static enum status read_table(struct pair_reader *reader, enum split split, stru
         if (rest && !is_blank(rest))
             return FAIL_AT_ROW(error, table, "%s",
                                "more than two columns. Keep only the sentence and its translation");
+        /* A title has an empty side, and the header may still follow. */
+        const bool is_first = !is_settled && *first && *second;
         if (is_first)
             TRY(read_first_row(reader, table, first, second, &layout, error));
         const struct sentence sentences[SIDES] = {{layout.is_reversed ? second : first, table},
                                                   {layout.is_reversed ? first : second, table}};
         if (!is_first || !layout.has_header)
             TRY(add_pair(reader, split, sentences, error));
-        is_first = false;
+        is_settled |= is_first;
     }
     return ST_OK;
 }

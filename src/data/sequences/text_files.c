@@ -83,14 +83,14 @@ static void add_file(struct text_files *files, const char *path)
            (struct text_file){xstrdup(path), corpus_split_in_name(basename(path))});
 }
 
-static bool is_named_as_text(const char *name)
+static bool is_named_as_data(const char *name, bool names_split)
 {
     static const char *const endings[] = {".txt", ".tsv", ".csv", ".tokens", ".raw"};
     const char *ending = strrchr(name, '.');
     for (size_t i = 0; ending && i < COUNT_OF(endings); i++)
         if (strcasecmp(ending, endings[i]) == 0)
-            return true;
-    return ending && is_language(ending + 1);
+            return names_split;
+    return ending && is_language(ending + 1) && (names_split || strlen(ending) == strlen(".en"));
 }
 
 static void consider(struct text_files *files, const char *path, const struct listed *entry)
@@ -103,8 +103,8 @@ static void consider(struct text_files *files, const char *path, const struct li
     } else if (is_image_name(name) || is_audio_name(name)) {
         files->has_other_data = true;
     } else if (!is_about_the_data(name)) {
-        /* A split that is in UTF-16 or cannot be read must be refused, and not go missing. */
-        if ((names_split && is_named_as_text(name)) || starts_as_text(path))
+        /* Data that is in UTF-16 or cannot be read must be refused, and not go missing. */
+        if (is_named_as_data(name, names_split) || starts_as_text(path))
             add_file(files, path);
         else
             files->has_other_data |= is_dataset_file(path);
