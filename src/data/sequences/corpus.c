@@ -65,8 +65,8 @@ enum status explain_model_data(const struct sequence_request *request, struct er
     static const char *const kinds[] = {
         [TASK_CLASSIFY] = "",
         [TASK_CONTINUE] = "plain text (a file, or a folder with a file for each split), ",
-        [TASK_TRANSLATE] = "parallel text (files such as train.en and train.de, or two columns "
-                           "with a tab between them), ",
+        [TASK_TRANSLATE] =
+            "parallel text (files such as train.en and train.de, or a two-column TSV), ",
         [TASK_TRANSCRIBE] = "a LibriSpeech folder, a list of audio files and transcripts, ",
     };
     text_append(error->text, sizeof error->text,

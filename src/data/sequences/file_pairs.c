@@ -32,15 +32,15 @@ static bool have_one_stem(const char *a, const char *b)
 }
 
 /* The file of that stem in `language`, or with NULL in any other than its own. */
-static const char *partner_of(const struct text_files *files, const char *path,
-                              const char *language)
+static const struct text_file *partner_of(const struct text_files *files, const char *path,
+                                          const char *language)
 {
     for (size_t i = 0; i < files->count; i++) {
         const char *other = files->all[i].path;
         const bool fits = language ? strcasecmp(language_of(other), language) == 0
                                    : strcasecmp(language_of(other), language_of(path)) != 0;
         if (fits && have_one_stem(path, other))
-            return other;
+            return &files->all[i];
     }
     return NULL;
 }
@@ -125,9 +125,10 @@ static enum status pair_up(struct file_pairs *pairs, const struct text_files *fi
         names_training |= files->all[i].split == SPLIT_TRAIN;
     for (size_t i = 0; i < files->count; i++) {
         const struct text_file *file = &files->all[i];
-        const char *source = partner_of(files, file->path, from);
-        const char *target = partner_of(files, file->path, to);
-        if (file->path != (source ? source : target))
+        const struct text_file *source = partner_of(files, file->path, from);
+        const struct text_file *target = partner_of(files, file->path, to);
+        /* A pair is met twice, and taken at its source. */
+        if (file != (source ? source : target))
             continue;
         const char *missing = !source ? from : !target ? to : NULL;
         if (missing && (file->split == SPLIT_TRAIN || (file->split == SPLITS && !names_training)))
@@ -139,7 +140,7 @@ static enum status pair_up(struct file_pairs *pairs, const struct text_files *fi
         else if (file->split == SPLITS && names_training)
             dataset_note(dataset, "%s was passed over: it is named for no split.", file->path);
         else
-            add_pair(pairs, source, target, file->split, dataset);
+            add_pair(pairs, source->path, target->path, file->split, dataset);
     }
     return ST_OK;
 }

@@ -234,7 +234,7 @@ static enum status scan_targets(struct token_file *data, int64_t row, int64_t *k
     if (task == TASK_CLASSIFY && count)
         data->corpus.dataset.largest_label = MAX(data->corpus.dataset.largest_label, *kept);
     const int64_t outputs = divide_up(shape->length, FRAMES_PER_OUTPUT);
-    if (task == TASK_TRANSCRIBE && ctc_outputs_needed(kept, count) > outputs)
+    if (task == TASK_TRANSCRIBE && count && ctc_outputs_needed(kept, count) > outputs)
         return FAIL_IN_ROW(error, data->target, row,
                            "is too long for its clip: it needs %" PRId64
                            " outputs, and %d frames give %" PRId64,
