@@ -6,7 +6,11 @@
 bool kernel_prepare(struct kernel *kernel, const struct kernel_def *def, struct device *device,
                     const struct op_def *op, const struct call *call)
 {
-    *kernel = (struct kernel){.def = def, .device = device, .op = op, .call = call};
+    *kernel = (struct kernel){.def = def,
+                              .device = device,
+                              .op = op,
+                              .call = call,
+                              .executed_flops = call_flops(op, call)};
     text_append(kernel->name, sizeof kernel->name, "%s", def->name);
     if (!def->prepare || def->prepare(kernel))
         return true;

@@ -37,7 +37,8 @@ struct kernel {
     const struct call *call;
     void *state;
     size_t workspace_bytes, packed_bytes;
-    char name[64]; /* for the record; starts as the def's */
+    double executed_flops; /* starts as the model's, which causal attention falls short of */
+    char name[64];         /* for the record; starts as the def's */
 };
 
 /* Work on one stream runs in order. Streams wait for each other through events. */

@@ -159,6 +159,22 @@ void timing_record_rate(const struct timing *timing, json_t *record, const char 
     record_interval(record, name, rate, rate / factor, rate * factor, unit);
 }
 
+/* A step that had more to do is no noise, so the interval is that of what the amounts leave over.
+ */
+void timing_record_varying_rate(const struct timing *timing, json_t *record, const char *name,
+                                const double *amounts, double factor, const char *unit)
+{
+    const size_t timed = timing->steps - timing->warmup;
+    const double mean = mean_of(amounts + timing->warmup, timed);
+    double *evened = xcalloc(timed, sizeof *evened);
+    for (size_t i = timing->warmup; i < timing->steps; i++)
+        evened[i - timing->warmup] =
+            timing->seconds[i] + timing->step.mean * (1 - amounts[i] / mean);
+    timing_record_rate(&(struct timing){.step = estimate_series(evened, timed)}, record, name,
+                       factor * mean, unit);
+    free(evened);
+}
+
 void timing_record_samples(const struct timing *timing, json_t *record)
 {
     const size_t timed = timing->steps - timing->warmup;

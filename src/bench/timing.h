@@ -44,5 +44,8 @@ void timing_release(struct timing *);
 /* The metric `amount` per second, with its interval. */
 void timing_record_rate(const struct timing *, json_t *record, const char *name, double amount,
                         const char *unit);
+/* The same, of `factor` times an amount that differs from step to step, warm-up included. */
+void timing_record_varying_rate(const struct timing *, json_t *record, const char *name,
+                                const double *amounts, double factor, const char *unit);
 /* The raw samples, and warnings about what they cannot show. */
 void timing_record_samples(const struct timing *, json_t *record);

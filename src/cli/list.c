@@ -19,21 +19,36 @@ static const struct option_def list_options[] = {
     {0},
 };
 
-static json_t *describe_model(const struct model *model)
+static json_t *describe_size(const struct model *model)
 {
     struct store store = {0};
     struct graph graph;
     graph_init(&graph, &store, false);
-    const struct shape image =
-        SHAPE(DT_F32, 1, model->channels, model->image_size, model->image_size);
-    model->forward(graph_input(&graph, "input", image), &model->defaults);
+    if (model->task == TASK_IMAGES) {
+        const struct shape image =
+            SHAPE(DT_F32, 1, model->channels, model->image_size, model->image_size);
+        model->forward(graph_input(&graph, "input", image), &model->defaults);
+    } else {
+        struct sequence_inputs in =
+            add_sequence_inputs(&graph, model->task, 1, model->length, model->length);
+        model->over_sequences(&in, &model->defaults);
+    }
     json_t *entry =
-        json_pack("{s:s, s:s, s:I, s:I, s:i, s:i}", "name", model->name, "summary", model->summary,
-                  "parameters", (json_int_t)store_parameter_count(&store), "forward_flops",
-                  (json_int_t)graph_flops(&graph, PASS_FORWARD), "image_size", model->image_size,
-                  "batch", model->batch);
+        json_pack("{s:I, s:I, s:i, s:i}", "parameters", (json_int_t)store_parameter_count(&store),
+                  "forward_flops", (json_int_t)graph_flops(&graph, PASS_FORWARD),
+                  model->length ? "seq" : "image_size",
+                  model->length ? model->length : model->image_size, "batch", model->batch);
     graph_release(&graph);
     store_release(&store);
+    return entry;
+}
+
+static json_t *describe_model(const struct model *model)
+{
+    json_t *entry = json_pack("{s:s, s:s}", "name", model->name, "summary", model->summary);
+    json_object_update_new(entry, describe_size(model));
+    if (model->tiny)
+        record_set(entry, "tiny", describe_size(model->tiny));
     return entry;
 }
 
@@ -82,21 +97,32 @@ static json_t *describe_everything(void)
     return record;
 }
 
+static void print_model(const json_t *model)
+{
+    const double length = number_at(model, "seq"), side = number_at(model, "image_size");
+    const json_t *tiny = json_at(model, "tiny");
+    printf("  %-14s %10.0f %8s %8s %6s %5.0f  %s\n", text_at(model, "name"),
+           number_at(model, "parameters"),
+           tiny ? format_phrase("%.0f", number_at(tiny, "parameters")).text : "-",
+           (isnan(length) ? format_phrase("%.0fx%.0f", side, side) : format_phrase("%.0f", length))
+               .text,
+           format_number(number_at(model, "forward_flops") / 1e9).text, number_at(model, "batch"),
+           text_at(model, "summary"));
+}
+
 static void print_everything(const json_t *record)
 {
-    printf("%-16s %11s %13s %6s %6s\n", "Models", "parameters", "forward GFLOP", "image", "batch");
+    printf("%-16s %10s %8s %8s %6s %5s\n", "Models", "parameters", "if tiny", "input", "GFLOP",
+           "batch");
     FOR_EACH (model, json_at(record, "models"))
-        printf("  %-14s %11.0f %13s %6.0f %6.0f   %s\n", text_at(model, "name"),
-               number_at(model, "parameters"),
-               format_number(number_at(model, "forward_flops") / 1e9).text,
-               number_at(model, "image_size"), number_at(model, "batch"),
-               text_at(model, "summary"));
+        print_model(model);
     puts("\nDatasets");
     FOR_EACH (dataset, json_at(record, "datasets"))
         printf("  %-14s %s%s\n", text_at(dataset, "name"), text_at(dataset, "summary"),
                json_is_true(json_at(dataset, "installed")) ? "" : " (see --data-dir)");
     printf("  %-14s %s\n", "PATH",
            "Class folders, tar shards, TFRecords, any of the above, or a safetensors file");
+    printf("  %-14s %s\n", "", "Plain or parallel text, LibriSpeech folders, or a list of clips");
     puts("\nSuites");
     FOR_EACH (suite, json_at(record, "suites"))
         printf("  %-14s %s\n", text_at(suite, "name"), text_at(suite, "summary"));

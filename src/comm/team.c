@@ -161,6 +161,23 @@ enum status team_agree(struct team *team, enum status status, struct error *erro
     return team_vote(team, &(struct ballot){status}, &all, error);
 }
 
+enum status team_add_up(struct team *team, enum status status, double *values, size_t count,
+                        struct error *error)
+{
+    for (size_t first = 0; first < count; first += BALLOT_VALUES) {
+        const size_t some = MIN(count - first, BALLOT_VALUES);
+        struct ballot mine = {status};
+        const struct ballot *all;
+        memcpy(mine.values, values + first, some * sizeof *values);
+        TRY(team_vote(team, &mine, &all, error));
+        memset(values + first, 0, some * sizeof *values);
+        for (int rank = 0; rank < team_size(team); rank++)
+            for (size_t i = 0; i < some; i++)
+                values[first + i] += all[rank].values[i];
+    }
+    return ST_OK;
+}
+
 enum status team_follow(struct team *team, enum status status, bool *decision, struct error *error)
 {
     const struct ballot mine = {status, {*decision}}, *all;

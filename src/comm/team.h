@@ -72,6 +72,8 @@ enum status team_agree(struct team *, enum status, struct error *);
  * long as `mine`. */
 enum status team_vote(struct team *, const struct ballot *mine, const struct ballot **all,
                       struct error *);
+/* Agrees, and gives every rank the sums of all ranks' values. */
+enum status team_add_up(struct team *, enum status, double *values, size_t count, struct error *);
 /* Agrees, and gives every rank rank 0's `*decision`. */
 enum status team_follow(struct team *, enum status, bool *decision, struct error *);
 /* Agrees, and fails unless `settings` has rank 0's values. Keys in `free_keys`, each between

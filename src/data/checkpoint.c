@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -52,6 +53,76 @@ static struct entries list_entries(const struct store *store)
     return entries;
 }
 
+static const struct stored_tensor *find_with_or_without_prefix(const struct checkpoint *checkpoint,
+                                                               const char *name)
+{
+    const char *prefix = checkpoint->dialect->base_prefix;
+    const struct stored_tensor *stored = safetensors_find(&checkpoint->file, name);
+    return stored || !prefix || !starts_with(name, prefix)
+               ? stored
+               : safetensors_find(&checkpoint->file, name + strlen(prefix));
+}
+
+const struct stored_tensor *checkpoint_find(const struct checkpoint *checkpoint, const char *name)
+{
+    const struct checkpoint_dialect *dialect = checkpoint->dialect;
+    const struct stored_tensor *stored = find_with_or_without_prefix(checkpoint, name);
+    for (const char *const *pair = dialect->old_names; !stored && pair && *pair; pair += 2) {
+        const char *part = strstr(name, pair[0]);
+        if (part)
+            stored = find_with_or_without_prefix(
+                checkpoint,
+                format_phrase("%.*s%s%s", (int)(part - name), name, pair[1], part + strlen(pair[0]))
+                    .text);
+    }
+    /* A writer keeps one name of a tied tensor, and need not choose ours. */
+    if (!stored && dialect->tied[1] && strcmp(name, dialect->tied[1]) == 0)
+        stored = safetensors_find(&checkpoint->file, dialect->tied[0]);
+    return stored;
+}
+
+static bool matches_any(const char *const *patterns, const char *name)
+{
+    for (; patterns && *patterns; patterns++)
+        if (fnmatch(*patterns, name, 0) == 0)
+            return true;
+    return false;
+}
+
+/* A layer that the dialect lets go, if the file has neither its weight nor its bias. */
+static bool starts_fresh(const struct checkpoint *checkpoint, const char *name,
+                         struct phrase *fresh)
+{
+    if (!matches_any(checkpoint->dialect->optional, name))
+        return false;
+    const struct phrase layer = format_phrase("%.*s", (int)(strrchr(name, '.') - name), name);
+    if (checkpoint_find(checkpoint, format_phrase("%s.weight", layer.text).text) ||
+        checkpoint_find(checkpoint, format_phrase("%s.bias", layer.text).text))
+        return false;
+    if (ends_with(name, ".weight"))
+        text_append(fresh->text, sizeof fresh->text, "%s%s", *fresh->text ? ", " : "", layer.text);
+    return true;
+}
+
+static enum status match_tied_copy(const struct checkpoint *checkpoint, bool *used,
+                                   struct error *error)
+{
+    const char *const *tied = checkpoint->dialect->tied;
+    const struct stored_tensor *copy =
+        tied[0] ? safetensors_find(&checkpoint->file, tied[0]) : NULL;
+    if (!copy)
+        return ST_OK;
+    const struct stored_tensor *original = checkpoint_find(checkpoint, tied[1]);
+    used[copy - checkpoint->file.tensors] = true;
+    const bool is_same =
+        copy->size == original->size && memcmp(copy->bytes, original->bytes, copy->size) == 0;
+    mapped_file_drop_pages(&checkpoint->file.file);
+    return is_same
+               ? ST_OK
+               : FAIL(error, ST_INVALID, "tensor '%s' differs from '%s', but the model ties them",
+                      copy->name, original->name);
+}
+
 /* Checkpoints from before PyTorch 0.4.1 have no batch counts, and PyTorch loads them too. */
 static bool is_optional(const struct entry *entry)
 {
@@ -81,21 +152,26 @@ static enum status match_entry(const struct safetensors *file, const struct entr
     return ST_OK;
 }
 
-enum status checkpoint_match(const struct safetensors *file, const struct store *store,
-                             const char *unused_prefix, struct error *error)
+enum status checkpoint_match(const struct checkpoint *checkpoint, const struct store *store,
+                             struct phrase *fresh, struct error *error)
 {
+    const struct safetensors *file = &checkpoint->file;
+    *fresh = (struct phrase){""};
     const struct entries entries = list_entries(store);
     bool *used = xcalloc(file->count, sizeof *used);
     enum status status = ST_OK;
     for (size_t i = 0; i < entries.count && status == ST_OK; i++) {
-        const struct stored_tensor *stored = safetensors_find(file, entries.all[i].name);
-        status = match_entry(file, &entries.all[i], stored, error);
+        const struct stored_tensor *stored = checkpoint_find(checkpoint, entries.all[i].name);
+        if (!starts_fresh(checkpoint, entries.all[i].name, fresh))
+            status = match_entry(file, &entries.all[i], stored, error);
         if (stored)
             used[stored - file->tensors] = true;
     }
+    if (status == ST_OK)
+        status = match_tied_copy(checkpoint, used, error);
     /* Every tensor of ResNet-18 is in ResNet-34's file too, so the extra ones must count. */
     for (size_t i = 0; i < file->count && status == ST_OK; i++)
-        if (!used[i] && !(unused_prefix && starts_with(file->tensors[i].name, unused_prefix)))
+        if (!used[i] && !matches_any(checkpoint->dialect->unused, file->tensors[i].name))
             status = FAIL(error, ST_INVALID,
                           "tensor '%s' has no place in the model. Is this a checkpoint of another?",
                           file->tensors[i].name);
@@ -127,10 +203,10 @@ static void *piece_address(const struct store *store, const struct entry *entry,
     return store_address(store, (struct store_place){REGION_WEIGHTS, entry->variable, offset});
 }
 
-static enum status load_entry(const struct safetensors *file, const struct entry *entry,
+static enum status load_entry(const struct checkpoint *checkpoint, const struct entry *entry,
                               const struct store *store, struct device *device, struct error *error)
 {
-    const struct stored_tensor *stored = safetensors_find(file, entry->name);
+    const struct stored_tensor *stored = checkpoint_find(checkpoint, entry->name);
     const enum dtype dtype = entry->held.dtype;
     const int64_t elements = stored ? shape_elements(&entry->held) : 0;
     const int64_t piece = piece_elements(entry);
@@ -145,19 +221,19 @@ static enum status load_entry(const struct safetensors *file, const struct entry
         }
         status = device_copy_now(device, piece_address(store, entry, first), staging,
                                  (size_t)count * dtype_bytes(dtype), error);
-        mapped_file_drop_pages(&file->file);
+        mapped_file_drop_pages(&checkpoint->file.file);
     }
     free(staging);
     return status;
 }
 
-enum status checkpoint_load(const struct safetensors *file, const struct store *store,
+enum status checkpoint_load(const struct checkpoint *checkpoint, const struct store *store,
                             struct device *device, struct error *error)
 {
     const struct entries entries = list_entries(store);
     enum status status = ST_OK;
     for (size_t i = 0; i < entries.count && status == ST_OK; i++)
-        status = load_entry(file, &entries.all[i], store, device, error);
+        status = load_entry(checkpoint, &entries.all[i], store, device, error);
     free(entries.all);
     return status;
 }
@@ -183,13 +259,18 @@ static enum status save_entry(FILE *stream, const struct entry *entry, const str
     return status;
 }
 
-enum status checkpoint_save(const char *path, const struct store *store, struct device *device,
-                            struct error *error)
+enum status checkpoint_save(const char *path, const struct store *store, json_t *notes,
+                            struct device *device, struct error *error)
 {
     struct atomic_file file;
-    TRY(atomic_file_open(&file, path, error));
+    if (atomic_file_open(&file, path, error) != ST_OK) {
+        json_decref(notes);
+        return error->status;
+    }
+    /* Hugging Face's loaders ask which framework's layout this is. */
+    json_object_set_new(notes, "format", json_string("pt"));
     const struct entries entries = list_entries(store);
-    json_t *header = json_object();
+    json_t *header = json_pack("{s:o}", "__metadata__", notes);
     size_t offset = 0;
     for (size_t i = 0; i < entries.count; i++)
         safetensors_describe(header, entries.all[i].name, &entries.all[i].saved, &offset);

@@ -65,12 +65,16 @@ enum status engine_finish_plan(struct plan *plan, struct error *error)
     plan->offsets = xcalloc((size_t)graph->value_count, sizeof *plan->offsets);
     plan->arena_bytes = plan_arena(graph, engine->reuses_memory, plan->offsets);
     engine->arena_bytes = MAX(engine->arena_bytes, plan->arena_bytes);
+    size_t own = engine->input_bytes - engine->borrowed_bytes, borrowed = 0;
+    size_t *end = plan->borrows_inputs ? &borrowed : &own;
     for (int id = 1; id < graph->value_count; id++) {
         if (graph->values[id].home == HOME_INPUT) {
-            plan->offsets[id] = engine->input_bytes;
-            engine->input_bytes += align_bytes(shape_bytes(&graph->values[id].shape));
+            plan->offsets[id] = *end;
+            *end += align_bytes(shape_bytes(&graph->values[id].shape));
         }
     }
+    engine->borrowed_bytes = MAX(engine->borrowed_bytes, borrowed);
+    engine->input_bytes = own + engine->borrowed_bytes;
     return ST_OK;
 }
 
@@ -160,7 +164,10 @@ static void *tensor_address(const struct plan *plan, int32_t id)
         return NULL;
     if (value->home == HOME_STORE)
         return store_address(&engine->store, value->place);
-    return (char *)(value->home == HOME_INPUT ? engine->inputs : engine->arena) + plan->offsets[id];
+    if (value->home == HOME_ARENA)
+        return (char *)engine->arena + plan->offsets[id];
+    return (char *)engine->inputs + plan->offsets[id] +
+           (plan->borrows_inputs ? engine->input_bytes - engine->borrowed_bytes : 0);
 }
 
 void plan_run_nodes(const struct plan *plan, int first, int end)
@@ -305,4 +312,12 @@ double plan_plain_share(const struct plan *plan)
         plain += choice_is_plain(choice) ? choice->seconds : 0;
     }
     return plain / total;
+}
+
+double plan_executed_flops(const struct plan *plan)
+{
+    double flops = 0;
+    for (int i = 0; i < plan->graph.node_count; i++)
+        flops += plan->steps[i].choice->kernel.executed_flops;
+    return flops;
 }

@@ -25,7 +25,8 @@ struct plan {
     void *captured;
     struct fold *folds; /* see freeze.h */
     int fold_count;
-    bool times_nodes; /* runs record an event before and after each node, and are not replayed */
+    bool borrows_inputs; /* they share memory with those of other such plans */
+    bool times_nodes;    /* runs record an event before and after each node, and are not replayed */
 };
 
 struct engine {
@@ -38,6 +39,7 @@ struct engine {
     struct choices choices;
     void *arena, *inputs, *packed;
     size_t arena_bytes, input_bytes, packed_bytes;
+    size_t borrowed_bytes; /* of `input_bytes`, at their end */
 };
 
 void engine_init(struct engine *, const struct backend *);
@@ -90,3 +92,5 @@ const struct shape *plan_shape(const struct plan *, const char *name);
 
 /* The share of a run that plain kernels take, judged by their trials. */
 double plan_plain_share(const struct plan *);
+/* What its kernels carry out, which for causal attention is less than the model's FLOPs. */
+double plan_executed_flops(const struct plan *);

@@ -124,8 +124,11 @@ static void run_last_batch(struct exchange *exchange)
     plan_run_nodes(exchange->plan, exchange->first_update, exchange->plan->graph.node_count);
 }
 
-void exchange_run(struct exchange *exchange, int64_t batch)
+void exchange_run(struct exchange *exchange, const struct plan *plan, int64_t batch)
 {
+    if (plan->graph.node_count != exchange->plan->graph.node_count)
+        BUG("the plans of one model differ in more than their shapes");
+    exchange->plan = plan;
     const struct team *team = exchange->settings.team;
     const struct store *store = exchange->plan->graph.store;
     if (exchange->part_variable >= 0)

@@ -123,49 +123,67 @@ static void lay_out(struct trial *trial)
     scratch->random_bytes = MAX(have, front);
 }
 
-/* The two ends, where edge cases live, and one at random from each equal stretch between. */
-static void pick_samples(struct trial *trial)
+static void host_operands(const struct trial *trial, void *operands[MAX_INPUTS + MAX_OUTPUTS])
 {
-    const int64_t elements = shape_elements(&trial->call->out[0]);
-    const double terms = fmax(call_flops(trial->op, trial->call) / 2, call_bytes(trial->call) / 4) /
-                         (double)elements;
-    const int64_t wanted =
-        (int64_t)fmin(fmax(SAMPLE_BUDGET / terms, MIN_SAMPLES), TRIAL_MAX_SAMPLES);
-    const uint64_t key = random_bits(trial->scratch->draw, (uint64_t)elements);
-    trial->samples = (int)MIN(wanted, elements);
-    for (int64_t i = 0; i < trial->samples; i++) {
-        const int64_t first = elements * i / trial->samples;
-        const int64_t length = elements * (i + 1) / trial->samples - first;
-        trial->index[i] = first + (int64_t)(random_bits(key, (uint64_t)i) % (uint64_t)length);
-    }
-    trial->index[0] = 0;
-    trial->index[trial->samples - 1] = elements - 1;
+    for (int slot = 0; slot < MAX_INPUTS; slot++)
+        operands[slot] = trial->scratch->host + trial->in_at[slot];
+    for (int slot = 0; slot < MAX_OUTPUTS; slot++)
+        operands[MAX_INPUTS + slot] = trial->scratch->host + trial->out_at[slot];
 }
 
-static void compute_expected(struct trial *trial)
+/* The two ends, where edge cases live, and one at random from each equal stretch between. */
+static int64_t pick_element(const struct trial *trial, int64_t sample, int64_t elements)
+{
+    const uint64_t key = random_bits(trial->scratch->draw, (uint64_t)elements);
+    const int64_t first = elements * sample / trial->samples;
+    const int64_t length = MAX(elements * (sample + 1) / trial->samples - first, 1);
+    if (sample == 0 || sample + 1 == trial->samples)
+        return sample ? elements - 1 : 0;
+    return first + (int64_t)(random_bits(key, (uint64_t)sample) % (uint64_t)length);
+}
+
+static void pick_samples(struct trial *trial)
 {
     const struct call *call = trial->call;
-    void *in[MAX_INPUTS];
-    for (int slot = 0; slot < MAX_INPUTS; slot++)
-        in[slot] = trial->scratch->host + trial->in_at[slot];
-    for (int i = 1; trial->op->rare_element && i + 1 < trial->samples; i += 4)
-        trial->index[i] = trial->op->rare_element(call, in, trial->index[i]);
+    const int64_t elements = shape_elements(&call->out[0]);
+    const double terms =
+        fmax(call_flops(trial->op, call) / 2, call_bytes(call) / 4) / (double)elements;
+    const int64_t wanted =
+        (int64_t)fmin(fmax(SAMPLE_BUDGET / terms, MIN_SAMPLES), TRIAL_MAX_SAMPLES);
+    void *in[MAX_INPUTS + MAX_OUTPUTS];
+    host_operands(trial, in);
+    trial->samples = (int)MIN(wanted, elements);
+    for (int i = 0; i < trial->samples; i++) {
+        const bool is_rare = trial->op->rare_element && i % 4 == 1 && i + 1 < trial->samples;
+        for (int slot = 0; slot < call->outputs; slot++) {
+            const int64_t index = pick_element(trial, i, shape_elements(&call->out[slot]));
+            trial->index[i][slot] = is_rare ? trial->op->rare_element(call, in, index) : index;
+        }
+    }
+}
+
+static void compute_expected(const struct trial *trial, struct expectation *expected)
+{
+    const struct call *call = trial->call;
+    void *in[MAX_INPUTS + MAX_OUTPUTS];
+    host_operands(trial, in);
 #pragma omp parallel for
     for (int i = 0; i < trial->samples; i++)
-        trial->op->plain(call, in, trial->index[i], trial->expected[i]);
+        for (int slot = 0; slot < (trial->op->plain ? 1 : call->outputs); slot++)
+            call_plain(trial->op, call, in, slot, trial->index[i][slot], expected->value[i]);
 
     /* Taken before the epilogue, because clipping an output does not shrink its error. */
     for (int slot = 0; slot < call->outputs; slot++) {
         double squares = 0;
         for (int i = 0; i < trial->samples; i++)
-            squares += trial->expected[i][slot] * trial->expected[i][slot];
-        trial->scale[slot] = sqrt(squares / trial->samples);
+            squares += isinf(expected->value[i][slot]) ? 0 : pow(expected->value[i][slot], 2);
+        expected->scale[slot] = sqrt(squares / trial->samples);
         /* A handful of sums may all lie near zero by chance, which says nothing of their terms. */
         if (trial->samples < MIN_SAMPLES)
-            trial->scale[slot] = fmax(trial->scale[slot], 1);
+            expected->scale[slot] = fmax(expected->scale[slot], 1);
     }
     for (int i = 0; i < trial->samples; i++)
-        trial->expected[i][0] = apply_epilogue(call, in, trial->index[i], trial->expected[i][0]);
+        expected->value[i][0] = apply_epilogue(call, in, trial->index[i][0], expected->value[i][0]);
 }
 
 enum status trial_init(struct trial *trial, struct scratch *scratch, const struct op_def *op,
@@ -174,19 +192,23 @@ enum status trial_init(struct trial *trial, struct scratch *scratch, const struc
     *trial = (struct trial){.scratch = scratch, .op = op, .call = call};
     lay_out(trial);
     pick_samples(trial);
-    compute_expected(trial);
+    if (!op->direction)
+        compute_expected(trial, &trial->expected);
     return scratch->device->backend->sync(scratch->device, error);
 }
 
 bool trial_accepts(double got, double expected, double scale)
 {
+    /* The logarithm of a probability of 0. */
+    if (isinf(expected))
+        return got == expected;
     return fabs(got - expected) <= TOLERANCE * fmax(scale, fabs(expected));
 }
 
 static char *sample_address(const struct trial *trial, int sample, int slot)
 {
     const size_t size = dtype_bytes(trial->call->out[slot].dtype);
-    return trial->scratch->memory + trial->out_at[slot] + (size_t)trial->index[sample] * size;
+    return trial->scratch->memory + trial->out_at[slot] + (size_t)trial->index[sample][slot] * size;
 }
 
 /* So that an element which the kernel leaves alone cannot pass on an earlier run's value. */
@@ -203,16 +225,25 @@ static void reset_outputs(const struct trial *trial)
     }
 }
 
-static void judge(const struct trial *trial, int sample, int slot, const void *bits,
-                  struct trial_result *result)
+static void download_outputs(const struct trial *trial)
+{
+    const struct scratch *scratch = trial->scratch;
+    for (int slot = 0; scratch->host != scratch->memory && slot < trial->call->outputs; slot++)
+        scratch->device->backend->copy(
+            scratch->device, STREAM_COMPUTE, scratch->host + trial->out_at[slot],
+            scratch->memory + trial->out_at[slot], shape_bytes(&trial->call->out[slot]));
+}
+
+static void judge(const struct trial *trial, const struct expectation *all, int sample, int slot,
+                  const void *bits, struct trial_result *result)
 {
     const enum dtype dtype = trial->call->out[slot].dtype;
-    const double got = element_load(dtype, bits, 0), expected = trial->expected[sample][slot];
+    const double got = element_load(dtype, bits, 0), expected = all->value[sample][slot];
     const bool matches =
-        dtype_is_real(dtype) ? trial_accepts(got, expected, trial->scale[slot]) : got == expected;
+        dtype_is_real(dtype) ? trial_accepts(got, expected, all->scale[slot]) : got == expected;
     if (result->correct && !matches)
         result->mismatch = format_phrase("element %" PRId64 " of output %d is %.7g, not %.7g",
-                                         trial->index[sample], slot, got, expected);
+                                         trial->index[sample][slot], slot, got, expected);
     result->correct &= matches;
 }
 
@@ -242,13 +273,18 @@ enum status trial_run(const struct trial *trial, const struct kernel *kernel, vo
         for (int slot = 0; slot < call->outputs; slot++)
             backend->copy(device, STREAM_COMPUTE, &got[i][slot], sample_address(trial, i, slot),
                           dtype_bytes(call->out[slot].dtype));
+    if (trial->op->direction)
+        download_outputs(trial);
     TRY(backend->sync(device, error));
 
+    struct expectation expected = trial->expected;
+    if (trial->op->direction)
+        compute_expected(trial, &expected);
     *result = (struct trial_result){.seconds = backend->seconds(device, EVENT_START, EVENT_END),
                                     .correct = true};
     for (int i = 0; i < trial->samples; i++) {
         for (int slot = 0; slot < call->outputs; slot++) {
-            judge(trial, i, slot, &got[i][slot], result);
+            judge(trial, &expected, i, slot, &got[i][slot], result);
             result->digest = random_bits(result->digest, got[i][slot]);
         }
     }

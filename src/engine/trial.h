@@ -1,6 +1,7 @@
 /*
  * A trial runs a kernel on random scratch data, times it, and compares sampled outputs with the
- * plain kernel's. It never touches the store.
+ * plain kernel's. It never touches the store. A recurrence is checked by induction: a sample must
+ * follow from what the kernel itself gave for the step before.
  */
 #pragma once
 
@@ -23,15 +24,19 @@ void scratch_release(struct scratch *);
 /* How much scratch a trial of this call needs. */
 size_t trial_bytes(const struct op_def *, const struct call *);
 
+struct expectation {
+    double value[TRIAL_MAX_SAMPLES][MAX_OUTPUTS];
+    double scale[MAX_OUTPUTS]; /* the typical size of each output */
+};
+
 struct trial {
     struct scratch *scratch;
     const struct op_def *op;
     const struct call *call;
     size_t in_at[MAX_INPUTS], out_at[MAX_OUTPUTS];
     int samples;
-    int64_t index[TRIAL_MAX_SAMPLES];
-    double expected[TRIAL_MAX_SAMPLES][MAX_OUTPUTS];
-    double scale[MAX_OUTPUTS]; /* the typical size of each output */
+    int64_t index[TRIAL_MAX_SAMPLES][MAX_OUTPUTS];
+    struct expectation expected;
 };
 
 /* Makes the inputs and the expected values. A scratch serves one trial at a time. */

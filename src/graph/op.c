@@ -1,5 +1,14 @@
 #include "graph/op.h"
 
+void call_plain(const struct op_def *op, const struct call *call, void *const *in, int slot,
+                int64_t index, double out[MAX_OUTPUTS])
+{
+    if (op->plain)
+        op->plain(call, in, index, out);
+    else
+        op->plain_by_output[slot](call, in, index, &out[slot]);
+}
+
 unsigned call_epilogues(const struct call *call)
 {
     unsigned epilogues = has_input(call, IN_ADDEND) ? EPILOGUE_ADDEND : 0;

@@ -30,9 +30,16 @@ struct gradient_rule {
     tensor *d_in;               /* the result */
 };
 
+typedef void plain_function(const struct call *, void *const *in, int64_t index, double *out);
+
 struct op_def {
     const char *name;
-    void (*plain)(const struct call *, void *const *in, int64_t index, double *out);
+    plain_function *plain;
+    plain_function *plain_by_output[MAX_OUTPUTS]; /* in place of `plain` */
+
+    /* Only for a recurrence: 1 or -1. Its outputs are batch x steps x columns, and each step
+     * follows from the one before it in that direction. */
+    int (*direction)(const struct call *);
 
     /* Sets d_in[slot] for each input that has a gradient, by appending ordinary nodes. Those that
      * nobody needs are pruned later. NULL: the operator cannot be differentiated. */
@@ -40,7 +47,7 @@ struct op_def {
     /* The rule handles the epilogue's activation itself, when no addend or gate comes with it. */
     bool gradient_covers_activation;
 
-    /* Model FLOPs, which only convolutions and matrix products have. */
+    /* Model FLOPs: those of the convolutions and matrix products in it. */
     double (*flops)(const struct call *);
 
     /* Fills in the values [low, high) that a check may feed to inputs that cannot take any. */
@@ -54,6 +61,11 @@ struct op_def {
     unsigned may_overwrite; /* bit k: output 0 may take the place of input k */
     bool updates; /* inputs from 0 to the first absent one change in place, and are the outputs */
 };
+
+/* Sets out[slot] before the epilogue, and with one kernel for all outputs the others too. `in` has
+ * the outputs' addresses after the inputs'. */
+void call_plain(const struct op_def *, const struct call *, void *const *in, int slot,
+                int64_t index, double out[MAX_OUTPUTS]);
 
 unsigned call_epilogues(const struct call *);
 double call_flops(const struct op_def *, const struct call *);

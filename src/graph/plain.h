@@ -22,7 +22,7 @@ struct shape {
 enum activation { ACTIVATION_NONE, ACTIVATION_RELU, ACTIVATION_RELU6 };
 
 /* An operator's own inputs come first. The last two belong to the epilogue. */
-enum { OWN_INPUTS = 8, IN_ADDEND = OWN_INPUTS, IN_GATE, MAX_INPUTS, MAX_OUTPUTS = 3 };
+enum { OWN_INPUTS = 9, IN_ADDEND = OWN_INPUTS, IN_GATE, MAX_INPUTS, MAX_OUTPUTS = 3 };
 
 /*
  * Everything that a kernel depends on, apart from addresses. It has no padding and unused bytes
@@ -41,12 +41,15 @@ struct call {
 
 #define ATTRS(type, call) ((const struct type *)(call)->attrs)
 
-/* Computes element `index` of every output, before the epilogue. Outputs are equally long. */
+/* Computes element `index` of every output, before the epilogue, if they are equally long. An
+ * operator whose outputs are not has a kernel for each, which sets out[0]. */
 #define PLAIN_KERNEL(name)                                                                         \
     PORTABLE void name(const struct call *call, void *const *in, int64_t index, double *out)
 
 /* Inside a plain kernel: element `at` of input `slot`. */
 #define INPUT(slot, at) element_load(call->in[slot].dtype, in[slot], (at))
+/* Inside a recurrence's: an element of one of its own outputs, from an earlier step. */
+#define EARLIER_OUTPUT(slot, at) element_load(call->out[slot].dtype, in[MAX_INPUTS + (slot)], (at))
 
 PORTABLE bool has_input(const struct call *call, int slot)
 {
@@ -142,6 +145,11 @@ PORTABLE void element_store(enum dtype dtype, void *data, int64_t index, double 
         ((int64_t *)data)[index] = (int64_t)value;
     else if (dtype == DT_U8)
         ((uint8_t *)data)[index] = (uint8_t)value;
+}
+
+PORTABLE double minus_infinity(void)
+{
+    return float_from_bits(0xff800000U);
 }
 
 /* NaN passes through, as in PyTorch, so that a diverged run shows in its loss. */

@@ -31,6 +31,16 @@ struct saved_part {
     bool transposed;
 };
 
+/* How published checkpoints of a model differ from what its store saves. Lists end with NULL, and
+ * may be NULL. Patterns are fnmatch's. */
+struct checkpoint_dialect {
+    const char *base_prefix;      /* a checkpoint of the bare encoder lacks it */
+    const char *const *old_names; /* pairs: a part of a name, and what it once was */
+    const char *const *unused;    /* patterns of buffers and other heads, which are passed over */
+    const char *const *optional;  /* patterns of the layers that start fresh if they are missing */
+    const char *tied[2];          /* a copy that a checkpoint may hold, and its original */
+};
+
 struct variable {
     char *name;
     struct shape shape;

@@ -1,33 +1,59 @@
 /* The table of models. A new model is a file and a row. */
 #pragma once
 
+#include "models/task.h"
 #include "nn/optimizer.h"
+#include "nn/stepping.h"
 
 struct model_settings {
     int classes;
-    double dropout;
+    double dropout, label_smoothing;
+    int layers, width, heads;
+    int inner; /* the width of a feed-forward layer, or the channels of convolutions */
+    int vocabulary, positions; /* the rows of their tables; without one, the longest sequence */
+    int token_types, padding;
+};
+
+/* data/sequences/sequences.h gives the shapes. */
+struct sequence_inputs {
+    tensor input, lengths, prefix;
+    struct stepping *stepping; /* NULL unless a translator goes a token at a time */
+    tensor output_lengths;     /* set by a model of speech */
+};
+
+/* The weights whose first axes give a checkpoint's sizes. NULL for those that the model has not. */
+struct sizing_weights {
+    const char *classes, *vocabulary, *positions, *token_types;
 };
 
 struct model {
     const char *name, *summary;
     int version; /* raised when the work that a step does changes */
+    enum task task;
 
-    /* Logits from images. */
-    tensor (*forward)(tensor x, const struct model_settings *);
+    /* One of these gives the logits. */
+    tensor (*forward)(tensor images, const struct model_settings *);
+    tensor (*over_sequences)(struct sequence_inputs *, const struct model_settings *);
 
-    int channels, image_size, batch;
-    bool any_channels; /* the first layer follows the data, where others insist on `channels` */
+    int channels, image_size, length, batch;
+    bool any_channels;    /* the first layer follows the data, where others insist on `channels` */
+    int unused_positions; /* RoBERTa's first two */
     struct model_settings defaults; /* dropout 0: the model has none */
     const struct recipe *recipe;
+    const struct model *tiny; /* NULL if there is one size */
 
-    const char *classifier;     /* the weight whose first axis counts the classes */
-    const char *unused_weights; /* the prefix of what a real checkpoint holds and we leave out */
+    struct sizing_weights sized_by;
+    struct checkpoint_dialect dialect;
 };
 
 /* Ends with a row that has no name. */
 extern const struct model models[];
 
 enum status model_find(const char *name, const struct model **, struct error *);
+
+/* Adds the inputs "input" and "lengths", and for a translator "prefix". */
+struct sequence_inputs add_sequence_inputs(struct graph *, enum task, int64_t batch, int64_t length,
+                                           int64_t target_length);
 
 tensor resnet18(tensor x, const struct model_settings *);
 tensor resnet34(tensor x, const struct model_settings *);
@@ -40,3 +66,12 @@ tensor mobilenet_v2(tensor x, const struct model_settings *);
 tensor squeezenet1_1(tensor x, const struct model_settings *);
 tensor inception_v3(tensor x, const struct model_settings *);
 tensor convnet(tensor x, const struct model_settings *);
+tensor vit_b_16(tensor x, const struct model_settings *);
+
+tensor gpt2(struct sequence_inputs *, const struct model_settings *);
+tensor bert(struct sequence_inputs *, const struct model_settings *);
+tensor roberta(struct sequence_inputs *, const struct model_settings *);
+tensor distilbert(struct sequence_inputs *, const struct model_settings *);
+tensor transformer(struct sequence_inputs *, const struct model_settings *);
+tensor seq2seq(struct sequence_inputs *, const struct model_settings *);
+tensor deepspeech2(struct sequence_inputs *, const struct model_settings *);

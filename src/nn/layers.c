@@ -32,9 +32,10 @@ tensor conv2d_layer(tensor x, const char *name, struct conv2d_args args)
         args.kernel[1] = args.kernel[0];
         args.pad[1] = args.pad[0];
     }
-    const struct window_args window = {.kernel = {args.kernel[0], args.kernel[1]},
-                                       .stride = {args.stride, args.stride},
-                                       .pad = {args.pad[0], args.pad[1]}};
+    const struct window_args window = {
+        .kernel = {args.kernel[0], args.kernel[1]},
+        .stride = {args.stride, args.width_stride ? args.width_stride : args.stride},
+        .pad = {args.pad[0], args.pad[1]}};
     const int groups = MAX(args.groups, 1);
     const int64_t depth = dim(x, 1) / groups, fan_in = depth * args.kernel[0] * args.kernel[1];
 
@@ -50,23 +51,42 @@ tensor conv2d_layer(tensor x, const char *name, struct conv2d_args args)
     return x;
 }
 
+int64_t width_of(tensor x)
+{
+    const struct shape shape = shape_of(x);
+    return shape_columns(&shape);
+}
+
+static void save_in_parts(tensor whole, const char *kind, const struct linear_args *args)
+{
+    struct graph *graph = whole.graph;
+    for (int64_t i = 0; whole.id > 0 && i < args->saved_parts; i++)
+        store_add_saved_part(graph->store, graph->values[whole.id].place.variable,
+                             format_phrase("%s.%s.%s", graph->scope, args->saved_as[i], kind).text,
+                             i * args->out / args->saved_parts, args->out / args->saved_parts,
+                             false);
+}
+
 tensor linear_layer(tensor x, const char *name, struct linear_args args)
 {
-    const int64_t fan_in = dim(x, 1);
+    const int64_t fan_in = width_of(x);
+    const struct shape shape =
+        args.is_transposed ? SHAPE(DT_F32, fan_in, args.out) : SHAPE(DT_F32, args.out, fan_in);
     scope_push(x, "%s", name);
-    const tensor weight = parameter(x.graph, "weight", SHAPE(DT_F32, args.out, fan_in),
-                                    or_default(args.weight_init, fan_in));
+    const tensor weight = parameter(x.graph, "weight", shape, or_default(args.weight_init, fan_in));
     const tensor bias =
         parameter(x.graph, "bias", SHAPE(DT_F32, args.out), or_default(args.bias_init, fan_in));
-    x = matmul(x, false, weight, true, bias);
+    x = matmul(x, false, weight, !args.is_transposed, bias);
     scope_pop(x);
+    save_in_parts(weight, "weight", &args);
+    save_in_parts(bias, "bias", &args);
     return x;
 }
 
 tensor batch_norm_layer(tensor x, const char *name, double epsilon)
 {
     struct graph *graph = x.graph;
-    const struct shape channels = SHAPE(DT_F32, dim(x, 1));
+    const struct shape channels = SHAPE(DT_F32, width_of(x));
     scope_push(x, "%s", name);
     const tensor gamma = parameter(graph, "weight", channels, CONSTANT(1));
     const tensor beta = parameter(graph, "bias", channels, CONSTANT(0));

@@ -12,6 +12,7 @@
 /* Of `kernel` and `stride`, {3} means 3x3; `pad` follows the kernel. A zero means the default. */
 struct conv2d_args {
     int out, kernel[2], stride, pad[2], groups;
+    int width_stride; /* if it is not `stride` */
     bool bias;
     struct initializer weight_init, bias_init;
 };
@@ -20,6 +21,10 @@ tensor conv2d_layer(tensor x, const char *name, struct conv2d_args);
 
 struct linear_args {
     int out;
+    bool is_transposed; /* the weight is inputs x outputs */
+    /* Several layers in one product, which checkpoints hold under these names. */
+    const char *const *saved_as;
+    int saved_parts;
     struct initializer weight_init, bias_init;
 };
 tensor linear_layer(tensor x, const char *name, struct linear_args);
@@ -46,11 +51,16 @@ tensor dropout(tensor x, double probability);
 
 #define join(...) concat(sizeof((tensor[]){__VA_ARGS__}) / sizeof(tensor), (tensor[]){__VA_ARGS__})
 
+#define USUAL_INIT ((struct initializer){INIT_DEFAULT})
 #define CONSTANT(value) ((struct initializer){INIT_CONSTANT, (value)})
 #define UNIFORM(bound) ((struct initializer){INIT_UNIFORM, (bound)})
 #define NORMAL(deviation) ((struct initializer){INIT_NORMAL, (deviation)})
+#define XAVIER_UNIFORM(in, out) UNIFORM(sqrt(6 / (double)((in) + (out))))
 /* Kaiming's rule by fan-out, which torchvision gives most convolutions. */
 #define KAIMING_NORMAL(out, kernel) NORMAL(sqrt(2.0 / ((out) * (kernel) * (kernel))))
+
+/* Channels, for an image. */
+int64_t width_of(tensor x);
 
 /* A parameter under the current scope. A name that starts with '/' is absolute, for tying. */
 tensor parameter(struct graph *, const char *name, struct shape, struct initializer);

@@ -10,7 +10,8 @@
 enum { BUCKET_BYTES = 16 << 20 };
 
 const char *const optimizer_names[] = {"sgd", "adam", "adamw", "rmsprop", NULL};
-const char *const schedule_names[] = {"constant", "linear", "cosine", "step", "one-cycle", NULL};
+const char *const schedule_names[] = {"constant",  "linear", "cosine", "step",
+                                      "one-cycle", "noam",   NULL};
 
 struct recipe default_recipe(enum optimizer optimizer)
 {
@@ -35,8 +36,9 @@ struct update_rule {
 static struct update_rule update_rule_of(const struct recipe *recipe)
 {
     const int velocity = recipe->momentum != 0;
-    struct update_attrs attrs = {
-        .momentum = recipe->momentum, .epsilon = 1e-8, .weight_decay = recipe->weight_decay};
+    struct update_attrs attrs = {.momentum = recipe->momentum,
+                                 .epsilon = recipe->epsilon ? recipe->epsilon : 1e-8,
+                                 .weight_decay = recipe->weight_decay};
     if (recipe->optimizer == OPTIMIZER_SGD) {
         attrs.nesterov = recipe->nesterov;
         return (struct update_rule){&op_sgd, attrs, velocity};
@@ -46,7 +48,7 @@ static struct update_rule update_rule_of(const struct recipe *recipe)
         return (struct update_rule){&op_rmsprop, attrs, 1 + velocity};
     }
     attrs.momentum = 0.9;
-    attrs.decay = 0.999;
+    attrs.decay = recipe->second_beta ? recipe->second_beta : 0.999;
     attrs.decoupled = recipe->optimizer == OPTIMIZER_ADAMW;
     return (struct update_rule){&op_adam, attrs, 2};
 }
@@ -126,41 +128,71 @@ static size_t next_run(const struct store *store, const bool *has_gradient, size
     return start;
 }
 
+struct share {
+    size_t offset;
+    int64_t elements;
+};
+
 /* The padding between variables is zero and has zero gradient, so every rule leaves it so. */
-static void update_range(const struct update_rule *rule, tensor rate, size_t start, size_t end)
+static int list_shares(const struct store *store, const bool *has_gradient, struct share **shares)
+{
+    int count = 0;
+    *shares = NULL;
+    for (size_t start = next_run(store, has_gradient, 0); start != SIZE_MAX;) {
+        const size_t end = run_end(store, has_gradient, start);
+        for (size_t at = start; at < end; at += BUCKET_BYTES)
+            APPEND(*shares, count,
+                   (struct share){at, (int64_t)(MIN(end - at, BUCKET_BYTES) / sizeof(float))});
+        start = next_run(store, has_gradient, end);
+    }
+    return count;
+}
+
+static tensor share_of(struct graph *graph, enum region region, struct share share)
+{
+    return graph_store_range(graph, region, share.offset, share.elements);
+}
+
+static tensor clipping_of(struct graph *graph, const struct share *shares, int count, double clip)
+{
+    tensor squares = NO_TENSOR;
+    for (int i = 0; clip > 0 && i < count; i++)
+        squares = add_squares(share_of(graph, REGION_GRADIENTS, shares[i]), squares);
+    return squares.id ? clipping_factor(squares, clip) : NO_TENSOR;
+}
+
+static void add_updates(const struct recipe *recipe, const bool *has_gradient, tensor rate)
 {
     struct graph *graph = rate.graph;
-    struct node_spec spec = {rule->op, WITH_ATTRS(&rule->attrs), .in = {[UPDATE_RATE] = rate}};
+    struct share *shares;
+    const int count = list_shares(graph->store, has_gradient, &shares);
+    const struct update_rule rule = update_rule_of(recipe);
+    struct node_spec spec = {rule.op, WITH_ATTRS(&rule.attrs), .in = {[UPDATE_RATE] = rate}};
     spec.in[UPDATE_STEP] = step_counter(graph);
-    for (size_t offset = start; offset < end; offset += BUCKET_BYTES) {
-        const int64_t elements = (int64_t)(MIN(end - offset, BUCKET_BYTES) / sizeof(float));
-        spec.in[UPDATE_WEIGHT] = graph_store_range(graph, REGION_WEIGHTS, offset, elements);
-        spec.in[UPDATE_GRADIENT] = graph_store_range(graph, REGION_GRADIENTS, offset, elements);
-        for (int state = 0; state < rule->states; state++)
+    spec.in[UPDATE_CLIP] = clipping_of(graph, shares, count, recipe->clip);
+    for (int i = 0; i < count; i++) {
+        spec.in[UPDATE_WEIGHT] = share_of(graph, REGION_WEIGHTS, shares[i]);
+        spec.in[UPDATE_GRADIENT] = share_of(graph, REGION_GRADIENTS, shares[i]);
+        for (int state = 0; state < rule.states; state++)
             spec.in[UPDATE_STATE_1 + state] =
-                graph_store_range(graph, (enum region)(REGION_STATE_1 + state), offset, elements);
+                share_of(graph, (enum region)(REGION_STATE_1 + state), shares[i]);
         graph_add(graph, &spec);
     }
+    free(shares);
 }
 
 void add_training_step(tensor loss, const struct recipe *recipe, int64_t schedule_steps)
 {
     struct graph *graph = loss.graph;
-    const struct store *store = graph->store;
     const tensor step = step_counter(graph);
     bool *has_gradient = add_backward_pass(loss, 1 / (double)MAX(recipe->parts, 1));
 
     graph->pass = PASS_UPDATE;
     scope_push(loss, "optimizer");
-    const struct update_rule rule = update_rule_of(recipe);
     const tensor rate =
         scheduled_rate(step, (struct schedule_attrs){recipe->rate, schedule_steps, recipe->schedule,
                                                      recipe->warmup_steps, recipe->warmup_start});
-    for (size_t start = next_run(store, has_gradient, 0); start != SIZE_MAX;) {
-        const size_t end = run_end(store, has_gradient, start);
-        update_range(&rule, rate, start, end);
-        start = next_run(store, has_gradient, end);
-    }
+    add_updates(recipe, has_gradient, rate);
     increment(step);
     scope_pop(loss);
     free(has_gradient);

@@ -13,6 +13,8 @@ struct recipe {
     enum optimizer optimizer;
     double rate, momentum, weight_decay;
     bool nesterov;
+    double second_beta, epsilon; /* 0 for PyTorch's */
+    double clip;                 /* the largest norm of all gradients together; 0 for any */
     enum schedule schedule;
     int epochs; /* the length of the schedule, when the run does not fix one */
     int64_t warmup_steps;

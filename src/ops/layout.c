@@ -44,6 +44,18 @@ tensor concat(int count, const tensor *parts)
     return graph_add(parts[0].graph, &spec);
 }
 
+tensor slice(tensor x, int64_t rows, int64_t first_column, struct shape shape)
+{
+    const struct slice_attrs attrs = {rows, first_column};
+    return graph_add(x.graph,
+                     &(struct node_spec){&op_slice, WITH_ATTRS(&attrs), .in = {x}, .out = {shape}});
+}
+
+tensor repeat(tensor row, struct shape shape)
+{
+    return emit(&op_repeat_row, row, shape);
+}
+
 tensor sum_rows(tensor x, struct shape row)
 {
     return emit(&op_sum_rows, x, row);
@@ -61,19 +73,23 @@ static void reshape_gradient(const struct gradient_rule *rule)
 
 static void concat_gradient(const struct gradient_rule *rule)
 {
-    const tensor dy = rule->d_out[0];
-    struct slice_attrs slice = {0};
+    int64_t first_column = 0;
     for (int slot = 0; slot < OWN_INPUTS && has_input(rule->call, slot); slot++) {
         const struct shape *part = &rule->call->in[slot];
-        rule->d_in[slot] = graph_add(dy.graph, &(struct node_spec){&op_slice, WITH_ATTRS(&slice),
-                                                                   .in = {dy}, .out = {*part}});
-        slice.first_column += shape_columns(part);
+        rule->d_in[slot] = slice(rule->d_out[0], shape_rows(part), first_column, *part);
+        first_column += shape_columns(part);
     }
+}
+
+static void slice_gradient(const struct gradient_rule *rule)
+{
+    const struct slice_attrs *attrs = ATTRS(slice_attrs, rule->call);
+    rule->d_in[0] = slice(rule->d_out[0], attrs->rows, -attrs->first_column, rule->call->in[0]);
 }
 
 static void sum_rows_gradient(const struct gradient_rule *rule)
 {
-    rule->d_in[0] = emit(&op_repeat_row, rule->d_out[0], rule->call->in[0]);
+    rule->d_in[0] = repeat(rule->d_out[0], rule->call->in[0]);
 }
 
 static void repeat_row_gradient(const struct gradient_rule *rule)
@@ -96,6 +112,7 @@ const struct op_def op_concat = {
 const struct op_def op_slice = {
     .name = "slice",
     .plain = slice_plain,
+    .gradient = slice_gradient,
     .epilogues = EPILOGUE_ALL,
 };
 
@@ -109,4 +126,5 @@ const struct op_def op_repeat_row = {
     .name = "repeat_row",
     .plain = repeat_row_plain,
     .gradient = repeat_row_gradient,
+    .epilogues = EPILOGUE_ADDEND,
 };

@@ -1,8 +1,9 @@
 #include "ops/ops.h"
 
-tensor cross_entropy(tensor logits, tensor target)
+tensor cross_entropy(tensor logits, tensor target, double smoothing)
 {
     struct graph *graph = logits.graph;
+    const struct cross_entropy_attrs attrs = {smoothing};
     const struct shape scores = shape_of(logits), targets = shape_of(target);
     const struct shape rows = SHAPE(DT_F32, shape_rows(&scores));
     if (targets.dtype != DT_I64 || shape_elements(&targets) != rows.dim[0])
@@ -11,8 +12,8 @@ tensor cross_entropy(tensor logits, tensor target)
     const tensor count = graph_add(
         graph, &(struct node_spec){&op_count_targets, .in = {target}, .out = {SCALAR(DT_F32)}});
     const tensor shares =
-        graph_add(graph, &(struct node_spec){&op_cross_entropy, .in = {logits, target, count},
-                                             .out = {rows, rows}});
+        graph_add(graph, &(struct node_spec){&op_cross_entropy, WITH_ATTRS(&attrs),
+                                             .in = {logits, target, count}, .out = {rows, rows}});
     return sum_rows(shares, SCALAR(DT_F32));
 }
 
@@ -21,6 +22,7 @@ static void cross_entropy_gradient(const struct gradient_rule *rule)
     const tensor *in = rule->in;
     const struct node_spec spec = {
         &op_cross_entropy_grad,
+        WITH_ATTRS(ATTRS(cross_entropy_attrs, rule->call)),
         .in = {in[CE_LOGITS], in[CE_TARGET], in[CE_COUNT], rule->out[1], rule->d_out[0]},
         .out = {rule->call->in[CE_LOGITS]},
     };

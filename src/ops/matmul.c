@@ -1,19 +1,26 @@
 #include "ops/ops.h"
 
+#include "base/memory.h"
+
 tensor matmul(tensor a, bool transpose_a, tensor b, bool transpose_b, tensor bias)
 {
+    const struct shape left = shape_of(a), right = shape_of(b);
+    const int64_t a_sides[] = {shape_rows(&left), shape_columns(&left)};
+    const int64_t b_sides[] = {shape_rows(&right), shape_columns(&right)};
     const struct matmul_attrs attrs = {
-        .rows = dim(a, transpose_a),
-        .columns = dim(b, !transpose_b),
-        .depth = dim(a, !transpose_a),
+        .rows = a_sides[transpose_a],
+        .columns = b_sides[!transpose_b],
+        .depth = a_sides[!transpose_a],
         .transpose_a = transpose_a,
         .transpose_b = transpose_b,
     };
-    if (shape_of(a).rank != 2 || shape_of(b).rank != 2 || dim(b, transpose_b) != attrs.depth)
+    if (MIN(left.rank, right.rank) < 2 || MAX(left.rank, right.rank) > 3 ||
+        b_sides[transpose_b] != attrs.depth)
         return graph_fail(a.graph, "the operands of a matrix product do not fit");
-    return graph_add(a.graph,
-                     &(struct node_spec){&op_matmul, WITH_ATTRS(&attrs), .in = {a, b, bias},
-                                         .out = {SHAPE(DT_F32, attrs.rows, attrs.columns)}});
+    struct shape out = transpose_a ? SHAPE(DT_F32, attrs.rows, 0) : left;
+    out.dim[out.rank - 1] = attrs.columns;
+    return graph_add(a.graph, &(struct node_spec){&op_matmul, WITH_ATTRS(&attrs),
+                                                  .in = {a, b, bias}, .out = {out}});
 }
 
 static double matmul_flops(const struct call *call)

@@ -2,14 +2,21 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "ops/plain/attention.h"
 #include "ops/plain/batch_norm.h"
 #include "ops/plain/conv.h"
+#include "ops/plain/ctc.h"
+#include "ops/plain/embedding.h"
+#include "ops/plain/layer_norm.h"
 #include "ops/plain/layout.h"
 #include "ops/plain/loss.h"
 #include "ops/plain/matmul.h"
 #include "ops/plain/optimizer.h"
+#include "ops/plain/padding.h"
 #include "ops/plain/pointwise.h"
 #include "ops/plain/pool.h"
+#include "ops/plain/recurrent.h"
+#include "ops/plain/smooth.h"
 
 #define NO_TENSOR ((tensor){0})
 
@@ -26,6 +33,7 @@ extern const struct op_def op_conv, op_conv_grad_input, op_conv_grad_weight;
 tensor convolve(tensor x, tensor filter, tensor bias, struct window_args, int groups);
 
 extern const struct op_def op_matmul;
+/* An operand of rank 3 has its first two axes for rows, and the product keeps those of `a`. */
 tensor matmul(tensor a, bool transpose_a, tensor b, bool transpose_b, tensor bias);
 
 extern const struct op_def op_max_pool, op_max_pool_grad, op_avg_pool, op_avg_pool_grad;
@@ -50,6 +58,7 @@ tensor relu6(tensor x);
 tensor gate_by(tensor x, tensor activated, enum activation);
 tensor constant(struct graph *, struct shape, double value);
 void increment(tensor counter);
+struct dropout_attrs next_dropout(const struct graph *, const struct op_def *, double probability);
 tensor drop_elements(tensor x, double probability, tensor seed, tensor step, tensor part);
 tensor standardize(tensor bytes, const struct standardize_attrs *);
 
@@ -58,18 +67,72 @@ tensor reshape(tensor x, struct shape);
 tensor flatten(tensor x);
 /* Along the axis that is contiguous in storage: channels, for images. */
 tensor concat(int count, const tensor *parts);
-/* Adds up the rows of x into `row`, which is a vector as long as they are, or a scalar. */
+/* In storage order, with both tensors taken as `rows` rows: the columns from that one on, and zeros
+ * where there are none. So it also pads, shifts and renames axes. */
+tensor slice(tensor x, int64_t rows, int64_t first_column, struct shape);
+tensor repeat(tensor row, struct shape);
+/* Adds up the stretches of x that are as long as `row`. */
 tensor sum_rows(tensor x, struct shape row);
 /* The gradient of a bias, which may be absent. */
 tensor bias_gradient(tensor dy, tensor bias);
 
 extern const struct op_def op_count_targets, op_cross_entropy, op_cross_entropy_grad;
 /* The mean over the rows whose target is not IGNORED_TARGET. */
-tensor cross_entropy(tensor logits, tensor target);
+tensor cross_entropy(tensor logits, tensor target, double smoothing);
 
 extern const struct op_def op_binary_cross_entropy, op_binary_cross_entropy_grad;
 /* The mean over all logits, each with a target of 0 or 1. */
 tensor binary_cross_entropy(tensor logits, tensor target);
 
-extern const struct op_def op_sgd, op_adam, op_rmsprop, op_schedule;
+/* From here on, sequences are batch x steps x width, and `lengths` are int64, from 1 to the steps.
+ */
+
+extern const struct op_def op_smooth, op_smooth_grad;
+tensor smooth(tensor x, enum curve);
+
+extern const struct op_def op_layer_norm, op_layer_norm_grad_affine, op_layer_norm_grad_input;
+tensor normalize_rows(tensor x, tensor gamma, tensor beta, double epsilon);
+
+extern const struct op_def op_embedding, op_embedding_grad, op_sinusoids, op_count_positions;
+/* A row of `table` for each of `ids`. */
+tensor look_up(tensor table, tensor ids, struct embedding_attrs);
+/* steps x width: the position encoding of Vaswani et al. */
+tensor sinusoids(struct graph *, int64_t steps, int64_t width);
+/* RoBERTa's positions: they count on from `padding`, and padding has that number itself. */
+tensor count_positions(tensor ids, int64_t padding);
+
+extern const struct op_def op_mask_steps, op_divide_lengths;
+/* Zeros from each sample's length on. In images, steps are the height. */
+tensor mask_steps(tensor x, tensor lengths);
+/* Rounded up. */
+tensor divide_lengths(tensor lengths, int64_t divisor);
+/* What a check may feed as lengths. */
+struct range ragged_lengths(int64_t steps);
+
+extern const struct op_def op_attention, op_attention_grad;
+/* `queries` holds the keys and values too, side by side, unless `memory` holds those. */
+struct attention_args {
+    tensor queries, memory, key_lengths;
+    int heads;
+    bool causal;
+    double dropout;
+    tensor seed, step, part; /* with dropout */
+};
+tensor attend(struct attention_args);
+
+extern const struct op_def op_recurrent, op_recurrent_grad, op_lstm_cell;
+/* `projected` is the input's share of each gate, in PyTorch's order. The state starts as zeros, and
+ * the result is zeros from each sample's length on. */
+tensor recur(tensor projected, tensor weight, tensor bias, tensor lengths, struct recurrent_attrs);
+/* The new state, with the new memory as its sibling. It has no gradient. */
+tensor lstm_cell(tensor gates, tensor memory);
+
+extern const struct op_def op_log_softmax, op_ctc_paths, op_ctc_loss, op_ctc_grad;
+/* The mean over samples of each transcript's negative log-likelihood. Class 0 is the blank. */
+tensor ctc_loss(tensor logits, tensor lengths, tensor labels, tensor label_lengths);
+
+extern const struct op_def op_sgd, op_adam, op_rmsprop, op_schedule, op_sum_squares, op_clip;
+/* `sum` may be absent. */
+tensor add_squares(tensor x, tensor sum);
+tensor clipping_factor(tensor squares, double largest_norm);
 tensor scheduled_rate(tensor step, struct schedule_attrs);

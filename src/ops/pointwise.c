@@ -57,14 +57,20 @@ static tensor emit_dropout(tensor x, tensor seed, tensor step, tensor part,
                                          .in = {x, seed, step, part}, .out = {shape_of(x)}});
 }
 
+/* Numbered among its kind alone, so that fusion and back ends do not change the masks. */
+struct dropout_attrs next_dropout(const struct graph *graph, const struct op_def *op,
+                                  double probability)
+{
+    uint64_t earlier = 0;
+    for (int i = 0; i < graph->node_count; i++)
+        earlier += graph->nodes[i]->op == op;
+    return (struct dropout_attrs){probability, random_key(earlier, op->name)};
+}
+
 tensor drop_elements(tensor x, double probability, tensor seed, tensor step, tensor part)
 {
-    /* Numbered among dropouts alone, so that fusion and back ends do not change the masks. */
-    uint64_t earlier = 0;
-    for (int i = 0; i < x.graph->node_count; i++)
-        earlier += x.graph->nodes[i]->op == &op_dropout;
-    return emit_dropout(x, seed, step, part,
-                        &(struct dropout_attrs){probability, random_key(earlier, "dropout")});
+    const struct dropout_attrs attrs = next_dropout(x.graph, &op_dropout, probability);
+    return emit_dropout(x, seed, step, part, &attrs);
 }
 
 static void pointwise_gradient(const struct gradient_rule *rule)
@@ -102,7 +108,8 @@ const struct op_def op_dropout = {
     .name = "dropout",
     .plain = dropout_plain,
     .gradient = dropout_gradient,
-    .may_overwrite = 1U << 0,
+    .epilogues = EPILOGUE_ALL,
+    .may_overwrite = 1U << 0 | 1U << IN_ADDEND | 1U << IN_GATE,
 };
 
 tensor standardize(tensor bytes, const struct standardize_attrs *attrs)

@@ -1,19 +1,37 @@
-/* One pass of a plan with the output "output" over a split, and how much of it is right. */
+/* One pass of a job's scoring plans over a split, and how good the model is there. */
 #pragma once
 
 #include "data/row_writer.h"
+#include "data/sequences/scores.h"
+#include "record/quality.h"
 #include "workloads/job.h"
 
-struct evaluation {
-    struct loading loading;
-    struct row_writer *outputs; /* optional: gets each readable sample's logits */
-    /* Of the readable samples. With attributes, `right` adds up each sample's share. */
-    int64_t samples;
-    double right, in_top_five;
+/* Of the readable samples. All are doubles, so that ranks can add them up as an array. */
+struct tally {
+    double samples;
+    double targets, right, in_top_five, loss; /* with attributes, `right` adds up shares */
+    double edits, letters;
+    struct bleu_tally bleu;
 };
 
-enum status evaluate(struct job *, const struct plan *, struct evaluation *, struct progress *,
+struct evaluation {
+    struct loading loading;     /* if its shard has one rank, the others take no part */
+    struct row_writer *outputs; /* optional: gets each readable sample's logits */
+    FILE *decoded;              /* optional: gets each guess and its reference */
+    struct tally tally;
+    double decoding_seconds; /* on this rank */
+};
+
+enum status evaluate(struct job *, const struct engine *, struct evaluation *, struct progress *,
                      struct error *);
 
-/* Says why a training run that finished has no accuracy. */
-void record_untested(const struct feed *, json_t *record);
+bool task_has_quality(enum task, enum quality);
+/* The one that speaks for the task. */
+enum quality task_quality(enum task);
+/* NaN for one that the task does not have. */
+double tally_quality(const struct tally *, enum task, enum quality);
+
+/* Gives each of the task's qualities as unknown. */
+void record_no_quality(json_t *record, enum task, const char *reason);
+/* Says why a training run that finished has none. */
+void record_untested(const struct job *, json_t *record);

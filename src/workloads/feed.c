@@ -97,6 +97,9 @@ enum status feed_open(struct feed *feed, const struct feed_config *config,
     const struct look_alike *stand_in = stand_in_for(config);
     const bool packs = config->shards > 0;
     *feed = (struct feed){config, .shard = {request.synthetic.seed, .ranks = 1}};
+    if (request.synthetic.sequences.task != TASK_IMAGES && (stand_in || packs))
+        return FAIL(error, ST_INVALID, "--%s is for images, which %s does not take",
+                    packs ? "shards" : "look-alike", request.synthetic.sequences.model);
     record_set_config(record, "data", json_text(config->name));
     if (stand_in)
         record_set_config(record, "look_alike", json_integer(config->look_alike));
@@ -175,6 +178,31 @@ static void settle_augmentation(struct feed *feed, struct feed_shape shape, json
                           json_string(augmentation_names[feed->training.augmentation]));
 }
 
+static void settle_workers(struct feed *feed, int threads, json_t *record)
+{
+    const struct feed_config *config = feed->config;
+    const struct dataset *dataset = feed->dataset;
+    const bool is_audio = dataset->sequences && dataset->holds_files;
+    /* What is in memory and needs no decoding is not worth a switch of threads. */
+    feed->workers = dataset->repeats_one_batch            ? 0
+                    : config->workers != UNSET            ? (int)config->workers
+                    : dataset->is_photographs || is_audio ? threads
+                                                          : 0;
+    if (!dataset->repeats_one_batch)
+        record_set_config(record, "workers", json_integer(feed->workers));
+    warn_unused(record, config->cache != UNSET && !dataset->is_on_storage, "cache",
+                is_audio ? "it applies to images" : "this data is held in memory");
+    if (config->cache != UNSET && dataset->is_on_storage)
+        record_set_config(record, "cache", json_string(cache_names[config->cache]));
+}
+
+void feed_settle_sequences(struct feed *feed, int threads, json_t *record)
+{
+    warn_unused(record, feed->config->transfer != UNSET, "transfer", "it applies to images");
+    warn_unused(record, feed->config->augmentation != UNSET, "augment", "it applies to images");
+    settle_workers(feed, threads, record);
+}
+
 enum status feed_settle(struct feed *feed, struct feed_shape shape, json_t *record,
                         struct error *error)
 {
@@ -192,17 +220,7 @@ enum status feed_settle(struct feed *feed, struct feed_shape shape, json_t *reco
             json_string(transfer_names[sends_bytes ? TRANSFER_UINT8 : TRANSFER_FLOAT32]));
     settle_augmentation(feed, shape, record);
 
-    /* What is in memory and needs no decoding is not worth a switch of threads. */
-    feed->workers = dataset->repeats_one_batch ? 0
-                    : config->workers != UNSET ? (int)config->workers
-                    : dataset->is_photographs  ? shape.threads
-                                               : 0;
-    if (!dataset->repeats_one_batch)
-        record_set_config(record, "workers", json_integer(feed->workers));
-    warn_unused(record, config->cache != UNSET && !dataset->is_on_storage, "cache",
-                "this data is held in memory");
-    if (config->cache != UNSET && dataset->is_on_storage)
-        record_set_config(record, "cache", json_string(cache_names[config->cache]));
+    settle_workers(feed, shape.threads, record);
 
     const struct transform *input = &feed->testing;
     record_set_config(record, "channels", json_integer(input->channels));
@@ -244,15 +262,15 @@ void feed_record_split(const struct feed *feed, json_t *record)
 void feed_record_unreadable(const struct feed *feed, json_t *record)
 {
     const struct unreadable *unreadable = &feed->unreadable;
-    if (feed->dataset->is_photographs)
+    if (feed->dataset->is_photographs || feed->dataset->holds_files)
         record_count(record, "unreadable", (double)unreadable->count, "1");
     FOR_EACH (sentence, feed->config->strict ? NULL : unreadable->first)
         record_warn(record, "Skipped %s.", string_of(sentence));
     if (unreadable->count > (int64_t)json_array_size(unreadable->first))
-        record_warn(record,
-                    "%" PRId64
-                    " images were skipped in all. 'trainmark data scan' lists every one.",
-                    unreadable->count);
+        record_warn(record, "%" PRId64 " %s", unreadable->count,
+                    feed->dataset->sequences
+                        ? "clips were skipped in all."
+                        : "images were skipped in all. 'trainmark data scan' lists every one.");
 }
 
 enum status feed_check_output(const struct feed *feed, const char *flag, const char *path,

@@ -79,6 +79,9 @@ struct feed_shape {
 /* Settles the transforms and the workers, and records them. */
 enum status feed_settle(struct feed *, struct feed_shape, json_t *record, struct error *);
 
+/* The same for text and speech, which have no transforms. */
+void feed_settle_sequences(struct feed *, int threads, json_t *record);
+
 /* Endless epochs of the training pipeline. */
 struct loading feed_epochs(const struct feed *, int64_t batch);
 /* One pass, in order, as for testing. */

@@ -1,39 +1,60 @@
 #include "workloads/job.h"
 
 #include "base/clock.h"
-#include "data/checkpoint.h"
+#include "workloads/team_record.h"
 
 #include <inttypes.h>
 
 const char *const framework_names[] = {"native", "pytorch", "horovod", "tensorflow", "jax", NULL};
 const char *const size_names[] = {"full", "tiny", NULL};
 
-static void record_request(const struct job *job, json_t *record)
+enum status job_place(struct job *job, const struct placement_config *config, json_t *record,
+                      struct error *lack, struct error *error)
 {
+    struct placement placement = {.ranks = team_size(job->team)};
+    if (!job->team && placement_resolve(&placement, config, 1, lack) == ST_INVALID)
+        *error = *lack;
+    job->ranks = placement.ranks;
+    record_placement(record, job->team, &placement, config);
+    placement_release(&placement);
+    return lack->status == ST_INVALID ? ST_INVALID : ST_OK;
+}
+
+bool job_goes_first(const struct job_config *config, const struct team *team)
+{
+    return !team || team->seating.host_leader == team->rank || !feed_scratch_folder(&config->feed);
+}
+
+static void record_request(const struct job *job, bool is_tiny, json_t *record)
+{
+    const bool takes_images = job->model->task == TASK_IMAGES;
     const struct job_config *config = job->config;
     record_unknown(record, "throughput", "samples/s", "the run has not finished");
     record_set_config(record, "model", json_string(job->model->name));
     record_set_config(record, "workload_version", json_integer(job->model->version));
     record_set_config(record, "framework", json_string(framework_names[config->framework]));
-    record_set_config(record, "size", json_string("full"));
+    record_set_config(record, "size", json_string(size_names[is_tiny]));
     record_set_config(record, "ranks", json_integer(job->ranks));
     record_set_config(record, "batch", json_integer(job->batch));
     record_set_config(record, "data", json_text(config->feed.name));
     record_set_config(record, "seed", json_integer(config->seed));
     if (config->weights)
         record_set_config(record, "weights", json_text(config->weights));
-    warn_unused(record, config->size != 0, "size", "the model has one size");
-    warn_unused(record, config->sequence != UNSET, "seq", "the model takes images");
+    warn_unused(record, config->size != 0 && !is_tiny, "size", "the model has one size");
+    warn_unused(record, config->sequence != UNSET && takes_images, "seq", "the model takes images");
+    warn_unused(record, config->languages && takes_images, "translate", "the model takes images");
+    warn_unused(record, config->image_size != UNSET && !takes_images, "image-size",
+                "the model takes no images");
+    warn_unused(record, config->classes != UNSET && job->model->task > TASK_CLASSIFY, "classes",
+                "the model is no classifier");
     warn_unused(record, config->python && config->framework == 0, "python",
                 "the native engine needs none");
 }
 
 /* 0 if the file does not say, which checkpoint_match then explains. */
-static int64_t checkpoint_classes(const struct job *job)
+static int checkpoint_classes(const struct job *job)
 {
-    const struct stored_tensor *classifier =
-        job->config->weights ? safetensors_find(&job->checkpoint, job->model->classifier) : NULL;
-    return classifier && classifier->shape.dim[0] <= INT32_MAX ? classifier->shape.dim[0] : 0;
+    return job_stored_size(job, job->model->sized_by.classes);
 }
 
 /* 0 if the data decides. */
@@ -57,10 +78,6 @@ static enum status resolve_classes(struct job *job, json_t *record, struct error
         return FAIL(error, ST_INVALID,
                     "%s holds the label %" PRId64 ", but the model has %d classes (%s)",
                     data->label_place.text, data->largest_label, classes, source);
-    if (job->trains && data->is_unlabelled)
-        record_warn(
-            record,
-            "The images have no labels, so all count as class 0 and the loss means nothing.");
     job->settings.classes = classes;
     record_set_config(record, "classes", json_integer(classes));
     if (data->attributes)
@@ -68,37 +85,10 @@ static enum status resolve_classes(struct job *job, json_t *record, struct error
     return ST_OK;
 }
 
-enum status job_open(struct job *job, json_t *record, struct progress *progress,
-                     struct error *error)
+static enum status settle_images(struct job *job, json_t *record, struct error *error)
 {
     const struct job_config *config = job->config;
-    job->opened_at = clock_seconds();
-    TRY(model_find(config->model, &job->model, error));
     const struct model *model = job->model;
-    job->batch = job->batch ? job->batch : config->batch != UNSET ? config->batch : model->batch;
-    record_request(job, record);
-    if (device_choose(&config->device, job->team ? job->team->seating.on_machine : 1, &job->device,
-                      record, &job->lack) == ST_INVALID) {
-        *error = job->lack;
-        return ST_INVALID;
-    }
-    if (config->weights)
-        TRY(safetensors_open(&job->checkpoint, config->weights, error));
-
-    const int side = config->image_size != UNSET ? (int)config->image_size : model->image_size;
-    const struct dataset_request synthetic = {
-        .size = {model->channels, side, side},
-        .classes = fixed_classes(job) ? fixed_classes(job) : model->defaults.classes,
-        .seed = (uint64_t)config->seed,
-    };
-    const struct feed_request request = {synthetic, job->asked_split,
-                                         job->trains ? SPLIT_TRAIN : SPLIT_TEST};
-    TRY(feed_open(&job->feed, &config->feed, request, record, progress, error));
-    job->feed.shard =
-        (struct shard){synthetic.seed, team_rank(job->team), job->ranks, job->batches};
-    if (!job->feed.dataset)
-        return ST_OK;
-    TRY(resolve_classes(job, record, error));
     const int channels = job->feed.dataset->size.channels;
     if (!model->any_channels && channels != model->channels && channels != 1)
         return FAIL(error, ST_INVALID,
@@ -111,26 +101,74 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
     return feed_settle(&job->feed, shape, record, error);
 }
 
+enum status job_open(struct job *job, json_t *record, struct progress *progress,
+                     struct error *error)
+{
+    const struct job_config *config = job->config;
+    job->opened_at = clock_seconds();
+    TRY(model_find(config->model, &job->model, error));
+    const bool is_tiny = config->size != 0 && job->model->tiny;
+    const struct model *model = job->model = is_tiny ? job->model->tiny : job->model;
+    job->settings = model->defaults;
+    job->batch = job->batch ? job->batch : config->batch != UNSET ? config->batch : model->batch;
+    record_request(job, is_tiny, record);
+    if (device_choose(&config->device, job->team ? job->team->seating.on_machine : 1, &job->device,
+                      record, &job->lack) == ST_INVALID) {
+        *error = job->lack;
+        return ST_INVALID;
+    }
+    job->checkpoint.dialect = &model->dialect;
+    if (config->weights)
+        TRY(safetensors_open(&job->checkpoint.file, config->weights, error));
+
+    const int side = config->image_size != UNSET ? (int)config->image_size : model->image_size;
+    struct dataset_request synthetic = {
+        .size = {model->channels, side, side},
+        .classes = fixed_classes(job) ? fixed_classes(job) : model->defaults.classes,
+        .seed = (uint64_t)config->seed,
+    };
+    if (model->task != TASK_IMAGES)
+        TRY(job_request_sequences(job, &synthetic.sequences, error));
+    const struct feed_request request = {synthetic, job->asked_split,
+                                         job->trains ? SPLIT_TRAIN : SPLIT_TEST};
+    TRY(feed_open(&job->feed, &config->feed, request, record, progress, error));
+    job->feed.shard =
+        (struct shard){synthetic.seed, team_rank(job->team), job->ranks, job->batches};
+    if (!job->feed.dataset)
+        return ST_OK;
+    if (job->trains && job->feed.dataset->is_unlabelled)
+        record_warn(record,
+                    "The %s have no labels, so all count as class 0 and the loss means nothing.",
+                    model->task == TASK_IMAGES ? "images" : "samples");
+    if (model->task <= TASK_CLASSIFY)
+        TRY(resolve_classes(job, record, error));
+    return (model->task == TASK_IMAGES ? settle_images : job_settle_sequences)(job, record, error);
+}
+
 /* Building the graphs costs little, and finds images that are too small and the wrong checkpoint.
  */
-static enum status try_building(const struct job *job, json_t *record, struct error *error)
+static enum status try_building(struct job *job, json_t *record, struct error *error)
 {
     struct engine engine;
     enum status status = job_build(job, job->batch, &engine, error);
     if (status == ST_OK && job->config->weights)
-        status =
-            checkpoint_match(&job->checkpoint, &engine.store, job->model->unused_weights, error);
+        status = checkpoint_match(&job->checkpoint, &engine.store, &job->fresh_layers, error);
+    if (status == ST_OK && *job->fresh_layers.text)
+        record_warn(record, "These layers are not in %s, and start fresh: %s.",
+                    job->config->weights, job->fresh_layers.text);
     if (status == ST_OK) {
         record_count(record, "parameters", (double)store_parameter_count(&engine.store), "1");
         record_count(record, "forward_flops",
-                     graph_flops(&engine.plans[0]->graph, PASS_FORWARD) / (double)job->batch,
+                     graph_flops(&job_timed_plan(job, &engine, job_bucket_count(job) - 1)->graph,
+                                 PASS_FORWARD) /
+                         (double)job->batch,
                      "FLOP");
     }
     engine_release(&engine);
     return status;
 }
 
-enum status job_check(const struct job *job, json_t *record, struct error *error)
+enum status job_check(struct job *job, json_t *record, struct error *error)
 {
     const struct job_config *config = job->config;
     if (job->feed.dataset)
@@ -148,5 +186,5 @@ enum status job_check(const struct job *job, json_t *record, struct error *error
 void job_release(struct job *job)
 {
     feed_release(&job->feed);
-    safetensors_release(&job->checkpoint);
+    safetensors_release(&job->checkpoint.file);
 }

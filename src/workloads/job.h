@@ -1,8 +1,9 @@
 /* What training and inference share: a model, its data and its checkpoint, resolved together. */
 #pragma once
 
+#include "comm/placement.h"
 #include "comm/team.h"
-#include "data/safetensors.h"
+#include "data/checkpoint.h"
 #include "engine/engine.h"
 #include "models/models.h"
 #include "workloads/devices.h"
@@ -10,7 +11,7 @@
 
 /* What the user left out is unset, and follows from the model and data. */
 struct job_config {
-    const char *model, *weights, *python;
+    const char *model, *weights, *python, *languages;
     struct device_config device;
     struct feed_config feed;
     int64_t batch, image_size, classes, sequence, seed;
@@ -36,6 +37,12 @@ extern const char *const framework_names[], *const size_names[];
     {"weights", "FILE", TEXT_AT(S, job.weights), .help = "load this safetensors checkpoint"},      \
     {"data", "NAME|PATH", "synthetic", TEXT_AT(S, job.feed.name), .flags = OPTION_SWEEP,           \
      .help = "synthetic, a dataset that 'trainmark list' names, or a file or folder"},             \
+    {"size", "NAME", "full", CHOICE_AT(S, job.size), .choices = size_names, .flags = OPTION_SWEEP, \
+     .help = "tiny is a small model of the same kind, where 'trainmark list' shows one"},          \
+    {"seq", "N", INT_AT(S, job.sequence), .min = 1, .max = 1 << 24, .flags = OPTION_SWEEP,         \
+     .help = "tokens or 10 ms frames in a sample; for sentences and clips, the most to keep"},     \
+    {"translate", "FROM-TO", TEXT_AT(S, job.languages), .flags = OPTION_SWEEP,                     \
+     .help = "the languages of parallel text, as in de-en (default: from English)"},               \
     FEED_OPTIONS(S, job.feed)
 
 #define JOB_ENGINE_OPTIONS(S)                                                                      \
@@ -45,18 +52,16 @@ extern const char *const framework_names[], *const size_names[];
              "repeat bit for bit"},                                                                \
     {"framework", "NAME", "native", CHOICE_AT(S, job.framework), .choices = framework_names,       \
      .flags = OPTION_SWEEP, .help = "what computes; this version runs only native"},               \
-    {"python", "PATH", TEXT_AT(S, job.python), .help = "the interpreter for other frameworks"},    \
-    {"size", "NAME", "full", CHOICE_AT(S, job.size), .choices = size_names, .flags = OPTION_SWEEP, \
-     .help = "for models that come in two sizes, which image models do not"},                      \
-    {"seq", "N", INT_AT(S, job.sequence), .min = 1, .max = 1 << 24, .flags = OPTION_SWEEP,         \
-     .help = "sequence length, which image models do not have"}
+    {"python", "PATH", TEXT_AT(S, job.python), .help = "the interpreter for other frameworks"}
 /* clang-format on */
+
+/* All have the input "input", and those of `struct batch` that they read. The first has the output
+ * "loss" and the second "output". The others are nn/stepping.h's two, for a translator. */
+enum plan_kind { PLAN_TRAINING, PLAN_SCORING, PLAN_ENCODING, PLAN_DECODING, PLAN_KINDS };
 
 /* A workload's own struct starts with this one. */
 struct job {
     const struct job_config *config;
-    /* Adds the plans, the timed one first. */
-    enum status (*add_plans)(const struct job *, int64_t batch, struct engine *, struct error *);
     int asked_split; /* --split, or UNSET */
     bool trains;
     struct team *team;
@@ -67,21 +72,49 @@ struct job {
     const struct model *model;
     struct device_choice device;
     struct feed feed;
-    struct safetensors checkpoint; /* zeroed without --weights */
+    struct checkpoint checkpoint; /* zeroed without --weights */
+    struct phrase fresh_layers;   /* those that it lacks */
     struct model_settings settings;
     double opened_at;  /* on clock_seconds */
     struct error lack; /* bad input outranks what this machine lacks, so that waits until the end */
+
+    /* For the workload to settle between job_open and job_check. */
+    unsigned plan_kinds; /* bit k for kind k */
+    struct recipe recipe;
+    int64_t schedule_steps;
 };
+
+/* Sets `ranks`. What this machine lacks for them is left in `lack`, since bad input outranks it. */
+enum status job_place(struct job *, const struct placement_config *, json_t *record,
+                      struct error *lack, struct error *);
 
 /* Fill in the first group of members. Finds bad input and fills in the record's config; as with
  * feed_open, the parent may get no dataset. Release the job even if this fails. */
 enum status job_open(struct job *, json_t *record, struct progress *, struct error *);
 /* Last: builds the graphs once to find what is wrong with them, then reports what is lacking. */
-enum status job_check(const struct job *, json_t *record, struct error *);
+enum status job_check(struct job *, json_t *record, struct error *);
 void job_release(struct job *);
 
-/* Adds the input "input" and returns the logits. */
-tensor job_forward(const struct job *, int64_t batch, struct plan *);
+/* Whether this rank opens its data before the others. Data that has to be made is made by one rank
+ * of each host, and the others then find it there. */
+bool job_goes_first(const struct job_config *, const struct team *);
+
+/* The first axis of the checkpoint's weight of that name, or 0. */
+int job_stored_size(const struct job *, const char *weight);
+/* For text and speech: before the data is opened, and after. */
+enum status job_request_sequences(struct job *, struct sequence_request *, struct error *);
+enum status job_settle_sequences(struct job *, json_t *record, struct error *);
+/* What a saved checkpoint needs besides its weights: a translator's words. */
+json_t *job_checkpoint_notes(const struct job *);
+
+/* The kinds of plan that test the model. */
+unsigned job_testing_kinds(const struct job *);
+enum status job_add_plans(const struct job *, int64_t batch, struct engine *, struct error *);
+int job_bucket_count(const struct job *);
+struct plan *job_plan(const struct job *, const struct engine *, enum plan_kind, int bucket);
+struct plan *job_timed_plan(const struct job *, const struct engine *, int bucket);
+/* The most tokens that greedy decoding gives for a sentence. */
+int64_t job_translation_limit(const struct job *, int64_t source_length);
 
 /* Initialises the engine, which must be released even if this fails. */
 enum status job_build(const struct job *, int64_t batch, struct engine *, struct error *);

@@ -1,8 +1,6 @@
-/* A job's engine: its graphs, whether they fit in memory, and its start. */
+/* A job's engine: whether its graphs fit in memory, and its start. */
 #include "workloads/job.h"
 
-#include "data/checkpoint.h"
-#include "ops/ops.h"
 #include "workloads/engine_record.h"
 
 #include <inttypes.h>
@@ -12,26 +10,15 @@ enum { RESERVE_BYTES = 96 << 20 };
 
 enum { EVENT_INPUT_READY };
 
-tensor job_forward(const struct job *job, int64_t batch, struct plan *plan)
-{
-    const struct transform *input = &job->feed.testing;
-    tensor images = graph_input(&plan->graph, "input",
-                                SHAPE(input->to_floats ? DT_F32 : DT_U8, batch, input->channels,
-                                      input->height, input->width));
-    if (!input->to_floats) {
-        scope_push(images, "input");
-        images = standardize(images, &job->feed.dataset->standard);
-        scope_pop(images);
-    }
-    return job->model->forward(images, &job->settings);
-}
-
 enum status job_build(const struct job *job, int64_t batch, struct engine *engine,
                       struct error *error)
 {
     engine_init(engine, job->device.backend);
-    if (job->add_plans(job, batch, engine, error) == ST_OK)
+    if (job_add_plans(job, batch, engine, error) == ST_OK)
         return ST_OK;
+    if (job->model->task != TASK_IMAGES)
+        return error_prefix(error, "%s cannot take a batch of %" PRId64 " such sequences",
+                            job->model->name, batch);
     return error_prefix(error, "%s cannot take a batch of %" PRId64 " images of %dx%d",
                         job->model->name, batch, job->feed.testing.height, job->feed.testing.width);
 }
@@ -41,12 +28,18 @@ static size_t bytes_needed(const struct job *job, int64_t batch, struct engine *
                            struct device *device, size_t available)
 {
     const struct loading loading = feed_epochs(&job->feed, batch);
-    /* Each plan has a loader of its own. */
+    /* Training and testing each have a loader. */
+    const size_t loaders = job->trains && job->plan_kinds & 1U << PLAN_SCORING ? 2 : 1;
     const size_t held = loading.dataset->repeats_one_batch ? (size_t)job->batches - 1 : 0;
-    const size_t batches = ((size_t)engine->plan_count + held) * loading_bytes(&loading);
+    const size_t batches = (loaders + held) * loading_bytes(&loading);
     const size_t sums = job->batches > 1 ? engine->store.bytes[REGION_GRADIENTS] : 0;
+    const struct plan *scoring =
+        job->plan_kinds & 1U << PLAN_SCORING
+            ? job_plan(job, engine, PLAN_SCORING, job_bucket_count(job) - 1)
+            : NULL;
+    const size_t logits = scoring ? shape_bytes(plan_shape(scoring, "output")) : 0;
     const size_t unplanned =
-        RESERVE_BYTES + sums + (device->backend->uses_host_memory ? batches : 0);
+        RESERVE_BYTES + sums + logits + (device->backend->uses_host_memory ? batches : 0);
     if (engine_memory(engine).total + unplanned <= available)
         engine_attach(engine, device);
     return engine_memory(engine).total + unplanned;
@@ -95,7 +88,7 @@ enum status job_start(const struct job *job, struct engine *engine, json_t *reco
 {
     TRY(engine_start(engine, (uint64_t)job->config->seed, job->config->tune_seconds, error));
     record_memory(record, engine);
-    record_kernels(record, engine->plans[0]);
+    record_kernels(record, job_timed_plan(job, engine, job_bucket_count(job) - 1));
     if (!job->config->weights)
         return ST_OK;
     return checkpoint_load(&job->checkpoint, &engine->store, engine->device, error);
@@ -105,11 +98,18 @@ void plan_upload(const struct plan *plan, const struct batch *batch)
 {
     struct device *device = plan->engine->device;
     const struct backend *backend = device->backend;
-    backend->copy(device, STREAM_COPY, plan_address(plan, "input"), batch->input,
-                  shape_bytes(plan_shape(plan, "input")));
-    if (plan->graph.training)
-        backend->copy(device, STREAM_COPY, plan_address(plan, "target"), batch->targets,
-                      shape_bytes(plan_shape(plan, "target")));
+    const struct {
+        const char *name;
+        const void *from;
+    } inputs[] = {{"input", batch->input},
+                  {"target", batch->targets},
+                  {"lengths", batch->lengths},
+                  {"prefix", batch->prefix},
+                  {"target_lengths", batch->target_lengths}};
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        if (inputs[i].from && graph_find(&plan->graph, inputs[i].name))
+            backend->copy(device, STREAM_COPY, plan_address(plan, inputs[i].name), inputs[i].from,
+                          shape_bytes(plan_shape(plan, inputs[i].name)));
     backend->record(device, STREAM_COPY, EVENT_INPUT_READY);
     backend->wait(device, STREAM_COMPUTE, EVENT_INPUT_READY);
 }

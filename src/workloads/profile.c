@@ -15,11 +15,11 @@ static const char *const pass_names[] = {"forward", "backward", "update"};
 
 struct profiler {
     struct trainer *trainer;
-    const struct plan *plan;
+    const struct job *job;
     struct team *others; /* NULL for one rank */
-    double *node_seconds, step_seconds, input_seconds, wait_seconds,
-        exposed_seconds; /* sums over the steps */
-    int steps;
+    /* Sums over the steps. */
+    double *node_seconds[MAX_BUCKETS], step_seconds, input_seconds, wait_seconds, exposed_seconds;
+    int steps, steps_by_bucket[MAX_BUCKETS];
     double started, step_started, step_ended;
     json_t *events;
 };
@@ -60,13 +60,13 @@ static void trace_exchange(const struct profiler *profiler)
 
 static void trace_passes(const struct profiler *profiler, double origin)
 {
-    const struct graph *graph = &profiler->plan->graph;
+    const struct graph *graph = &profiler->trainer->supply.plan->graph;
     for (int first = 0, last = 0; first < graph->node_count; first = ++last) {
         const enum pass pass = graph->nodes[first]->pass;
         while (last + 1 < graph->node_count && graph->nodes[last + 1]->pass == pass)
             last++;
-        const struct node_time from = plan_node_time(profiler->plan, first),
-                               to = plan_node_time(profiler->plan, last);
+        const struct node_time from = plan_node_time(profiler->trainer->supply.plan, first),
+                               to = plan_node_time(profiler->trainer->supply.plan, last);
         add_event(profiler, pass_names[pass], "pass", origin + from.start,
                   to.start + to.seconds - from.start);
     }
@@ -76,7 +76,7 @@ static void trace_passes(const struct profiler *profiler, double origin)
  */
 static void trace_step(const struct profiler *profiler)
 {
-    const struct plan *plan = profiler->plan;
+    const struct plan *plan = profiler->trainer->supply.plan;
     const struct exchange *exchange = &profiler->trainer->exchange;
     const double input = profiler->trainer->supply.spent;
     const double origin = exchange->plan ? exchange->started : profiler->step_started + input;
@@ -120,9 +120,12 @@ static enum status collect_step(void *context, double fraction, bool *stop, stru
 {
     (void)fraction;
     struct profiler *profiler = context;
-    for (int i = 0; i < profiler->plan->graph.node_count; i++)
-        profiler->node_seconds[i] += plan_node_time(profiler->plan, i).seconds *
-                                     runs_in_step(profiler, profiler->plan->graph.nodes[i]);
+    const struct plan *plan = profiler->trainer->supply.plan;
+    const int bucket = profiler->trainer->supply.batch->bucket;
+    for (int i = 0; i < plan->graph.node_count; i++)
+        profiler->node_seconds[bucket][i] +=
+            plan_node_time(plan, i).seconds * runs_in_step(profiler, plan->graph.nodes[i]);
+    profiler->steps_by_bucket[bucket]++;
     const struct step_times *times = &profiler->trainer->times;
     profiler->wait_seconds += profiler->others ? times->own_wait : 0;
     profiler->exposed_seconds += fmin(times->own_wait, times->exposed);
@@ -133,30 +136,37 @@ static enum status collect_step(void *context, double fraction, bool *stop, stru
     return team_follow(profiler->others, ST_OK, stop, error);
 }
 
-static void add_work(json_t *row, const struct node *node, double runs, double seconds)
+static void add_work(json_t *row, const struct kernel *kernel, double runs, double seconds)
 {
     json_add(row, "calls", runs);
     json_add(row, "seconds", seconds);
-    json_add(row, "flops", runs * call_flops(node->op, &node->call));
-    json_add(row, "bytes", runs * call_bytes(&node->call));
+    json_add(row, "flops", runs * kernel->executed_flops);
+    json_add(row, "bytes", runs * call_bytes(kernel->call));
 }
 
 struct tables {
     json_t *passes, *operators, *layers, *kernels;
 };
 
-static double tabulate(const struct profiler *profiler, const struct tables *tables)
+static struct plan *plan_of(const struct profiler *profiler, int bucket)
 {
-    const struct plan *plan = profiler->plan;
+    return job_timed_plan(profiler->job, profiler->trainer->engine, bucket);
+}
+
+/* A bucket's plan counts for the share of the steps that it took. */
+static double tabulate(const struct profiler *profiler, int bucket, const struct tables *tables)
+{
+    const struct plan *plan = plan_of(profiler, bucket);
+    const double share = (double)profiler->steps_by_bucket[bucket] / profiler->steps;
     double busy = 0;
     for (int i = 0; i < plan->graph.node_count; i++) {
         const struct node *node = plan->graph.nodes[i];
         const struct choice *choice = plan->steps[i].choice;
-        const double seconds = profiler->node_seconds[i] / profiler->steps;
+        const double seconds = profiler->node_seconds[bucket][i] / profiler->steps;
+        const double runs = share * runs_in_step(profiler, node);
         busy += seconds;
         json_add(tables->passes, pass_names[node->pass], seconds);
-        add_work(json_row(tables->operators, node->op->name), node, runs_in_step(profiler, node),
-                 seconds);
+        add_work(json_row(tables->operators, node->op->name), &choice->kernel, runs, seconds);
         json_add(json_row(tables->operators, node->op->name), pass_names[node->pass], seconds);
         json_t *layer = json_row(tables->layers, layer_of(node));
         json_add(layer, "seconds", seconds);
@@ -169,7 +179,7 @@ static double tabulate(const struct profiler *profiler, const struct tables *tab
             record_set(kernel, "shapes", json_string(call_shapes(&node->call).text));
             record_set(kernel, "kernel", json_string(choice->kernel.name));
         }
-        add_work(kernel, node, runs_in_step(profiler, node), seconds);
+        add_work(kernel, &choice->kernel, runs, seconds);
     }
     return busy;
 }
@@ -206,7 +216,10 @@ static void record_profile(const struct profiler *profiler, double flop_ceiling,
     const double step = profiler->step_seconds / profiler->steps;
     const double input = profiler->input_seconds / profiler->steps;
     json_add(tables.passes, "input", input);
-    const double busy = tabulate(profiler, &tables);
+    const int buckets = job_bucket_count(profiler->job);
+    double busy = 0;
+    for (int bucket = 0; bucket < buckets; bucket++)
+        busy += profiler->steps_by_bucket[bucket] ? tabulate(profiler, bucket, &tables) : 0;
     const double wait = profiler->wait_seconds / profiler->steps;
     const double exposed = profiler->exposed_seconds / profiler->steps;
     if (profiler->others) {
@@ -214,7 +227,7 @@ static void record_profile(const struct profiler *profiler, double flop_ceiling,
         json_add(tables.passes, "slower_ranks", wait - exposed);
     }
     json_add(tables.passes, "idle", step - input - busy - wait);
-    profile_memory(profiler->plan, tables.layers);
+    profile_memory(plan_of(profiler, buckets - 1), tables.layers);
 
     json_t *kernels = json_sorted_values(tables.kernels, "seconds");
     FOR_EACH (kernel, kernels)
@@ -252,7 +265,8 @@ static void gather_traces(struct profiler *profiler)
 enum status profile_training(struct trainer *trainer, double flop_ceiling, json_t *record,
                              struct error *error)
 {
-    struct plan *plan = trainer->plan;
+    const struct plan *plan = trainer->supply.plan;
+    const int buckets = job_bucket_count(trainer->supply.job);
     double bandwidth;
     if (2 * plan->graph.node_count + FIRST_NODE_EVENT > DEVICE_EVENTS)
         return FAIL(error, ST_UNSUPPORTED, "--profile: the model has too many operators");
@@ -263,23 +277,27 @@ enum status profile_training(struct trainer *trainer, double flop_ceiling, json_
     struct profiler profiler = {
         .trainer = trainer,
         .others = team_size(trainer->team) > 1 ? trainer->team : NULL,
-        .plan = plan,
-        .node_seconds = xcalloc((size_t)plan->graph.node_count, sizeof(double)),
+        .job = trainer->supply.job,
         .started = clock_seconds(),
         .events = json_array(),
     };
     const struct timing_policy policy = {.steps = MOST_STEPS, .duration = PROFILE_SECONDS};
     const struct timed_work work = {&profiler, profiled_step, collect_step, clock_seconds};
     struct timing timing;
-    plan->times_nodes = true;
+    for (int bucket = 0; bucket < buckets; bucket++) {
+        profiler.node_seconds[bucket] = xcalloc((size_t)plan->graph.node_count, sizeof(double));
+        plan_of(&profiler, bucket)->times_nodes = true;
+    }
     const enum status status = timing_run(&timing, &policy, &work, error);
-    plan->times_nodes = false;
     if (status == ST_OK && profiler.others)
         gather_traces(&profiler);
     if (status == ST_OK)
         record_profile(&profiler, flop_ceiling, bandwidth, record);
     timing_release(&timing);
     json_decref(profiler.events);
-    free(profiler.node_seconds);
+    for (int bucket = 0; bucket < buckets; bucket++) {
+        free(profiler.node_seconds[bucket]);
+        plan_of(&profiler, bucket)->times_nodes = false;
+    }
     return status;
 }

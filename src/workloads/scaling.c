@@ -1,63 +1,21 @@
 #include "workloads/scaling.h"
 
-#include "base/clock.h"
 #include "system/host_memory.h"
 
 /* docs/ranks.md explains these. */
 static const double STRAGGLER_FACTOR = 1.2, STRAGGLER_SHARE = 0.8;
-static const double ALONE_SHARE = 0.3, ALONE_LEAST_SECONDS = 0.2, ALONE_MOST_SECONDS = 10;
 enum { STRAGGLER_LEAST_STEPS = 3 };
 
 static const char *const WORST_OF_RANKS[] = {"data_wait", "data_wait_share", "contention"};
 
-void scaling_note_step(struct scaling *scaling, const struct trainer *trainer)
+void scaling_note_step(struct scaling *scaling, struct step_times times)
 {
-    APPEND(scaling->steps, scaling->count, trainer->times);
+    APPEND(scaling->steps, scaling->count, times);
 }
 
 void scaling_release(struct scaling *scaling)
 {
     free(scaling->steps);
-}
-
-static enum status step_alone(void *trainer, struct error *error)
-{
-    return trainer_step(trainer, error);
-}
-
-static enum status time_alone(struct trainer *trainer, const struct timing *together,
-                              json_t *record, struct error *error)
-{
-    const double spent = together->step.mean * (double)(together->steps - together->warmup);
-    const struct timing_policy policy = {
-        .duration = fmin(fmax(ALONE_SHARE * spent, ALONE_LEAST_SECONDS), ALONE_MOST_SECONDS)};
-    const struct loading *loading = &trainer->supply.loader.loading;
-    struct timing alone;
-    trainer->exchange.is_alone = true;
-    const enum status status = timing_run(
-        &alone, &policy, &(struct timed_work){trainer, step_alone, NULL, clock_seconds}, error);
-    if (status == ST_OK) {
-        const double efficiency = alone.step.mean / together->step.mean;
-        const double factor = exp(hypot(alone.step.margin / alone.step.mean,
-                                        together->step.margin / together->step.mean));
-        timing_record_rate(&alone, record, "one_rank_throughput",
-                           (double)(loading->batch * loading->shard.batches), "samples/s");
-        record_interval(record, "scaling_efficiency", efficiency, efficiency / factor,
-                        efficiency * factor, "1");
-        record_set(json_at(record, "metrics.scaling_efficiency"), "denominator",
-                   json_string("one_rank_throughput"));
-    }
-    timing_release(&alone);
-    return status;
-}
-
-enum status scaling_measure_efficiency(struct trainer *trainer, const struct timing *together,
-                                       json_t *record, struct progress *progress,
-                                       struct error *error)
-{
-    TRY(team_agree(trainer->team, ST_OK, error));
-    progress->report(progress, "timing one rank alone", 1, "");
-    return trainer->team->rank == 0 ? time_alone(trainer, together, record, error) : ST_OK;
 }
 
 enum status scaling_merge_unreadable(struct team *team, struct feed *feed, struct error *error)
@@ -154,10 +112,10 @@ static void combine_ranks(json_t *record)
     record_metric(record, "power", power, "W");
 }
 
-void scaling_record(const struct scaling *scaling, const struct trainer *trainer,
+void scaling_record(const struct scaling *scaling, const struct job *job,
                     const struct timing *timing, json_t *record)
 {
-    struct team *team = trainer->team;
+    struct team *team = job->team;
     uint64_t warmup = timing->warmup;
     team_broadcast(team, &warmup, sizeof warmup);
     const struct step_times *steps = scaling->steps + warmup;
@@ -170,7 +128,7 @@ void scaling_record(const struct scaling *scaling, const struct trainer *trainer
 
     const bool counts_power = team->seating.leads_machine;
     json_t *row = json_pack(
-        "{s:i, s:f, s:f, s:f, s:I, s:o, s:o, s:o}", "threads", trainer->device->threads,
+        "{s:i, s:f, s:f, s:f, s:I, s:o, s:o, s:o}", "threads", job->device.settings.threads,
         "compute_seconds", ESTIMATE(steps, timed, own_compute).mean, "wait_seconds",
         ESTIMATE(steps, timed, own_wait).mean, "slowest_share", slowest / all, "bytes_sent",
         (json_int_t)steps[0].bytes_sent, "peak_memory", json_number(host_memory_peak()), "power",
@@ -181,10 +139,12 @@ void scaling_record(const struct scaling *scaling, const struct trainer *trainer
     record_team(record, team, &scaling->traffic, row);
     if (team->rank != 0)
         return;
+    combine_ranks(record);
+    name_straggler(record, team, timed);
+    if (!job->trains)
+        return;
     const struct estimate exposed = ESTIMATE(steps, timed, exposed);
     record_seconds(record, "communication", ESTIMATE(steps, timed, communication));
     record_seconds(record, "communication_exposed", exposed);
     record_metric(record, "communication_share", exposed.mean / timing->step.mean, "1");
-    combine_ranks(record);
-    name_straggler(record, team, timed);
 }

@@ -1,8 +1,19 @@
-/* What training on several ranks adds to a record: the network's cost, stragglers, efficiency. */
+/* What several ranks add to the record of a job: the network's cost, and stragglers. */
 #pragma once
 
+#include "bench/timing.h"
+#include "workloads/job.h"
 #include "workloads/team_record.h"
-#include "workloads/trainer.h"
+
+/* Of one step, in seconds. */
+struct step_times {
+    double own_compute, own_wait; /* until the work had ended here, and from then on for others */
+    /* On the rank that computed longest, which waits for no other: what the network itself costs.
+     */
+    double communication, exposed;
+    bool was_slowest;
+    double bytes_sent; /* of gradients, by this rank */
+};
 
 struct scaling {
     struct step_times *steps;
@@ -11,17 +22,12 @@ struct scaling {
 };
 
 /* Between steps, since it allocates. */
-void scaling_note_step(struct scaling *, const struct trainer *);
+void scaling_note_step(struct scaling *, struct step_times);
 void scaling_release(struct scaling *);
-
-/* Rank 0 takes a few steps alone, with the cores that it has, while the others rest. That changes
- * its weights, so it comes last. */
-enum status scaling_measure_efficiency(struct trainer *, const struct timing *together,
-                                       json_t *record, struct progress *, struct error *);
 
 /* Has every rank count the samples that any of them could not read. */
 enum status scaling_merge_unreadable(struct team *, struct feed *, struct error *);
 
 /* On every rank, straight after a team_agree, and once its own record is complete. */
-void scaling_record(const struct scaling *, const struct trainer *, const struct timing *,
+void scaling_record(const struct scaling *, const struct job *, const struct timing *,
                     json_t *record);

@@ -5,81 +5,158 @@
 static enum status hold_batches(struct supply *supply, struct error *error)
 {
     const int64_t count = supply->loader.loading.shard.batches;
-    const size_t images = shape_bytes(plan_shape(supply->plan, "input")),
-                 targets = shape_bytes(plan_shape(supply->plan, "target"));
     supply->held = xcalloc((size_t)count, sizeof *supply->held);
     for (int64_t i = 0; i < count; i++) {
         TRY(loader_next(&supply->loader, &supply->batch, error));
-        supply->held[i] =
-            (struct batch){memcpy(xcalloc(images, 1), supply->batch->input, images),
-                           memcpy(xcalloc(targets, 1), supply->batch->targets, targets)};
+        supply->held[i] = batch_copy(&supply->loader.loading, supply->batch);
     }
     return ST_OK;
 }
 
-enum status supply_start(struct supply *supply, struct job *job, const struct plan *plan,
+static void measure_bucket(struct supply *supply, int bucket)
+{
+    const struct plan *plan = job_timed_plan(supply->job, supply->engine, bucket);
+    const struct sequences *sequences = supply->job->feed.dataset->sequences;
+    double *amounts = supply->by_bucket[bucket];
+    amounts[AMOUNT_FORWARD_FLOPS] = graph_flops(&plan->graph, PASS_FORWARD);
+    amounts[AMOUNT_FLOPS] =
+        amounts[AMOUNT_FORWARD_FLOPS] + graph_flops(&plan->graph, PASS_BACKWARD);
+    amounts[AMOUNT_EXECUTED_FLOPS] = plan_executed_flops(plan);
+    if (!sequences)
+        return;
+    const struct bucket_shape shape = sequences->buckets[bucket];
+    amounts[AMOUNT_PADDED_TOKENS] =
+        (double)supply->job->batch *
+        (shape.length + (sequences->task == TASK_TRANSLATE ? shape.target_length : 0));
+}
+
+enum status supply_start(struct supply *supply, struct job *job, const struct engine *engine,
                          struct loading loading, bool needs_all, json_t *record,
                          struct progress *progress, struct error *error)
 {
-    *supply = (struct supply){job, plan};
+    *supply = (struct supply){job, engine, job_timed_plan(job, engine, 0)};
+    for (int bucket = 0; bucket < job_bucket_count(job); bucket++)
+        measure_bucket(supply, bucket);
     TRY(cache_prepare(&loading, job->config->feed.cache, needs_all, record, progress, error));
     TRY(loader_start(&supply->loader, &loading, &job->feed.unreadable, error));
     if (loading.dataset->repeats_one_batch && loading.shard.batches > 1)
         return hold_batches(supply, error);
     if (loading.dataset->repeats_one_batch) {
         TRY(loader_next(&supply->loader, &supply->batch, error));
-        plan_upload(plan, supply->batch);
+        plan_upload(supply->plan, supply->batch);
     }
     return ST_OK;
 }
 
 void supply_release(struct supply *supply)
 {
-    for (int64_t i = 0; supply->held && i < supply->loader.loading.shard.batches; i++) {
-        free(supply->held[i].input);
-        free(supply->held[i].targets);
-    }
+    for (int64_t i = 0; supply->held && i < supply->loader.loading.shard.batches; i++)
+        batch_release(&supply->held[i]);
     free(supply->held);
     loader_release(&supply->loader);
-    free(supply->waits);
+    for (int amount = 0; amount < AMOUNTS; amount++)
+        free(supply->by_step[amount]);
+}
+
+/* A translation counts the tokens of both its sides. */
+static void count_batch(struct supply *supply)
+{
+    const struct batch *batch = supply->batch;
+    for (int amount = 0; amount < AMOUNTS; amount++)
+        supply->of_step[amount] += supply->by_bucket[batch->bucket][amount];
+    for (int64_t slot = 0; batch->lengths && slot < supply->job->batch; slot++)
+        supply->of_step[AMOUNT_TOKENS] +=
+            (double)(batch->lengths[slot] + (batch->prefix ? batch->target_lengths[slot] : 0));
 }
 
 enum status supply_next(struct supply *supply, struct error *error)
 {
     const struct loading *loading = &supply->loader.loading;
     const int64_t place = supply->taken++ % MAX(loading->shard.batches, 1);
-    if (loading->dataset->repeats_one_batch && !supply->held)
+    if (place == 0) {
+        memset(supply->of_step, 0, sizeof supply->of_step);
+        supply->spent = 0;
+    }
+    if (loading->dataset->repeats_one_batch && !supply->held) {
+        count_batch(supply);
         return ST_OK;
-    if (place == 0)
-        supply->waited = supply->spent = 0;
+    }
     const double start = clock_seconds();
     if (supply->held) {
         supply->batch = &supply->held[place];
     } else {
         TRY(loader_next(&supply->loader, &supply->batch, error));
-        supply->waited += clock_seconds() - start;
+        supply->of_step[AMOUNT_WAIT] += clock_seconds() - start;
     }
+    supply->plan = job_timed_plan(supply->job, supply->engine, supply->batch->bucket);
     plan_upload(supply->plan, supply->batch);
+    count_batch(supply);
     supply->spent += clock_seconds() - start;
     return ST_OK;
 }
 
-void supply_note_wait(struct supply *supply)
+void supply_note_step(struct supply *supply)
 {
-    APPEND(supply->waits, supply->wait_count, supply->waited);
+    for (int amount = 0; amount < AMOUNTS; amount++) {
+        supply->by_step[amount] =
+            array_grow(supply->by_step[amount], supply->steps, sizeof(double));
+        supply->by_step[amount][supply->steps] = supply->of_step[amount];
+    }
+    supply->steps++;
+}
+
+double supply_mean(const struct supply *supply, enum amount amount, const struct timing *timing,
+                   size_t first_step)
+{
+    return mean_of(supply->by_step[amount] + first_step + timing->warmup,
+                   timing->steps - timing->warmup);
+}
+
+enum status supply_record_rates(const struct supply *supply, const struct timing *timing,
+                                json_t *record, struct error *error)
+{
+    const struct job *job = supply->job;
+    const double samples = (double)(job->batch * job->batches);
+    /* Each rank judges its own warm-up, and rank 0's record counts. */
+    struct timing agreed = *timing;
+    TRY(team_agree(job->team, ST_OK, error));
+    team_broadcast(job->team, &agreed.warmup, sizeof agreed.warmup);
+    double all[AMOUNTS];
+    for (enum amount amount = 0; amount < AMOUNTS; amount++)
+        all[amount] = supply_mean(supply, amount, &agreed, 0);
+    TRY(team_add_up(job->team, ST_OK, all, AMOUNTS, error));
+
+    timing_record_rate(timing, record, "throughput", samples * job->ranks, "samples/s");
+    timing_record_varying_rate(timing, record, "flop_rate", supply->by_step[AMOUNT_FLOPS],
+                               job->ranks, "FLOP/s");
+    record_count(record, "forward_flops",
+                 rint(supply_mean(supply, AMOUNT_FORWARD_FLOPS, timing, 0) / samples), "FLOP");
+    if (job->trains)
+        record_count(record, "training_flops",
+                     rint(supply_mean(supply, AMOUNT_FLOPS, timing, 0) / samples), "FLOP");
+    if (job->model->task == TASK_IMAGES)
+        return ST_OK;
+    const bool is_audio = job->model->task == TASK_TRANSCRIBE;
+    const double of_all = all[AMOUNT_TOKENS] / supply_mean(supply, AMOUNT_TOKENS, timing, 0);
+    timing_record_varying_rate(
+        timing, record, is_audio ? "audio_rate" : "token_rate", supply->by_step[AMOUNT_TOKENS],
+        is_audio ? of_all / FRAMES_PER_SECOND : of_all, is_audio ? "s/s" : "tokens/s");
+    record_metric(record, "padding_share", 1 - all[AMOUNT_TOKENS] / all[AMOUNT_PADDED_TOKENS], "1");
+    return ST_OK;
 }
 
 void supply_record(struct supply *supply, const struct timing *timing, json_t *record)
 {
     struct loader *loader = &supply->loader;
     const struct loading *loading = &loader->loading;
-    const double wait = mean_of(supply->waits + timing->warmup, timing->steps - timing->warmup);
+    const double wait = supply_mean(supply, AMOUNT_WAIT, timing, 0);
     loader_stop(loader);
     record_metric(record, "data_wait", wait, "s");
     if (loading->dataset->repeats_one_batch)
         return;
     record_metric(record, "data_wait_share", wait / timing->step.mean, "1");
-    record_count(record, "transfer_bytes", (double)transform_bytes(&loading->transform), "B");
+    if (!loading->dataset->sequences)
+        record_count(record, "transfer_bytes", (double)transform_bytes(&loading->transform), "B");
     if (loading->workers)
         record_metric(record, "data_cpu",
                       loader->prefetcher.cpu_seconds / (double)loader->prefetcher.slots_filled *

@@ -4,17 +4,17 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "bench/ceilings.h"
-#include "data/checkpoint.h"
 #include "system/host_memory.h"
 #include "workloads/evaluate.h"
 #include "workloads/profile.h"
-#include "workloads/scaling.h"
 #include "workloads/workload.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 enum { SHORT_TEST_STEPS = 100 };
+/* Some ten seconds of a laptop. */
+static const double SHORT_TEST_FLOPS = 1e12;
 
 struct series {
     double *values;
@@ -29,7 +29,7 @@ struct training {
     struct team *others; /* NULL for one rank, even one that a launcher started */
     struct scaling scaling;
     double first_step_at, ceiling;
-    struct series loss, accuracy, tested_at_step, tested_at_seconds;
+    struct series loss, quality[QUALITIES], tested_at_step, tested_at_seconds;
 };
 
 static void note(struct series *series, double value)
@@ -47,19 +47,34 @@ static enum status take_step(void *context, struct error *error)
     return trainer_step(&((struct training *)context)->trainer, error);
 }
 
+/* ImageNet's whole test would take far longer than a run that asked only for speed, and so would a
+ * large model's on text. */
+static bool is_too_long(const struct training *run, int64_t samples)
+{
+    const struct job *job = &run->job->base;
+    const struct supply *supply = &run->trainer.supply;
+    const double steps = (double)samples / (double)train_job_global_batch(run->job);
+    if (run->job->counts_epochs)
+        return false;
+    if (job->model->task == TASK_IMAGES)
+        return job->feed.dataset->holds_files &&
+               steps > (double)MAX(run->trainer.steps, SHORT_TEST_STEPS);
+    const double forward = mean_of(supply->by_step[AMOUNT_FORWARD_FLOPS], supply->steps);
+    return steps > (double)run->trainer.steps && steps * forward > SHORT_TEST_FLOPS;
+}
+
 static enum status test_model(struct training *run, struct error *error)
 {
     struct job *job = &run->job->base;
     struct evaluation test = {
         feed_pass(&job->feed, dataset_split(job->feed.dataset, SPLIT_TEST), job->batch)};
-    /* ImageNet's whole test would take far longer than a run that asked only for speed. */
-    if (!run->job->counts_epochs && job->feed.dataset->holds_files &&
-        test.loading.samples >
-            train_job_global_batch(run->job) * MAX(run->trainer.steps, SHORT_TEST_STEPS))
+    if (is_too_long(run, test.loading.samples))
         return ST_OK;
     trainer_share_statistics(&run->trainer);
-    TRY(evaluate(job, run->trainer.plan->engine->plans[PLAN_TESTING], &test, run->progress, error));
-    note(&run->accuracy, test.right / (double)test.samples);
+    TRY(evaluate(job, run->trainer.engine, &test, run->progress, error));
+    for (enum quality quality = 0; quality < QUALITIES; quality++)
+        if (task_has_quality(job->model->task, quality))
+            note(&run->quality[quality], tally_quality(&test.tally, job->model->task, quality));
     note(&run->tested_at_step, (double)run->trainer.steps);
     note(&run->tested_at_seconds, clock_seconds() - run->first_step_at);
     return ST_OK;
@@ -67,19 +82,21 @@ static enum status test_model(struct training *run, struct error *error)
 
 static bool reached_target(const struct training *run)
 {
-    return latest(&run->accuracy) >= run->job->config->target_accuracy;
+    return quality_meets(run->job->goal, latest(&run->quality[run->job->goal]), run->job->target);
 }
 
 static void report_step(const struct training *run, double fraction)
 {
     const struct train_job *job = run->job;
     const int64_t steps = run->trainer.steps;
+    const struct phrase quality = quality_phrase(job->goal, latest(&run->quality[job->goal]));
     struct phrase state = format_phrase("step %" PRId64 ", loss %.3f", steps, run->trainer.loss);
-    if (run->accuracy.count)
-        text_append(state.text, sizeof state.text, ", %.1f%% right", 100 * latest(&run->accuracy));
+    if (run->tested_at_step.count)
+        text_append(state.text, sizeof state.text, ", %s %s", qualities[job->goal].words,
+                    quality.text);
     /* A target is most likely met as the schedule ends, long before the time limit. */
-    if (!isnan(job->config->target_accuracy) && steps <= job->schedule_steps)
-        fraction = fmax(fraction, (double)steps / (double)job->schedule_steps);
+    if (!isnan(job->target) && job->base.model->recipe->epochs && steps <= job->base.schedule_steps)
+        fraction = fmax(fraction, (double)steps / (double)job->base.schedule_steps);
     run->progress->report(run->progress, "training", fraction, state.text);
 }
 
@@ -89,9 +106,9 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
     const struct train_job *job = run->job;
     const struct trainer *trainer = &run->trainer;
     note(&run->loss, trainer->loss);
-    supply_note_wait(&run->trainer.supply);
+    supply_note_step(&run->trainer.supply);
     if (run->others)
-        scaling_note_step(&run->scaling, trainer);
+        scaling_note_step(&run->scaling, trainer->times);
     TRY(team_follow(run->others, ST_OK, stop, error));
     if (!isfinite(trainer->loss))
         return FAIL(
@@ -112,55 +129,39 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
 static void record_learning(const struct training *run, json_t *record)
 {
     record_series(record, "loss", run->loss.values, run->loss.count);
-    if (!run->accuracy.count)
-        return;
-    record_metric(record, "accuracy", latest(&run->accuracy), "1");
-    record_series(record, "accuracy", run->accuracy.values, run->accuracy.count);
-    record_series(record, "accuracy_step", run->tested_at_step.values, run->accuracy.count);
-    record_series(record, "accuracy_seconds", run->tested_at_seconds.values, run->accuracy.count);
-}
-
-/* Of one batch. */
-static double training_flops(const struct training *run)
-{
-    const struct graph *graph = &run->trainer.plan->graph;
-    return graph_flops(graph, PASS_FORWARD) + graph_flops(graph, PASS_BACKWARD);
-}
-
-static double step_flops(const struct training *run)
-{
-    return training_flops(run) * (double)run->job->recipe.parts;
-}
-
-static void record_speed(const struct training *run, json_t *record)
-{
-    const struct timing *timing = &run->timing;
-    timing_record_rate(timing, record, "throughput", (double)train_job_global_batch(run->job),
-                       "samples/s");
-    timing_record_rate(timing, record, "flop_rate", step_flops(run), "FLOP/s");
-    timing_record_samples(timing, record);
-    record_count(record, "training_flops", training_flops(run) / (double)run->job->base.batch,
-                 "FLOP");
-    record_count(record, "peak_memory", host_memory_peak(), "B");
+    for (enum quality quality = 0; quality < QUALITIES; quality++) {
+        const struct series *tests = &run->quality[quality];
+        const char *name = qualities[quality].metric;
+        if (!tests->count)
+            continue;
+        record_metric(record, name, latest(tests), "1");
+        record_series(record, name, tests->values, tests->count);
+        record_series(record, format_phrase("%s_step", name).text, run->tested_at_step.values,
+                      tests->count);
+        record_series(record, format_phrase("%s_seconds", name).text, run->tested_at_seconds.values,
+                      tests->count);
+    }
 }
 
 static enum status record_target(const struct training *run, json_t *record, struct error *error)
 {
-    const double target = run->job->config->target_accuracy;
+    const enum quality goal = run->job->goal;
+    const struct series *tests = &run->quality[goal];
+    const double target = run->job->target, scale = qualities[goal].is_share ? 100 : 1;
+    const char *unit = qualities[goal].is_share ? "%" : "";
     if (isnan(target))
         return ST_OK;
-    for (size_t i = 0; i < run->accuracy.count; i++) {
-        if (run->accuracy.values[i] >= target) {
+    for (size_t i = 0; i < tests->count; i++) {
+        if (quality_meets(goal, tests->values[i], target)) {
             record_metric(record, "time_to_target", run->tested_at_seconds.values[i], "s");
             return ST_OK;
         }
     }
     record_unknown(record, "time_to_target", "s", "the target was not reached");
     return FAIL(error, ST_MISSED_TARGET,
-                "the accuracy is %.2f%% after %" PRId64
-                " steps and %s, short of the target of %g%%",
-                100 * latest(&run->accuracy), run->trainer.steps,
-                format_seconds(latest(&run->tested_at_seconds)).text, 100 * target);
+                "the %s is %.2f%s after %" PRId64 " steps and %s, short of the target of %g%s",
+                qualities[goal].words, scale * latest(tests), unit, run->trainer.steps,
+                format_seconds(latest(&run->tested_at_seconds)).text, scale * target, unit);
 }
 
 static enum status time_steps(struct training *run, json_t *record, struct error *error)
@@ -184,7 +185,6 @@ static enum status time_steps(struct training *run, json_t *record, struct error
     return status;
 }
 
-/* Every kernel computes the direct algorithm, so the FLOPs executed are the model's. */
 static enum status record_ceiling(const struct training *run, json_t *record, struct error *error)
 {
     const struct ballot mine = {ST_OK,
@@ -200,7 +200,9 @@ static enum status record_ceiling(const struct training *run, json_t *record, st
         return ST_OK;
     }
     record_metric(record, "ceiling_flop_rate", ceiling, "FLOP/s");
-    timing_record_rate(&run->timing, record, "ceiling_share", step_flops(run) / ceiling, "1");
+    timing_record_varying_rate(&run->timing, record, "ceiling_share",
+                               run->trainer.supply.by_step[AMOUNT_EXECUTED_FLOPS],
+                               run->job->base.ranks / ceiling, "1");
     record_set(json_at(record, "metrics.ceiling_share"), "denominator",
                json_string("ceiling_flop_rate"));
     if (record_value(record, "ceiling_share") > 1)
@@ -210,7 +212,7 @@ static enum status record_ceiling(const struct training *run, json_t *record, st
 
 static enum status time_and_verify(struct training *run, json_t *record, struct error *error)
 {
-    struct engine *engine = run->trainer.plan->engine;
+    struct engine *engine = run->trainer.engine;
     TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
     TRY(time_steps(run, record, error));
     TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
@@ -222,9 +224,11 @@ static enum status time_and_verify(struct training *run, json_t *record, struct 
     if (run->others)
         TRY(trainer_prove_equal(&run->trainer, record, error));
     record_count(record, "kernels_checked", engine->choices.count, "1");
-    record_speed(run, record);
-    if (!run->accuracy.count)
-        record_untested(&run->job->base.feed, record);
+    TRY(supply_record_rates(&run->trainer.supply, &run->timing, record, error));
+    timing_record_samples(&run->timing, record);
+    record_count(record, "peak_memory", host_memory_peak(), "B");
+    if (!run->tested_at_step.count)
+        record_untested(&run->job->base, record);
     TRY(record_ceiling(run, record, error));
     return record_target(run, record, error);
 }
@@ -232,20 +236,21 @@ static enum status time_and_verify(struct training *run, json_t *record, struct 
 static enum status conclude(struct training *run, json_t *record, struct error *error)
 {
     const struct train_config *config = run->job->config;
-    struct engine *engine = run->trainer.plan->engine;
+    struct engine *engine = run->trainer.engine;
     if (run->trainer.steps < run->job->policy.steps && !reached_target(run))
         record_warn(record, "--duration ended the run after %.2f of its %" PRId64 " epochs.",
                     (double)run->trainer.steps / (double)run->job->steps_per_epoch, config->epochs);
     if (config->save && team_rank(run->others) == 0) {
         run->progress->report(run->progress, "saving", 1, "");
-        TRY(checkpoint_save(config->save, &engine->store, engine->device, error));
+        TRY(checkpoint_save(config->save, &engine->store, job_checkpoint_notes(&run->job->base),
+                            engine->device, error));
     }
     if (config->profile) {
         run->progress->report(run->progress, "profiling", 1, "");
         TRY(profile_training(&run->trainer, run->ceiling, record, error));
     }
     if (run->others) {
-        TRY(scaling_measure_efficiency(&run->trainer, &run->timing, record, run->progress, error));
+        TRY(trainer_measure_efficiency(&run->trainer, &run->timing, record, run->progress, error));
         TRY(scaling_merge_unreadable(run->others, &run->job->base.feed, error));
     }
     supply_record(&run->trainer.supply, &run->timing, record);
@@ -273,11 +278,12 @@ enum status train_on(struct train_job *job, struct device *device, json_t *recor
         status = conclude(&run, record, error);
     feed_record_unreadable(&job->base.feed, record);
     if (status == ST_OK && run.others)
-        scaling_record(&run.scaling, &run.trainer, &run.timing, record);
-    const struct series *all[] = {&run.loss, &run.accuracy, &run.tested_at_step,
-                                  &run.tested_at_seconds};
-    for (size_t i = 0; i < COUNT_OF(all); i++)
-        free(all[i]->values);
+        scaling_record(&run.scaling, &job->base, &run.timing, record);
+    for (enum quality quality = 0; quality < QUALITIES; quality++)
+        free(run.quality[quality].values);
+    free(run.loss.values);
+    free(run.tested_at_step.values);
+    free(run.tested_at_seconds.values);
     scaling_release(&run.scaling);
     timing_release(&run.timing);
     trainer_release(&run.trainer);
@@ -293,13 +299,11 @@ static enum status train_describe(const void *config, json_t *record, struct err
     return status;
 }
 
-/* Data that has to be made is made by one rank of each host, and the others then find it there. */
 static enum status open_job(struct train_job *job, const struct train_config *config,
                             struct team *team, json_t *record, struct progress *progress,
                             struct error *error)
 {
-    const bool goes_first =
-        !team || team->seating.host_leader == team->rank || !feed_scratch_folder(&config->job.feed);
+    const bool goes_first = job_goes_first(&config->job, team);
     enum status status =
         goes_first ? train_job_init(job, config, team, record, progress, error) : ST_OK;
     TRY(team_agree(team, status, error));

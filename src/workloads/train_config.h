@@ -1,7 +1,7 @@
 /* The flags of `train`. */
 #pragma once
 
-#include "comm/placement.h"
+#include "record/quality.h"
 #include "workloads/job.h"
 
 enum { OVERLAP_YES, OVERLAP_NO };
@@ -12,10 +12,10 @@ struct train_config {
     const char *save;
 
     int optimizer, schedule;
-    double rate, momentum, weight_decay, dropout;
+    double rate, momentum, weight_decay, dropout, clip, label_smoothing;
 
     int64_t steps, warmup, epochs;
-    double duration, target_accuracy;
+    double duration, targets[QUALITIES];
     bool profile;
 
     struct placement_config placement;

@@ -1,6 +1,6 @@
 #include "workloads/train_job.h"
-#include "ops/ops.h"
-#include "workloads/team_record.h"
+
+#include "workloads/evaluate.h"
 
 #include <inttypes.h>
 
@@ -8,6 +8,7 @@ static const double DEFAULT_DURATION = 20, DEFAULT_TARGET_DURATION = 600;
 
 /* The length of a schedule when nothing else gives one. */
 enum { DEFAULT_SCHEDULE_STEPS = 1000 };
+enum { DEFAULT_NOAM_WARMUP = 4000 };
 enum { DEFAULT_BUCKET_BYTES = 8 << 20 };
 
 static double or_else(double value, double otherwise)
@@ -20,19 +21,9 @@ int64_t train_job_global_batch(const struct train_job *job)
     return job->base.batch * job->base.ranks * job->base.batches;
 }
 
-/* What this machine lacks for the ranks is left in `lack`, since bad input outranks it. */
-static enum status resolve_ranks(struct train_job *job, json_t *record, struct error *lack,
-                                 struct error *error)
+static enum status resolve_global_batch(struct train_job *job, struct error *error)
 {
     const struct train_config *config = job->config;
-    struct placement placement = {.ranks = team_size(job->base.team)};
-    if (!job->base.team && placement_resolve(&placement, &config->placement, 1, lack) == ST_INVALID)
-        *error = *lack;
-    job->base.ranks = placement.ranks;
-    record_placement(record, job->base.team, &placement, &config->placement);
-    placement_release(&placement);
-    if (lack->status == ST_INVALID)
-        return ST_INVALID;
     if (config->global_batch == UNSET)
         return ST_OK;
     const int64_t parts = job->base.ranks * job->base.batches;
@@ -90,18 +81,39 @@ static enum status resolve_epoch(struct train_job *job, struct error *error)
     return ST_OK;
 }
 
+static enum status resolve_target(struct train_job *job, struct error *error)
+{
+    const struct model *model = job->base.model;
+    job->goal = task_quality(model->task);
+    job->target = NAN;
+    for (enum quality quality = 0; quality < QUALITIES; quality++) {
+        const char *flag = qualities[quality].flag;
+        if (isnan(job->config->targets[quality]))
+            continue;
+        if (!isnan(job->target))
+            return FAIL(error, ST_INVALID, "--%s and --%s both set the target: give one",
+                        qualities[job->goal].flag, flag);
+        if (!task_has_quality(model->task, quality))
+            return FAIL(error, ST_INVALID, "--%s: %s has no %s. Try --%s", flag, model->name,
+                        qualities[quality].words, qualities[job->goal].flag);
+        if (!dataset_has_test_split(job->base.feed.dataset))
+            return FAIL(error, ST_INVALID, "--%s: %s has no test split%s", flag,
+                        job->config->job.feed.name,
+                        model->task == TASK_IMAGES ? ". Try --data fashion-mnist" : "");
+        job->goal = quality;
+        job->target = job->config->targets[quality];
+    }
+    return ST_OK;
+}
+
 static enum status resolve_length(struct train_job *job, json_t *record, struct error *error)
 {
     const struct train_config *config = job->config;
-    const bool has_target = !isnan(config->target_accuracy);
+    const bool has_target = !isnan(job->target);
     if (config->steps != UNSET && config->epochs != UNSET)
         return FAIL(error, ST_INVALID, "--steps and --epochs both set the run's length: give one");
     if (config->epochs != UNSET && job->base.feed.dataset->repeats_one_batch)
         return FAIL(error, ST_INVALID, "--epochs: synthetic data has none. Give --steps or --data");
-    if (has_target && !dataset_has_test_split(job->base.feed.dataset))
-        return FAIL(error, ST_INVALID,
-                    "--target-accuracy: %s has no test split. Try --data fashion-mnist",
-                    config->job.feed.name);
 
     job->counts_epochs = config->epochs != UNSET || has_target;
     struct timing_policy *policy = &job->policy;
@@ -126,7 +138,7 @@ static enum status resolve_length(struct train_job *job, json_t *record, struct 
 static void resolve_recipe(struct train_job *job, json_t *record)
 {
     const struct train_config *config = job->config;
-    struct recipe *recipe = &job->recipe;
+    struct recipe *recipe = &job->base.recipe;
     *recipe = config->optimizer != UNSET ? default_recipe((enum optimizer)config->optimizer)
                                          : *job->base.model->recipe;
     recipe->rate = or_else(config->rate, recipe->rate);
@@ -136,18 +148,30 @@ static void resolve_recipe(struct train_job *job, json_t *record)
     else
         warn_unused(record, !isnan(config->momentum), "momentum", "Adam has betas instead");
     recipe->nesterov &= recipe->momentum > 0;
+    recipe->clip = or_else(config->clip, recipe->clip);
     if (config->schedule != UNSET)
         recipe->schedule = (enum schedule)config->schedule;
+    /* Another schedule has no use for Noam's long warm-up, and that one cannot do without. */
+    if ((recipe->schedule == SCHEDULE_NOAM) !=
+        (job->base.model->recipe->schedule == SCHEDULE_NOAM && config->optimizer == UNSET))
+        recipe->warmup_steps = recipe->schedule == SCHEDULE_NOAM ? DEFAULT_NOAM_WARMUP : 0;
 
-    job->schedule_steps = job->policy.steps;
-    if (!job->schedule_steps && job->base.feed.dataset->shuffles)
-        job->schedule_steps = job->base.model->recipe->epochs * job->steps_per_epoch;
-    if (!job->schedule_steps)
-        job->schedule_steps = DEFAULT_SCHEDULE_STEPS;
+    job->base.schedule_steps = job->policy.steps;
+    if (!job->base.schedule_steps && job->base.feed.dataset->shuffles)
+        job->base.schedule_steps = job->base.model->recipe->epochs * job->steps_per_epoch;
+    if (!job->base.schedule_steps)
+        job->base.schedule_steps = DEFAULT_SCHEDULE_STEPS;
 
     const double own_dropout = job->base.model->defaults.dropout;
     job->base.settings.dropout = own_dropout > 0 ? or_else(config->dropout, own_dropout) : 0;
     warn_unused(record, own_dropout == 0 && config->dropout > 0, "dropout", "the model has none");
+
+    const bool can_smooth =
+        job->base.model->task != TASK_TRANSCRIBE && !job->base.feed.dataset->attributes;
+    double *smoothing = &job->base.settings.label_smoothing;
+    *smoothing = can_smooth ? or_else(config->label_smoothing, *smoothing) : 0;
+    warn_unused(record, !can_smooth && config->label_smoothing > 0, "label-smoothing",
+                "the loss is no softmax over classes");
 }
 
 /* The rule and its five epochs are those of Goyal et al., 2017. */
@@ -155,17 +179,18 @@ static void scale_rate(struct train_job *job, json_t *record)
 {
     enum { WARMUP_EPOCHS = 5, WARMUP_PART = 10 };
     const struct train_config *config = job->config;
-    struct recipe *recipe = &job->recipe;
+    struct recipe *recipe = &job->base.recipe;
     const bool is_asked = config->rate_scaling == RATE_LINEAR;
     recipe->parts = job->base.ranks * job->base.batches;
     const double factor = is_asked && config->global_batch == UNSET ? (double)recipe->parts : 1;
     warn_unused(record, is_asked && config->global_batch != UNSET, "lr-scaling",
                 "--global-batch is the same for any ranks");
     recipe->rate *= factor;
-    recipe->warmup_steps =
-        config->rate_warmup != UNSET ? config->rate_warmup
-        : factor > 1 ? MIN(job->schedule_steps / WARMUP_PART, WARMUP_EPOCHS * job->steps_per_epoch)
-                     : 0;
+    recipe->warmup_steps = config->rate_warmup != UNSET ? config->rate_warmup
+                           : recipe->warmup_steps       ? recipe->warmup_steps
+                           : factor > 1 ? MIN(job->base.schedule_steps / WARMUP_PART,
+                                              WARMUP_EPOCHS * job->steps_per_epoch)
+                                        : 0;
     recipe->warmup_start = 1 / (factor > 1 ? factor : (double)recipe->warmup_steps + 1);
     if (factor > 1)
         record_set_config(record, "lr_scaling", json_string("linear"));
@@ -176,7 +201,7 @@ static void scale_rate(struct train_job *job, json_t *record)
 static void record_job(const struct train_job *job, json_t *record)
 {
     const struct train_config *config = job->config;
-    const struct recipe *recipe = &job->recipe;
+    const struct recipe *recipe = &job->base.recipe;
     json_t *settings = json_pack("{s:s, s:f, s:f, s:b, s:f, s:s, s:f}", "optimizer",
                                  optimizer_names[recipe->optimizer], "lr", recipe->rate, "momentum",
                                  recipe->momentum, "nesterov", recipe->nesterov, "weight_decay",
@@ -184,16 +209,24 @@ static void record_job(const struct train_job *job, json_t *record)
                                  "dropout", job->base.settings.dropout);
     json_object_update(json_object_get(record, "config"), settings);
     json_decref(settings);
-    if (recipe->schedule != SCHEDULE_CONSTANT)
-        record_set_config(record, "schedule_steps", json_integer(job->schedule_steps));
+    if (recipe->clip > 0)
+        record_set_config(record, "clip", json_real(recipe->clip));
+    if (recipe->second_beta > 0)
+        record_set_config(record, "beta2", json_real(recipe->second_beta));
+    if (recipe->epsilon > 0)
+        record_set_config(record, "epsilon", json_real(recipe->epsilon));
+    if (job->base.settings.label_smoothing > 0)
+        record_set_config(record, "label_smoothing", json_real(job->base.settings.label_smoothing));
+    if (recipe->schedule != SCHEDULE_CONSTANT && recipe->schedule != SCHEDULE_NOAM)
+        record_set_config(record, "schedule_steps", json_integer(job->base.schedule_steps));
     if (config->steps != UNSET)
         record_set_config(record, "steps", json_integer(config->steps));
     if (config->epochs != UNSET)
         record_set_config(record, "epochs", json_integer(config->epochs));
     if (isfinite(job->policy.duration))
         record_set_config(record, "duration", json_real(job->policy.duration));
-    if (!isnan(config->target_accuracy))
-        record_set_config(record, "target_accuracy", json_real(config->target_accuracy));
+    if (!isnan(job->target))
+        record_set_config(record, qualities[job->goal].setting, json_real(job->target));
     if (config->profile)
         record_set_config(record, "profile", json_true());
     const struct feed *feed = &job->base.feed;
@@ -204,50 +237,29 @@ static void record_job(const struct train_job *job, json_t *record)
     }
 }
 
-static enum status add_plans(const struct job *base, int64_t batch, struct engine *engine,
-                             struct error *error)
-{
-    const struct train_job *job = (const struct train_job *)base;
-    const int attributes = base->feed.dataset->attributes;
-    struct plan *plan = engine_begin_plan(engine, true);
-    const tensor logits = job_forward(base, batch, plan);
-    const tensor target =
-        graph_input(&plan->graph, "target",
-                    attributes ? SHAPE(DT_I64, batch, attributes) : SHAPE(DT_I64, batch));
-    scope_push(logits, "loss");
-    const tensor loss =
-        attributes ? binary_cross_entropy(logits, target) : cross_entropy(logits, target);
-    scope_pop(logits);
-    graph_output(loss, "loss");
-    plan_fuse(plan);
-    add_training_step(loss, &job->recipe, job->schedule_steps);
-    TRY(engine_finish_plan(plan, error));
-    if (!dataset_has_test_split(base->feed.dataset))
-        return ST_OK;
-
-    plan = engine_begin_plan(engine, false);
-    graph_output(job_forward(base, batch, plan), "output");
-    return engine_finish_plan(plan, error);
-}
-
 enum status train_job_init(struct train_job *job, const struct train_config *config,
                            struct team *team, json_t *record, struct progress *progress,
                            struct error *error)
 {
     struct error lack = {0};
-    *job = (struct train_job){
-        {&config->job, add_plans, UNSET, true, team, .batches = config->accumulation}, config};
-    TRY(resolve_ranks(job, record, &lack, error));
+    *job = (struct train_job){{&config->job, UNSET, true, team, .batches = config->accumulation},
+                              config};
+    TRY(job_place(&job->base, &config->placement, record, &lack, error));
+    TRY(resolve_global_batch(job, error));
     TRY(resolve_exchange(job, record, error));
     TRY(job_open(&job->base, record, progress, error));
     if (team_rank(team) == 0)
         TRY(feed_check_output(&job->base.feed, "save", config->save, error));
     if (job->base.feed.dataset) {
         TRY(resolve_epoch(job, error));
+        TRY(resolve_target(job, error));
         TRY(resolve_length(job, record, error));
         resolve_recipe(job, record);
         scale_rate(job, record);
         record_job(job, record);
+        job->base.plan_kinds = 1U << PLAN_TRAINING;
+        if (dataset_has_test_split(job->base.feed.dataset))
+            job->base.plan_kinds |= job_testing_kinds(&job->base);
     }
     TRY(job_check(&job->base, record, error));
     *error = lack;

@@ -10,9 +10,10 @@ enum { BUCKET_BYTES_AUTO = -1 };
 struct train_job {
     struct job base;
     const struct train_config *config;
-    int64_t steps_per_epoch, schedule_steps;
+    int64_t steps_per_epoch;
     bool counts_epochs;
-    struct recipe recipe;
+    enum quality goal; /* the target's, or else the task's own */
+    double target;     /* NaN for none */
     struct timing_policy policy;
     struct exchange_settings exchange;
 };
@@ -23,7 +24,3 @@ enum status train_job_init(struct train_job *, const struct train_config *, stru
 
 /* Samples of all ranks in one step. */
 int64_t train_job_global_batch(const struct train_job *);
-
-/* The first has the inputs "input" and "target" and the output "loss". The second, with "input"
- * and "output", is there only with a test split. */
-enum { PLAN_TRAINING, PLAN_TESTING };

@@ -4,18 +4,21 @@
 
 #include <zlib.h>
 
+/* docs/ranks.md explains these. */
+static const double ALONE_SHARE = 0.3, ALONE_LEAST_SECONDS = 0.2, ALONE_MOST_SECONDS = 10;
+
 enum { VOTE_LOSS, VOTE_COMPUTE, VOTE_COMMUNICATION, VOTE_EXPOSED };
 
 static enum status start_exchange(struct trainer *trainer, struct exchange_settings settings,
                                   json_t *record, struct error *error)
 {
-    const struct store *store = &trainer->plan->engine->store;
+    const struct store *store = &trainer->engine->store;
     const bool has_others = team_size(trainer->team) > 1;
     team_broadcast(trainer->team, store->base[REGION_WEIGHTS], store->bytes[REGION_WEIGHTS]);
     if (has_others && settings.bucket_bytes == BUCKET_BYTES_AUTO)
         settings.bucket_bytes = choose_bucket_bytes(trainer->team, store->bytes[REGION_GRADIENTS]);
     if (has_others || settings.batches > 1)
-        TRY(exchange_init(&trainer->exchange, trainer->plan, &settings, error));
+        TRY(exchange_init(&trainer->exchange, trainer->supply.plan, &settings, error));
     if (has_others) {
         record_count(record, "bucket_size", (double)settings.bucket_bytes, "B");
         record_count(record, "buckets", trainer->exchange.bucket_count, "1");
@@ -26,8 +29,8 @@ static enum status start_exchange(struct trainer *trainer, struct exchange_setti
 enum status trainer_init(struct trainer *trainer, struct train_job *job, struct engine *engine,
                          json_t *record, struct progress *progress, struct error *error)
 {
-    *trainer = (struct trainer){engine->device, engine->plans[PLAN_TRAINING], job->base.team};
-    TRY(supply_start(&trainer->supply, &job->base, trainer->plan,
+    *trainer = (struct trainer){engine->device, engine, job->base.team};
+    TRY(supply_start(&trainer->supply, &job->base, engine,
                      feed_epochs(&job->base.feed, job->base.batch), job->counts_epochs, record,
                      progress, error));
     TRY(team_agree(trainer->team, ST_OK, error));
@@ -44,8 +47,8 @@ void trainer_release(struct trainer *trainer)
 
 static enum status read_loss(const struct trainer *trainer, float *loss, struct error *error)
 {
-    return device_copy_now(trainer->device, loss, plan_address(trainer->plan, "loss"), sizeof *loss,
-                           error);
+    return device_copy_now(trainer->device, loss, plan_address(trainer->supply.plan, "loss"),
+                           sizeof *loss, error);
 }
 
 static void count_votes(struct trainer *trainer, const struct ballot *all, int ranks, int own)
@@ -75,7 +78,7 @@ static enum status step_in_parts(struct trainer *trainer, struct error *error)
         float loss = 0;
         if (mine.status == ST_OK)
             mine.status = supply_next(&trainer->supply, error);
-        exchange_run(exchange, batch);
+        exchange_run(exchange, trainer->supply.plan, batch);
         if (mine.status == ST_OK)
             mine.status = read_loss(trainer, &loss, error);
         mine.values[VOTE_LOSS] += loss / (double)exchange->settings.batches;
@@ -96,13 +99,13 @@ enum status trainer_step(struct trainer *trainer, struct error *error)
     if (trainer->exchange.plan)
         return step_in_parts(trainer, error);
     TRY(supply_next(&trainer->supply, error));
-    plan_run(trainer->plan);
+    plan_run(trainer->supply.plan);
     return read_loss(trainer, &trainer->loss, error);
 }
 
 void trainer_share_statistics(const struct trainer *trainer)
 {
-    const struct store *store = &trainer->plan->engine->store;
+    const struct store *store = &trainer->engine->store;
     const size_t trained = store->bytes[REGION_GRADIENTS];
     team_broadcast(trainer->team, (char *)store->base[REGION_WEIGHTS] + trained,
                    store->bytes[REGION_WEIGHTS] - trained);
@@ -110,7 +113,7 @@ void trainer_share_statistics(const struct trainer *trainer)
 
 enum status trainer_prove_equal(const struct trainer *trainer, json_t *record, struct error *error)
 {
-    const struct store *store = &trainer->plan->engine->store;
+    const struct store *store = &trainer->engine->store;
     const uLong own = crc32_z(0, store->base[REGION_WEIGHTS], store->bytes[REGION_GRADIENTS]);
     const struct ballot *all;
     TRY(team_vote(trainer->team, &(struct ballot){ST_OK, {(double)own}}, &all, error));
@@ -124,4 +127,66 @@ enum status trainer_prove_equal(const struct trainer *trainer, json_t *record, s
     record_set(record, "weights_equal", json_true());
     record_set(record, "weights_checksum", json_sprintf("%08lx", own));
     return ST_OK;
+}
+
+static enum status step_alone(void *trainer, struct error *error)
+{
+    return trainer_step(trainer, error);
+}
+
+static enum status note_step(void *trainer, double fraction, bool *stop, struct error *error)
+{
+    (void)fraction;
+    (void)stop;
+    (void)error;
+    supply_note_step(&((struct trainer *)trainer)->supply);
+    return ST_OK;
+}
+
+/* As if its steps had drawn the same buckets as the ranks' did. */
+static void even_out(struct timing *alone, size_t first_step, const struct timing *together,
+                     const struct supply *supply)
+{
+    const double usual = supply_mean(supply, AMOUNT_FLOPS, together, 0);
+    for (size_t i = 0; i < alone->steps; i++)
+        alone->seconds[i] *= usual / supply->by_step[AMOUNT_FLOPS][first_step + i];
+    alone->step = estimate_series(alone->seconds + alone->warmup, alone->steps - alone->warmup);
+}
+
+static enum status time_alone(struct trainer *trainer, const struct timing *together,
+                              json_t *record, struct error *error)
+{
+    const double spent = together->step.mean * (double)(together->steps - together->warmup);
+    const struct timing_policy policy = {
+        .duration = fmin(fmax(ALONE_SHARE * spent, ALONE_LEAST_SECONDS), ALONE_MOST_SECONDS)};
+    const struct loading *loading = &trainer->supply.loader.loading;
+    const size_t first_step = trainer->supply.steps;
+    struct timing alone;
+    trainer->exchange.is_alone = true;
+    const enum status status =
+        timing_run(&alone, &policy,
+                   &(struct timed_work){trainer, step_alone, note_step, clock_seconds}, error);
+    if (status == ST_OK) {
+        even_out(&alone, first_step, together, &trainer->supply);
+        const double efficiency = alone.step.mean / together->step.mean;
+        const double factor = exp(hypot(alone.step.margin / alone.step.mean,
+                                        together->step.margin / together->step.mean));
+        timing_record_rate(&alone, record, "one_rank_throughput",
+                           (double)(loading->batch * loading->shard.batches), "samples/s");
+        record_interval(record, "scaling_efficiency", efficiency, efficiency / factor,
+                        efficiency * factor, "1");
+        record_set(json_at(record, "metrics.scaling_efficiency"), "denominator",
+                   json_string("one_rank_throughput"));
+    }
+    timing_release(&alone);
+    return status;
+}
+
+enum status trainer_measure_efficiency(struct trainer *trainer, const struct timing *together,
+                                       json_t *record, struct progress *progress,
+                                       struct error *error)
+{
+    TRY(team_agree(trainer->team, ST_OK, error));
+    progress->report(progress, "timing one rank alone", 1, "");
+    return trainer->team->rank == 0 ? time_alone(trainer, together, record, error) : ST_OK;
 }

@@ -1,22 +1,13 @@
 /* Takes training steps, on an engine that has been started. */
 #pragma once
 
+#include "workloads/scaling.h"
 #include "workloads/supply.h"
 #include "workloads/train_job.h"
 
-/* Of one step, in seconds. */
-struct step_times {
-    double own_compute, own_wait; /* until backward had ended here, and from then to the update */
-    /* On the rank that computed longest, which waits for no other: what the network itself costs.
-     */
-    double communication, exposed;
-    bool was_slowest;
-    double bytes_sent; /* of gradients, by this rank */
-};
-
 struct trainer {
     struct device *device;
-    struct plan *plan;
+    struct engine *engine;
     struct team *team;
     struct supply supply;
     struct exchange exchange; /* zeroed if a step is one batch of one rank */
@@ -37,3 +28,8 @@ enum status trainer_step(struct trainer *, struct error *);
 void trainer_share_statistics(const struct trainer *);
 /* Fails unless every rank has the same bits in all of its trained weights. */
 enum status trainer_prove_equal(const struct trainer *, json_t *record, struct error *);
+
+/* Rank 0 takes a few steps alone, with the cores that it has, while the others rest. That changes
+ * its weights, so it comes last. */
+enum status trainer_measure_efficiency(struct trainer *, const struct timing *together,
+                                       json_t *record, struct progress *, struct error *);

@@ -1,5 +1,6 @@
 #include "op_cases.h"
 
+#include "nn/control.h"
 #include "nn/gradient.h"
 #include "nn/nn.h"
 #include "support.h"
@@ -87,7 +88,7 @@ static tensor column_sums(const tensor *x, const struct op_case *c)
 static tensor loss(const tensor *x, const struct op_case *c)
 {
     const struct shape rows = SHAPE(DT_I64, c->inputs[0].dim[0]);
-    return cross_entropy(x[0], graph_input(x[0].graph, "target", rows));
+    return cross_entropy(x[0], graph_input(x[0].graph, "target", rows), c->number / 10.0);
 }
 
 static tensor attribute_loss(const tensor *x, const struct op_case *c)
@@ -103,6 +104,77 @@ static tensor plus_bytes(const tensor *x, const struct op_case *c)
     struct shape bytes = c->inputs[0];
     bytes.dtype = DT_U8;
     return add(standardize(graph_input(x[0].graph, "bytes", bytes), &attrs), x[0]);
+}
+
+static tensor lengths_for(tensor x)
+{
+    return graph_input(x.graph, "lengths", SHAPE(DT_I64, dim(x, 0)));
+}
+
+static tensor curved(const tensor *x, const struct op_case *c)
+{
+    return smooth(x[0], (enum curve)c->number);
+}
+
+static tensor by_row(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    return add(normalize_rows(x[0], x[1], x[2], 1e-5), x[0]);
+}
+
+/* With a second input the table is tied: it also scores what was looked up. */
+static tensor embedded(const tensor *x, const struct op_case *c)
+{
+    const tensor ids = graph_input(x[0].graph, "ids", SHAPE(DT_I64, 3, 7));
+    const tensor rows =
+        look_up(x[0], count_positions(ids, 0), (struct embedding_attrs){1.5, NO_PADDING});
+    const tensor placed = add(rows, repeat(sinusoids(x[0].graph, 7, dim(rows, 2)), shape_of(rows)));
+    return c->number ? matmul(placed, false, x[0], true, NO_TENSOR) : placed;
+}
+
+/* `number` is the first column, and a second input is the row that is repeated. */
+static tensor sliced(const tensor *x, const struct op_case *c)
+{
+    const tensor part = slice(x[0], 3, c->number, SHAPE(DT_F32, 3, 2, 19));
+    return add(part, repeat(x[1], shape_of(part)));
+}
+
+static tensor masked(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    return mask_steps(x[0], divide_lengths(lengths_for(x[0]), 2));
+}
+
+enum { CAUSAL = 1, RAGGED = 2, DROPPING = 4, HEADS = 8 };
+
+static tensor attended(const tensor *x, const struct op_case *c)
+{
+    struct graph *graph = x[0].graph;
+    struct attention_args args = {x[0], x[1], c->number & RAGGED ? lengths_for(x[0]) : NO_TENSOR,
+                                  c->number / HEADS, c->number & CAUSAL};
+    if (c->number & DROPPING) {
+        args.dropout = 0.3;
+        args.seed = random_seed(graph);
+        args.step = step_counter(graph);
+        args.part = batch_part(graph);
+    }
+    return attend(args);
+}
+
+enum { REVERSE = 2 };
+
+static tensor recurred(const tensor *x, const struct op_case *c)
+{
+    return recur(x[0], x[1], x[2], lengths_for(x[0]),
+                 (struct recurrent_attrs){c->number % REVERSE, c->number / REVERSE});
+}
+
+static tensor transcript_loss(const tensor *x, const struct op_case *c)
+{
+    struct graph *graph = x[0].graph;
+    const tensor labels = graph_input(graph, "labels", SHAPE(DT_I64, dim(x[0], 0), c->number));
+    const tensor label_lengths = graph_input(graph, "label_lengths", SHAPE(DT_I64, dim(x[0], 0)));
+    return ctc_loss(x[0], lengths_for(x[0]), labels, label_lengths);
 }
 
 #define F(...)                                                                                     \
@@ -149,6 +221,9 @@ const struct op_case op_cases[] = {
     {"matmul, both transposed", product, {F(7, 5), F(1, 7)}, .number = 3},
     {"matmul, again", product, {F(4, 6), F(5, 6)}, .number = 2, .again = 1},
     {"dense", dense_relu, {F(5, 21), F(13, 21), F(13)}, .number = 2},
+    {"dense, sequences", dense_relu, {F(2, 13, 35), F(27, 35), F(27)}, .number = 2},
+    {"matmul, deep", dense_relu, {F(25, 401), F(401, 139), F(139)}, LARGE},
+    {"matmul, tall", dense_relu, {F(1543, 5), F(25, 5)}, .number = 2, LARGE},
 
     {"max pool 2x2", maximum, {F(2, 19, 7, 6)}, SQUARE(2, 2, 0)},
     {"max pool, padded", maximum, {F(2, 5, 7, 8)}, SQUARE(3, 2, 1), .number = 1},
@@ -179,6 +254,31 @@ const struct op_case op_cases[] = {
     {"binary cross entropy", attribute_loss, {F(5, 7)}},
     {"standardize", plus_bytes, {F(2, 3, 5, 3)}},
     {"standardize, grey", plus_bytes, {F(2, 1, 3, 3)}},
+
+    {"cross entropy, smoothed", loss, {F(5, 19)}, .number = 2},
+    {"gelu", curved, {F(3, 37)}, .number = CURVE_GELU},
+    {"gelu by tanh", curved, {F(3, 37)}, .number = CURVE_GELU_TANH},
+    {"tanh", curved, {F(3, 37)}, .number = CURVE_TANH},
+    {"layer norm", by_row, {F(2, 3, 21), F(21), F(21)}},
+    {"embedding", embedded, {F(9, 18)}},
+    {"embedding, tied", embedded, {F(9, 5)}, .number = 1},
+    {"slice", sliced, {F(3, 47), F(19)}, .number = 4},
+    {"slice, padded", sliced, {F(3, 21), F(2, 19)}, .number = -9},
+    {"mask", masked, {F(3, 2, 9, 5)}, .longest = 9},
+    {"attention", attended, {F(2, 5, 18)}, .number = 2 * HEADS, .spread = 1},
+    {"attention, causal", attended, {F(3, 6, 15)}, .number = HEADS + CAUSAL + RAGGED + DROPPING, .spread = 1, .longest = 6},
+    {"attention to memory", attended, {F(3, 4, 6), F(3, 7, 12)}, .number = 3 * HEADS + RAGGED, .spread = 1, .longest = 7},
+    {"attention, one token", attended, {F(2, 1, 12)}, .number = HEADS + CAUSAL, .spread = 1},
+    {"attention, long", attended, {F(1, 53, 54)}, .number = HEADS + CAUSAL + RAGGED + DROPPING, LARGE},
+    {"attention to long memory", attended, {F(1, 50, 4), F(1, 67, 8)}, .number = 2 * HEADS + DROPPING, LARGE},
+    {"lstm", recurred, {F(3, 5, 12), F(12, 3), F(12)}, .number = CELL_LSTM, .spread = 1, .longest = 5},
+    {"lstm, reversed", recurred, {F(3, 4, 8), F(8, 2), F(8)}, .number = CELL_LSTM + REVERSE, .spread = 1, .longest = 4},
+    {"gru", recurred, {F(3, 5, 9), F(9, 3), F(9)}, .number = CELL_GRU, .spread = 1, .longest = 5},
+    {"gru, reversed", recurred, {F(3, 5, 9), F(9, 3), F(9)}, .number = CELL_GRU + REVERSE, .spread = 1, .longest = 5},
+    {"lstm, wide", recurred, {F(2, 3, 404), F(404, 101), F(404)}, .number = CELL_LSTM, LARGE},
+    {"gru, wide", recurred, {F(7, 4, 111), F(111, 37), F(111)}, .number = CELL_GRU + REVERSE, LARGE},
+    {"ctc", transcript_loss, {F(3, 9, 4)}, .number = 3, .longest = 9},
+    {"ctc, long", transcript_loss, {F(2, 40, 29)}, .number = 17, LARGE},
     {0},
 };
 /* clang-format on */

@@ -12,8 +12,10 @@ struct op_case {
     tensor (*build)(const tensor *x, const struct op_case *);
     struct shape inputs[CASE_INPUTS]; /* floats; labels are made by the builder */
     struct window_args window;
-    int number;    /* groups, a size or flags, as the builder reads it */
-    int again;     /* if not 0, the result is replaced by its gradient for input again - 1 */
+    int number; /* groups, a size or flags, as the builder reads it */
+    int again;  /* if not 0, the result is replaced by its gradient for input again - 1 */
+    /* For numeric gradients: the bound of the floats if not 4, and of the input "lengths". */
+    int spread, longest;
     bool is_large; /* for blocking and threading: too slow for numeric gradients */
 };
 

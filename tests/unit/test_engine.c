@@ -46,7 +46,7 @@ static size_t train_losses(struct test_job *test, bool reuse, float losses[STEPS
     const struct job *job = &test->job.base;
     const tensor logits = job_forward(job, job->batch, plan);
     const tensor loss =
-        cross_entropy(logits, graph_input(&plan->graph, "target", SHAPE(DT_I64, job->batch)));
+        cross_entropy(logits, graph_input(&plan->graph, "target", SHAPE(DT_I64, job->batch)), 0);
     graph_output(loss, "loss");
     plan_fuse(plan);
     add_training_step(loss, &test->job.recipe, STEPS);

@@ -5,8 +5,21 @@
 enum { PROBES = 24 };
 static const double TOLERANCE = 3e-3;
 
-static void fill_inputs(const struct plan *plan)
+static int64_t whole_input(const struct op_case *c, const char *name, int64_t i)
 {
+    if (strcmp(name, "lengths") == 0)
+        return c->longest - i;
+    if (strcmp(name, "label_lengths") == 0)
+        return i == 2 ? 0 : c->number - i;
+    /* Some labels repeat, so that CTC may not skip the blank between them. */
+    if (strcmp(name, "labels") == 0)
+        return 1 + i / 2 % 3;
+    return i == 2 && strcmp(name, "target") == 0 ? IGNORED_TARGET : i % 2;
+}
+
+static void fill_inputs(const struct plan *plan, const struct op_case *c)
+{
+    const int spread = c->spread ? c->spread : 4;
     for (int id = 1; id < plan->graph.value_count; id++) {
         const struct value *value = &plan->graph.values[id];
         if (value->home != HOME_INPUT)
@@ -14,9 +27,9 @@ static void fill_inputs(const struct plan *plan)
         const int64_t count = shape_elements(&value->shape);
         void *data = plan_address(plan, value->name);
         if (value->shape.dtype == DT_F32)
-            random_fill_uniform(data, random_key(1, value->name), 0, count, -4, 4);
+            random_fill_uniform(data, random_key(1, value->name), 0, count, -spread, spread);
         for (int64_t i = 0; value->shape.dtype == DT_I64 && i < count; i++)
-            ((int64_t *)data)[i] = i == 2 ? IGNORED_TARGET : i % 2;
+            ((int64_t *)data)[i] = whole_input(c, value->name, i);
     }
 }
 
@@ -81,7 +94,7 @@ static void check_all_cases(const struct backend *backend)
         const struct plan *plan = build_op_case(&engine, c);
         engine_attach(&engine, device);
         ASSERT_OK(engine_start(&engine, 0, 0, &error));
-        fill_inputs(plan);
+        fill_inputs(plan, c);
         for (int input = 0; graph_find(&plan->graph, format_phrase("x%d", input).text); input++)
             check_input(plan, c, input);
         engine_release(&engine);

@@ -100,7 +100,8 @@ static double largest_magnitude(const struct shape *shape, const void *data)
 {
     double largest = 0;
     for (int64_t i = 0; i < shape_elements(shape); i++)
-        largest = fmax(largest, fabs(element_load(shape->dtype, data, i)));
+        if (isfinite(element_load(shape->dtype, data, i)))
+            largest = fmax(largest, fabs(element_load(shape->dtype, data, i)));
     return largest;
 }
 
@@ -112,12 +113,14 @@ static void compare(const struct node *node, const struct kernel *kernel, int ov
     for (int slot = 0; slot < call->outputs; slot++) {
         const struct shape *shape = &call->out[slot];
         /* ReLU6 hides how large the sums were: about 21 times the root of their length. */
-        const double terms = call_flops(node->op, call) / 2 / (double)shape_elements(shape);
+        const double terms = node->op->restrict_inputs
+                                 ? 0
+                                 : call_flops(node->op, call) / 2 / (double)shape_elements(shape);
         const double scale = fmax(largest_magnitude(shape, expected->out[slot]), 21 * sqrt(terms));
         for (int64_t i = 0; i < shape_elements(shape); i++) {
             const double value = element_load(shape->dtype, got.out[slot], i);
             const double right = element_load(shape->dtype, expected->out[slot], i);
-            if (!(fabs(value - right) <= TOLERANCE * scale))
+            if (value != right && !(fabs(value - right) <= TOLERANCE * scale))
                 fail_test("%s (%s) by %s on %d threads: output %d[%ld] is %.8g, not %.8g",
                           call_name(node->op, call).text, call_shapes(call).text, kernel->name,
                           kernel->device->threads, slot, (long)i, value, right);
@@ -236,10 +239,12 @@ TEST(candidates_match_on_every_optimizer)
         recipe.momentum = variant < 4 ? 0 : 0.9;
         recipe.weight_decay = variant < 4 ? 0 : 0.1;
         recipe.nesterov = variant >= 8;
+        recipe.clip = variant >= 8;
         struct engine engine;
         engine_init(&engine, &cpu_backend);
         struct plan *plan = engine_begin_plan(&engine, true);
-        const tensor weights = parameter(&plan->graph, "w", SHAPE(DT_F32, 1003), CONSTANT(0));
+        const tensor weights =
+            parameter(&plan->graph, "w", SHAPE(DT_F32, variant == 8 ? 9003 : 1003), CONSTANT(0));
         add_training_step(sum_rows(weights, SCALAR(DT_F32)), &recipe, 1);
         ASSERT_OK(engine_finish_plan(plan, &error));
         check_plan(plan);

@@ -10,7 +10,7 @@
 #include "backend/backend.h"
 #include "ops/plain/conv.h"
 
-enum { SWEEP_MAX_TAPS = 128 };
+enum { SWEEP_MAX_TAPS = 512 }; /* Deep Speech 2 has 451 */
 
 struct sweep {
     int batch, grid[2];

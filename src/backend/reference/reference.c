@@ -4,31 +4,54 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Below this much traffic, waking the other threads costs more than the work. */
 enum { PARALLEL_BYTES = 8192 };
 
-static void run_element(const struct kernel *kernel, const struct operands *operands, int64_t index)
+struct plain_run {
+    const struct op_def *op;
+    const struct call *call;
+    void *operands[MAX_INPUTS + MAX_OUTPUTS];
+};
+
+static void run_element(const struct plain_run *run, int slot, int64_t index)
 {
-    const struct call *call = kernel->call;
+    const struct call *call = run->call;
     double values[MAX_OUTPUTS];
-    kernel->op->plain(call, operands->in, index, values);
-    values[0] = apply_epilogue(call, operands->in, index, values[0]);
-    for (int slot = 0; slot < call->outputs; slot++)
-        element_store(call->out[slot].dtype, operands->out[slot], index, values[slot]);
+    call_plain(run->op, call, run->operands, slot, index, values);
+    if (slot == 0)
+        values[0] = apply_epilogue(call, run->operands, index, values[0]);
+    for (const int end = run->op->plain ? call->outputs : slot + 1; slot < end; slot++)
+        element_store(call->out[slot].dtype, run->operands[MAX_INPUTS + slot], index, values[slot]);
+}
+
+/* The part of an output that belongs to one of `steps` steps. */
+static void run_step(const struct plain_run *run, int slot, int64_t step, int64_t steps)
+{
+    const struct shape *shape = &run->call->out[slot];
+    const int64_t count = shape_elements(shape) / steps;
+    const int64_t stretch = steps > 1 ? shape_columns(shape) : count;
+    if (count == 1 || call_bytes(run->call) < PARALLEL_BYTES) {
+        for (int64_t i = 0; i < count; i++)
+            run_element(run, slot, (i / stretch * steps + step) * stretch + i % stretch);
+        return;
+    }
+#pragma omp parallel for
+    for (int64_t i = 0; i < count; i++)
+        run_element(run, slot, (i / stretch * steps + step) * stretch + i % stretch);
 }
 
 static void run_plain(const struct kernel *kernel, const struct operands *operands)
 {
-    const int64_t elements = shape_elements(&kernel->call->out[0]);
-    if (elements == 1 || call_bytes(kernel->call) < PARALLEL_BYTES) {
-        for (int64_t index = 0; index < elements; index++)
-            run_element(kernel, operands, index);
-        return;
-    }
-#pragma omp parallel for
-    for (int64_t index = 0; index < elements; index++)
-        run_element(kernel, operands, index);
+    struct plain_run run = {kernel->op, kernel->call};
+    memcpy(run.operands, operands->in, sizeof operands->in);
+    memcpy(run.operands + MAX_INPUTS, operands->out, sizeof operands->out);
+    const int direction = run.op->direction ? run.op->direction(run.call) : 0;
+    const int64_t steps = direction ? run.call->out[0].dim[1] : 1;
+    for (int64_t step = 0; step < steps; step++)
+        for (int slot = 0; slot < (run.op->plain ? 1 : run.call->outputs); slot++)
+            run_step(&run, slot, direction < 0 ? steps - 1 - step : step, steps);
 }
 
 const struct kernel_def plain_runner = {.name = "plain", .run = run_plain};

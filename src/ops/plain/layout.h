@@ -20,16 +20,19 @@ PLAIN_KERNEL(concat_plain)
     out[0] = INPUT(slot, row * shape_columns(&call->in[slot]) + column);
 }
 
+/* Both tensors are taken as `rows` rows, whatever their shapes. The column may be negative. */
 struct slice_attrs {
-    int64_t first_column;
+    int64_t rows, first_column;
 };
 
-/* x -> some of its columns */
+/* x -> some of its columns, with zeros for those that it lacks */
 PLAIN_KERNEL(slice_plain)
 {
-    const int64_t columns = shape_columns(&call->out[0]);
-    const int64_t row_start = index / columns * shape_columns(&call->in[0]);
-    out[0] = INPUT(0, row_start + ATTRS(slice_attrs, call)->first_column + index % columns);
+    const struct slice_attrs *slice = ATTRS(slice_attrs, call);
+    const int64_t columns = shape_elements(&call->out[0]) / slice->rows;
+    const int64_t available = shape_elements(&call->in[0]) / slice->rows;
+    const int64_t column = slice->first_column + index % columns;
+    out[0] = column >= 0 && column < available ? INPUT(0, index / columns * available + column) : 0;
 }
 
 /* x -> the sums of its rows, each as long as the output; a scalar output sums everything */

@@ -8,6 +8,10 @@ enum { IGNORED_TARGET = -100 };
 /* Inputs of cross_entropy, then the further ones of its gradient. */
 enum { CE_LOGITS, CE_TARGET, CE_COUNT, CE_LOG_SUM, CE_D_LOSS };
 
+struct cross_entropy_attrs {
+    double smoothing; /* the share of each target that is spread over all classes */
+};
+
 /* targets -> how many are not ignored */
 PLAIN_KERNEL(count_targets_plain)
 {
@@ -17,30 +21,45 @@ PLAIN_KERNEL(count_targets_plain)
         out[0] += INPUT(0, row) != IGNORED_TARGET;
 }
 
+/* Of the row of input `slot` that starts at element `row`. */
+PORTABLE double log_sum_of_row(const struct call *call, void *const *in, int slot, int64_t row)
+{
+    const int64_t columns = shape_columns(&call->in[slot]);
+    double largest = INPUT(slot, row), sum = 0;
+    for (int64_t c = 1; c < columns; c++)
+        largest = fmax(largest, INPUT(slot, row + c));
+    for (int64_t c = 0; c < columns; c++)
+        sum += exp(INPUT(slot, row + c) - largest);
+    return largest + log(sum);
+}
+
 /* -> each row's share of the mean loss, and the log of its sum of exponentials */
 PLAIN_KERNEL(cross_entropy_plain)
 {
+    const double smoothing = ATTRS(cross_entropy_attrs, call)->smoothing;
     const int64_t classes = shape_columns(&call->in[CE_LOGITS]), row = index * classes;
     const int64_t target = (int64_t)INPUT(CE_TARGET, index);
-    double largest = INPUT(CE_LOGITS, row), sum = 0;
-    for (int64_t c = 1; c < classes; c++)
-        largest = fmax(largest, INPUT(CE_LOGITS, row + c));
-    for (int64_t c = 0; c < classes; c++)
-        sum += exp(INPUT(CE_LOGITS, row + c) - largest);
-    out[1] = largest + log(sum);
+    double mean = 0;
+    for (int64_t c = 0; smoothing != 0 && c < classes; c++)
+        mean += INPUT(CE_LOGITS, row + c) / (double)classes;
+    out[1] = log_sum_of_row(call, in, CE_LOGITS, row);
+    out[0] = target == IGNORED_TARGET
+                 ? 0
+                 : out[1] - (1 - smoothing) * INPUT(CE_LOGITS, row + target) - smoothing * mean;
     /* With no target left this is 0 / 0, and the mean is NaN as in PyTorch. */
-    out[0] = (target == IGNORED_TARGET ? 0 : out[1] - INPUT(CE_LOGITS, row + target)) /
-             INPUT(CE_COUNT, 0);
+    out[0] /= INPUT(CE_COUNT, 0);
 }
 
 /* -> d logits */
 PLAIN_KERNEL(cross_entropy_grad_plain)
 {
+    const double smoothing = ATTRS(cross_entropy_attrs, call)->smoothing;
     const int64_t classes = shape_columns(&call->in[CE_LOGITS]), row = index / classes;
     const int64_t target = (int64_t)INPUT(CE_TARGET, row);
     const double probability = exp(INPUT(CE_LOGITS, index) - INPUT(CE_LOG_SUM, row));
     const double share = target == IGNORED_TARGET ? 0 : INPUT(CE_D_LOSS, row) / INPUT(CE_COUNT, 0);
-    out[0] = share * (probability - (index % classes == target));
+    out[0] = share * (probability - (1 - smoothing) * (index % classes == target) -
+                      smoothing / (double)classes);
 }
 
 /* (logits, targets) -> each logit's share of the mean loss */

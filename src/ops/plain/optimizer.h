@@ -4,7 +4,16 @@
 #include "graph/plain.h"
 
 /* The first three are updated in place. The step count is that of the steps already taken. */
-enum { UPDATE_WEIGHT, UPDATE_STATE_1, UPDATE_STATE_2, UPDATE_GRADIENT, UPDATE_RATE, UPDATE_STEP };
+enum {
+    UPDATE_WEIGHT,
+    UPDATE_STATE_1,
+    UPDATE_STATE_2,
+    UPDATE_GRADIENT,
+    UPDATE_RATE,
+    UPDATE_STEP,
+    UPDATE_CLIP,
+    /* optional: scales the gradient */
+};
 
 struct update_attrs {
     double momentum; /* Adam's first beta */
@@ -18,7 +27,8 @@ PORTABLE double decayed_gradient(const struct call *call, void *const *in, int64
 {
     const struct update_attrs *attrs = ATTRS(update_attrs, call);
     const double decay = attrs->decoupled ? 0 : attrs->weight_decay;
-    return INPUT(UPDATE_GRADIENT, index) + decay * INPUT(UPDATE_WEIGHT, index);
+    const double clip = has_input(call, UPDATE_CLIP) ? INPUT(UPDATE_CLIP, 0) : 1;
+    return clip * INPUT(UPDATE_GRADIENT, index) + decay * INPUT(UPDATE_WEIGHT, index);
 }
 
 /* State: the velocity, if there is momentum. */
@@ -60,12 +70,33 @@ PLAIN_KERNEL(rmsprop_plain)
     out[0] = INPUT(UPDATE_WEIGHT, index) - INPUT(UPDATE_RATE, 0) * change;
 }
 
+/* x -> the sum of its squares */
+PLAIN_KERNEL(sum_squares_plain)
+{
+    (void)index;
+    out[0] = 0;
+    for (int64_t at = 0, count = shape_elements(&call->in[0]); at < count; at++)
+        out[0] += INPUT(0, at) * INPUT(0, at);
+}
+
+struct clip_attrs {
+    double largest_norm;
+};
+
+/* The gradients' sum of squares -> what clip_grad_norm_ scales them by. NaN passes through. */
+PLAIN_KERNEL(clip_plain)
+{
+    const double factor = ATTRS(clip_attrs, call)->largest_norm / (sqrt(INPUT(0, index)) + 1e-6);
+    out[0] = factor > 1 ? 1 : factor;
+}
+
 enum schedule {
     SCHEDULE_CONSTANT,
     SCHEDULE_LINEAR,
     SCHEDULE_COSINE,
     SCHEDULE_STEP,
     SCHEDULE_ONE_CYCLE,
+    SCHEDULE_NOAM, /* after the warm-up, the inverse square root of the step; it has no end */
 };
 
 /* A run that outlasts `steps` starts the schedule again. */
@@ -108,7 +139,10 @@ PLAIN_KERNEL(schedule_plain)
         factor = pow(0.1, (double)thirds_done);
     else if (schedule->kind == SCHEDULE_ONE_CYCLE)
         factor = one_cycle_factor((double)step, (double)schedule->steps);
-    if (INPUT(0, index) < (double)schedule->warmup_steps)
+    const double warmed = (INPUT(0, index) + 1) / fmax((double)schedule->warmup_steps, 1.0);
+    if (schedule->kind == SCHEDULE_NOAM)
+        factor = fmin(warmed, 1 / sqrt(warmed));
+    else if (INPUT(0, index) < (double)schedule->warmup_steps)
         factor *= schedule->warmup_start +
                   (1 - schedule->warmup_start) * INPUT(0, index) / (double)schedule->warmup_steps;
     out[0] = schedule->rate * factor;

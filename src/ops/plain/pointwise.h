@@ -31,10 +31,12 @@ struct dropout_attrs {
     uint64_t stream; /* tells one dropout of a model from another */
 };
 
-PORTABLE uint64_t dropout_key(const struct call *call, void *const *in)
+/* Inputs `slot` and the next are the seed and the step. */
+PORTABLE uint64_t dropout_key(const struct dropout_attrs *attrs, const struct call *call,
+                              void *const *in, int slot)
 {
-    const uint64_t key = random_bits(ATTRS(dropout_attrs, call)->stream, (uint64_t)INPUT(1, 0));
-    return random_bits(key, (uint64_t)INPUT(2, 0));
+    const uint64_t key = random_bits(attrs->stream, (uint64_t)INPUT(slot, 0));
+    return random_bits(key, (uint64_t)INPUT(slot + 1, 0));
 }
 
 /* Elements are numbered through the global batch, so a mask does not depend on how that is split.
@@ -47,10 +49,10 @@ PORTABLE uint64_t dropout_first(const struct call *call, void *const *in)
 /* (x, seed, step, part) -> y */
 PLAIN_KERNEL(dropout_plain)
 {
-    const double probability = ATTRS(dropout_attrs, call)->probability;
-    const bool dropped =
-        random_unit(dropout_key(call, in), dropout_first(call, in) + (uint64_t)index) < probability;
-    out[0] = dropped ? 0 : INPUT(0, index) / (1 - probability);
+    const struct dropout_attrs *attrs = ATTRS(dropout_attrs, call);
+    const double draw =
+        random_unit(dropout_key(attrs, call, in, 1), dropout_first(call, in) + (uint64_t)index);
+    out[0] = draw < attrs->probability ? 0 : INPUT(0, index) / (1 - attrs->probability);
 }
 
 /* By channel, in the units of a byte. */

@@ -15,11 +15,21 @@ extern const struct kernel_def ISA(max_pool), ISA(max_pool_grad), ISA(avg_pool),
 extern const struct kernel_def ISA(pointwise), ISA(dropout), ISA(standardize);
 extern const struct kernel_def ISA(reshape), ISA(concat), ISA(slice), ISA(sum_rows);
 extern const struct kernel_def ISA(cross_entropy), ISA(cross_entropy_grad);
-extern const struct kernel_def ISA(sgd), ISA(adam), ISA(rmsprop);
+extern const struct kernel_def ISA(matmul), ISA(attention), ISA(attention_grad);
+extern const struct kernel_def ISA(recurrent), ISA(recurrent_grad), ISA(smooth), ISA(smooth_grad);
+extern const struct kernel_def ISA(layer_norm), ISA(layer_norm_grad_affine),
+    ISA(layer_norm_grad_input);
+extern const struct kernel_def ISA(embedding), ISA(embedding_grad), ISA(sinusoids);
+extern const struct kernel_def ISA(repeat_row), ISA(mask_steps);
+extern const struct kernel_def ISA(log_softmax), ISA(ctc_paths), ISA(ctc_grad);
+extern const struct kernel_def ISA(sum_squares), ISA(sgd), ISA(adam), ISA(rmsprop);
 
 extern const struct cpu_loads ISA(loads);
 
 void ISA(finish_in_place)(const struct call *, const struct operands *, const float *bias);
+
+/* What dropout multiplies elements first .. first + count - 1 of a stream by. */
+void ISA(draw_factors)(float *, int64_t count, double probability, uint64_t key, uint64_t first);
 
 #define VECTOR_KERNEL(symbol, operator, label, ...)                                                \
     const struct kernel_def ISA(symbol) = {.op = &(operator), .name = ISA_LABEL(label), __VA_ARGS__}

@@ -38,24 +38,76 @@ static void run_concat(const struct kernel *kernel, const struct operands *opera
     }
 }
 
+/* out[first..end) from `from`, or from zeros if that is NULL. */
+static void copy_stretch(struct epilogue epilogue, float *out, struct span to, const float *from)
+{
+    FOR_VECTORS(at, n, to.first, to.end, {
+        finish_and_store(epilogue, out, at, from ? load_n(from + (at - to.first), n) : (vec){0}, n);
+    });
+}
+
+/* A few long rows are shared among threads as well as many short ones. */
 static void run_slice(const struct kernel *kernel, const struct operands *operands)
 {
-    const struct call *call = kernel->call;
-    const int64_t total = shape_columns(&call->in[0]), columns = shape_columns(&call->out[0]);
-    const float *from = (const float *)operands->in[0] + ATTRS(slice_attrs, call)->first_column;
-    float *out = operands->out[0];
-    const struct epilogue epilogue = epilogue_of(call, operands);
+    const struct slice_attrs *slice = ATTRS(slice_attrs, kernel->call);
+    const int64_t elements = shape_elements(&kernel->call->out[0]),
+                  columns = elements / slice->rows;
+    const int64_t available = shape_elements(&kernel->call->in[0]) / slice->rows;
+    const struct epilogue epilogue = epilogue_of(kernel->call, operands);
+    const float *in = operands->in[0];
+#pragma omp parallel
+    {
+        const struct span mine = my_share(elements, LINE);
+        for (int64_t row = mine.first / columns; row * columns < mine.end; row++) {
+            const int64_t low = MAX(row * columns, mine.first),
+                          high = MIN((row + 1) * columns, mine.end);
+            const int64_t origin = row * columns - slice->first_column;
+            const int64_t first = MIN(MAX(origin, low), high),
+                          end = MAX(MIN(origin + available, high), first);
+            if (low < first)
+                copy_stretch(epilogue, operands->out[0], (struct span){low, first}, NULL);
+            if (first < end)
+                copy_stretch(epilogue, operands->out[0], (struct span){first, end},
+                             in + row * available + (first - origin));
+            if (end < high)
+                copy_stretch(epilogue, operands->out[0], (struct span){end, high}, NULL);
+        }
+    }
+}
+
+/* The scalar that starts a backward pass is left to the plain kernel. */
+static bool prepare_repeat(struct kernel *kernel)
+{
+    return shape_elements(&kernel->call->in[0]) > 1;
+}
+
+static void run_repeat(const struct kernel *kernel, const struct operands *operands)
+{
+    const int64_t length = shape_elements(&kernel->call->in[0]);
+    const struct epilogue epilogue = epilogue_of(kernel->call, operands);
 #pragma omp parallel for
-    for (int64_t row = 0; row < shape_rows(&call->out[0]); row++)
-        FOR_VECTORS(c, n, 0, columns, {
-            finish_and_store(epilogue, out, row * columns + c, load_n(from + row * total + c, n),
-                             n);
-        });
+    for (int64_t first = 0; first < shape_elements(&kernel->call->out[0]); first += length)
+        copy_stretch(epilogue, operands->out[0], (struct span){first, first + length},
+                     operands->in[0]);
+}
+
+static void run_mask(const struct kernel *kernel, const struct operands *operands)
+{
+    const struct shape *shape = &kernel->call->in[0];
+    const int64_t steps = shape_steps(shape), rows = shape->dim[0] * steps;
+    const int64_t columns = shape_elements(shape) / rows, *lengths = operands->in[1];
+#pragma omp parallel for
+    for (int64_t row = 0; row < rows; row++) {
+        const float *from = (const float *)operands->in[0] + row * columns;
+        copy_stretch((struct epilogue){0}, operands->out[0],
+                     (struct span){row * columns, (row + 1) * columns},
+                     row % steps < lengths[row / steps] ? from : NULL);
+    }
 }
 
 static bool prepare_sum_rows(struct kernel *kernel)
 {
-    kernel->workspace_bytes = column_sums_bytes(kernel, shape_columns(&kernel->call->out[0]));
+    kernel->workspace_bytes = column_sums_bytes(kernel, shape_elements(&kernel->call->out[0]));
     return true;
 }
 
@@ -67,7 +119,7 @@ INLINE struct term_pair own_value(const void *x, int64_t at, int64_t column, int
 
 static void run_sum_rows(const struct kernel *kernel, const struct operands *operands)
 {
-    const int64_t columns = shape_columns(&kernel->call->out[0]);
+    const int64_t columns = shape_elements(&kernel->call->out[0]);
     const int64_t rows = shape_elements(&kernel->call->in[0]) / columns;
     float *out = operands->out[0];
 #pragma omp parallel
@@ -84,3 +136,5 @@ VECTOR_KERNEL(reshape, op_reshape, "vector", .prepare = prepare_reshape, .run = 
 VECTOR_KERNEL(concat, op_concat, "vector", .run = run_concat);
 VECTOR_KERNEL(slice, op_slice, "vector", .run = run_slice);
 VECTOR_KERNEL(sum_rows, op_sum_rows, "vector", .prepare = prepare_sum_rows, .run = run_sum_rows);
+VECTOR_KERNEL(repeat_row, op_repeat_row, "vector", .prepare = prepare_repeat, .run = run_repeat);
+VECTOR_KERNEL(mask_steps, op_mask_steps, "vector", .run = run_mask);

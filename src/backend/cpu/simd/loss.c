@@ -1,26 +1,11 @@
+#include "backend/cpu/simd/curves.h"
 #include "backend/cpu/simd/kernels.h"
 
-/* Lanes past the end of the row read as minus infinity. */
-INLINE vec load_logits(const float *from, int64_t n)
+static double row_mean(const float *row, int64_t count)
 {
-    vec values = load_n(from, n);
-    for (int64_t lane = n; lane < LANES; lane++)
-        values[lane] = -INFINITY;
-    return values;
-}
-
-static double log_sum_exp(const float *logits, int64_t classes)
-{
-    vec largest_by_lane = splat(-INFINITY), sum = {0};
-    FOR_VECTORS(c, n, 0, classes, {
-        const vec values = load_logits(logits + c, n);
-        largest_by_lane = choose(values > largest_by_lane, values, largest_by_lane);
-    });
-    float largest = -INFINITY;
-    for (int lane = 0; lane < LANES; lane++)
-        largest = MAX(largest, largest_by_lane[lane]);
-    FOR_VECTORS(c, n, 0, classes, sum += exponential(load_logits(logits + c, n) - largest););
-    return largest + log((double)lane_sum(sum));
+    vec sum = {0};
+    FOR_VECTORS(c, n, 0, count, sum += load_n(row + c, n););
+    return lane_sum(sum) / (double)count;
 }
 
 static void run_loss(const struct kernel *kernel, const struct operands *operands)
@@ -28,14 +13,18 @@ static void run_loss(const struct kernel *kernel, const struct operands *operand
     const struct shape *shape = &kernel->call->in[CE_LOGITS];
     const int64_t classes = shape_columns(shape), *targets = operands->in[CE_TARGET];
     const double count = *(const float *)operands->in[CE_COUNT];
+    const double smoothing = ATTRS(cross_entropy_attrs, kernel->call)->smoothing;
     float *shares = operands->out[0], *log_sums = operands->out[1];
 #pragma omp parallel for
     for (int64_t row = 0; row < shape_rows(shape); row++) {
         const float *logits = (const float *)operands->in[CE_LOGITS] + row * classes;
         const double log_sum = log_sum_exp(logits, classes);
         log_sums[row] = (float)log_sum;
-        shares[row] =
-            (float)((targets[row] == IGNORED_TARGET ? 0 : log_sum - logits[targets[row]]) / count);
+        const double spread = smoothing != 0 ? smoothing * row_mean(logits, classes) : 0;
+        const double loss = targets[row] == IGNORED_TARGET
+                                ? 0
+                                : log_sum - (1 - smoothing) * logits[targets[row]] - spread;
+        shares[row] = (float)(loss / count);
     }
 }
 
@@ -44,6 +33,8 @@ static void run_gradient(const struct kernel *kernel, const struct operands *ope
     const struct shape *shape = &kernel->call->in[CE_LOGITS];
     const int64_t classes = shape_columns(shape), *targets = operands->in[CE_TARGET];
     const float count = *(const float *)operands->in[CE_COUNT];
+    const double smoothing = ATTRS(cross_entropy_attrs, kernel->call)->smoothing;
+    const float spread = (float)(smoothing / (double)classes), own = (float)(1 - smoothing);
     const float *log_sums = operands->in[CE_LOG_SUM], *d_loss = operands->in[CE_D_LOSS];
 #pragma omp parallel for
     for (int64_t row = 0; row < shape_rows(shape); row++) {
@@ -52,10 +43,11 @@ static void run_gradient(const struct kernel *kernel, const struct operands *ope
         const bool counts = targets[row] != IGNORED_TARGET;
         const float share = counts ? d_loss[row] / count : 0;
         FOR_VECTORS(c, n, 0, classes, {
-            store_n(out + c, share * exponential(load_logits(logits + c, n) - log_sums[row]), n);
+            store_n(out + c,
+                    share * (exponential(load_logits(logits + c, n) - log_sums[row]) - spread), n);
         });
         if (counts)
-            out[targets[row]] -= share;
+            out[targets[row]] -= share * own;
     }
 }
 

@@ -4,7 +4,7 @@
 struct update {
     float *weights, *state_1, *state_2;
     const float *gradients;
-    float rate, momentum, decay, epsilon, weight_decay;
+    float rate, clip, momentum, decay, epsilon, weight_decay;
     float fresh_share; /* 1 - decay, which loses digits if it is worked out in float */
     struct span mine;
 };
@@ -19,6 +19,7 @@ static struct update update_of(const struct kernel *kernel, const struct operand
         .state_2 = operands->out[UPDATE_STATE_2],
         .gradients = operands->in[UPDATE_GRADIENT],
         .rate = *(const float *)operands->in[UPDATE_RATE],
+        .clip = operands->in[UPDATE_CLIP] ? *(const float *)operands->in[UPDATE_CLIP] : 1,
         .momentum = (float)attrs->momentum,
         .decay = (float)attrs->decay,
         .epsilon = (float)attrs->epsilon,
@@ -30,7 +31,7 @@ static struct update update_of(const struct kernel *kernel, const struct operand
 
 INLINE vec decayed(const struct update *u, vec weight, int64_t at, int64_t n)
 {
-    return multiply_add(weight, splat(u->weight_decay), load_n(u->gradients + at, n));
+    return multiply_add(weight, splat(u->weight_decay), u->clip * load_n(u->gradients + at, n));
 }
 
 /* state = keep * state + fresh */
@@ -98,6 +99,37 @@ static void run_rmsprop(const struct kernel *kernel, const struct operands *oper
     }
 }
 
+enum { SQUARES_STRETCH = 4096 };
+
+static bool prepare_squares(struct kernel *kernel)
+{
+    kernel->workspace_bytes =
+        (size_t)divide_up(shape_elements(&kernel->call->in[0]), SQUARES_STRETCH) * sizeof(float);
+    return true;
+}
+
+/* In fixed stretches, so that ranks with different numbers of threads clip alike. */
+static void run_squares(const struct kernel *kernel, const struct operands *operands)
+{
+    const int64_t elements = shape_elements(&kernel->call->in[0]),
+                  stretches = divide_up(elements, SQUARES_STRETCH);
+    const float *x = operands->in[0], *addend = operands->in[IN_ADDEND];
+    float *sums = operands->workspace;
+#pragma omp parallel for
+    for (int64_t i = 0; i < stretches; i++) {
+        vec sum = {0};
+        FOR_VECTORS(at, n, i * SQUARES_STRETCH, MIN((i + 1) * SQUARES_STRETCH, elements),
+                    { sum = multiply_add(load_n(x + at, n), load_n(x + at, n), sum); });
+        sums[i] = lane_sum(sum);
+    }
+    double total = addend ? *addend : 0;
+    for (int64_t i = 0; i < stretches; i++)
+        total += sums[i];
+    *(float *)operands->out[0] = (float)total;
+}
+
+VECTOR_KERNEL(sum_squares, op_sum_squares, "vector", .prepare = prepare_squares,
+              .run = run_squares);
 VECTOR_KERNEL(sgd, op_sgd, "vector", .run = run_sgd);
 VECTOR_KERNEL(adam, op_adam, "vector", .run = run_adam);
 VECTOR_KERNEL(rmsprop, op_rmsprop, "vector", .run = run_rmsprop);

@@ -35,20 +35,34 @@ void ISA(finish_in_place)(const struct call *call, const struct operands *operan
     }
 }
 
-static void run_dropout(const struct kernel *kernel, const struct operands *operands)
+void ISA(draw_factors)(float *to, int64_t count, double probability, uint64_t key, uint64_t first)
 {
-    const double probability = ATTRS(dropout_attrs, kernel->call)->probability;
-    const uint64_t key = dropout_key(kernel->call, operands->in);
-    const uint64_t first = dropout_first(kernel->call, operands->in);
     /* A table, since a branch on a coin toss is mispredicted half the time. */
     const float factors[2] = {(float)(1 / (1 - probability)), 0};
+    /* random_unit's comparison, in whole numbers. */
+    const uint64_t threshold = (uint64_t)ceil(probability * 0x1p53);
+    for (int64_t i = 0; i < count; i++)
+        to[i] = factors[random_bits(key, first + (uint64_t)i) >> 11 < threshold];
+}
+
+static void run_dropout(const struct kernel *kernel, const struct operands *operands)
+{
+    enum { STRETCH = 1024 };
+    const struct dropout_attrs *attrs = ATTRS(dropout_attrs, kernel->call);
+    const uint64_t key = dropout_key(attrs, kernel->call, operands->in, 1);
+    const uint64_t first = dropout_first(kernel->call, operands->in);
+    const int64_t elements = shape_elements(&kernel->call->out[0]);
+    const struct epilogue epilogue = epilogue_of(kernel->call, operands);
     const float *x = operands->in[0];
-    float *y = operands->out[0];
-#pragma omp parallel
-    {
-        const struct span mine = my_share(shape_elements(&kernel->call->out[0]), LINE);
-        for (int64_t at = mine.first; at < mine.end; at++)
-            y[at] = x[at] * factors[random_unit(key, first + (uint64_t)at) < probability];
+#pragma omp parallel for
+    for (int64_t start = 0; start < elements; start += STRETCH) {
+        const int64_t count = MIN(STRETCH, elements - start);
+        float factors[STRETCH];
+        ISA(draw_factors)(factors, count, attrs->probability, key, first + (uint64_t)start);
+        FOR_VECTORS(at, n, 0, count, {
+            finish_and_store(epilogue, operands->out[0], start + at,
+                             load_n(x + start + at, n) * load_n(factors + at, n), n);
+        });
     }
 }
 

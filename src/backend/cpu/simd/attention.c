@@ -1,0 +1,247 @@
+/* A thread takes a block of one head's queries against all of its keys, which is all it stores. */
+#include "backend/cpu/simd/curves.h"
+#include "backend/cpu/simd/product.h"
+
+enum { BLOCK_QUERIES = 8 * TILE_ROWS };
+
+/* One thread's workspace. */
+struct desk {
+    float *weights, *d_weights, *kept, *scratch;
+    int64_t step; /* between the rows of the first two */
+};
+
+static int64_t key_count(const struct call *call)
+{
+    return call->in[has_input(call, ATTENTION_MEMORY) ? ATTENTION_MEMORY : ATTENTION_QUERIES]
+        .dim[1];
+}
+
+static int64_t head_count(const struct call *call)
+{
+    return call->in[ATTENTION_QUERIES].dim[0] * ATTRS(attention_attrs, call)->heads;
+}
+
+/* Padding is multiplied like the rest, so that a step's work depends on its shape alone. */
+static int64_t keys_for_block(const struct call *call, int64_t queries_end)
+{
+    return ATTRS(attention_attrs, call)->causal ? MIN(queries_end, key_count(call))
+                                                : key_count(call);
+}
+
+static int64_t row_step(const struct call *call)
+{
+    return round_up(key_count(call), LINE) + LINE;
+}
+
+static int64_t desk_floats(const struct call *call)
+{
+    return (2 * BLOCK_QUERIES + 1) * row_step(call) +
+           ISA(product_scratch_floats)(MAX(key_count(call), BLOCK_QUERIES));
+}
+
+static struct desk my_desk(const struct call *call, float *workspace)
+{
+    const int64_t step = row_step(call), block = BLOCK_QUERIES * step;
+    float *mine = workspace + omp_get_thread_num() * desk_floats(call);
+    return (struct desk){mine, mine + block, mine + 2 * block, mine + 2 * block + step, step};
+}
+
+static bool prepare_attention(struct kernel *kernel)
+{
+    const struct call *call = kernel->call;
+    const int64_t queries = call->in[ATTENTION_QUERIES].dim[1];
+    const double products = kernel->op == &op_attention ? 2 : 5;
+    double pairs = 0;
+    for (int64_t first = 0; first < queries; first += BLOCK_QUERIES) {
+        const int64_t end = MIN(first + BLOCK_QUERIES, queries);
+        pairs += (double)((end - first) * keys_for_block(call, end));
+    }
+    kernel->executed_flops =
+        2 * products * pairs * (double)(call->in[0].dim[0] * attention_width(call));
+    kernel->workspace_bytes = (size_t)(kernel->device->threads * desk_floats(call)) * sizeof(float);
+    return true;
+}
+
+struct block {
+    const struct call *call;
+    struct head head;
+    struct desk desk;
+    int64_t first, queries, keys;
+    struct matrix query_rows, key_rows, value_rows;
+};
+
+static struct block block_of(const struct kernel *kernel, const struct operands *operands,
+                             int64_t number, int64_t first)
+{
+    const struct head head = attention_head(kernel->call, operands->in, number);
+    const float *queries = operands->in[ATTENTION_QUERIES], *memory = operands->in[head.key_slot];
+    const int64_t end = MIN(first + BLOCK_QUERIES, head.queries);
+    return (struct block){kernel->call,
+                          head,
+                          my_desk(kernel->call, operands->workspace),
+                          first,
+                          end - first,
+                          keys_for_block(kernel->call, end),
+                          {queries + head.query_at + first * head.query_stride, head.query_stride},
+                          {memory + head.key_at, head.key_stride},
+                          {memory + head.value_at, head.key_stride}};
+}
+
+/* to[query][key] = the dot product of their rows */
+static void pair_up(const struct block *block, struct matrix by_query, struct matrix by_key,
+                    float *to)
+{
+    by_key.is_transposed = true;
+    ISA(multiply)
+    (&(struct product){block->queries, block->keys, block->head.size, by_query, by_key, .out = to,
+                       .out_step = block->desk.step},
+     block->desk.scratch);
+}
+
+/* to[query] = the sum over keys of pairs[query][key] times by_key[key] */
+static void gather_keys(const struct block *block, const float *pairs, struct matrix by_key,
+                        float *to, int64_t step)
+{
+    ISA(multiply)
+    (&(struct product){block->queries,
+                       block->head.size,
+                       block->keys,
+                       {pairs, block->desk.step},
+                       by_key,
+                       .out = to,
+                       .out_step = step},
+     block->desk.scratch);
+}
+
+/* to[key] += the sum over queries of pairs[query][key] times by_query[query] */
+static void gather_queries(const struct block *block, const float *pairs, struct matrix by_query,
+                           float *to)
+{
+    ISA(multiply)
+    (&(struct product){block->keys,
+                       block->head.size,
+                       block->queries,
+                       {pairs, block->desk.step, true},
+                       by_query,
+                       .out = to,
+                       .out_step = block->head.key_stride,
+                       .accumulates = true},
+     block->desk.scratch);
+}
+
+/* Dropout's factors for the keys that a query sees, or NULL without dropout. */
+static const float *draw_kept(const struct block *block, int64_t query, int64_t seen)
+{
+    const double probability = ATTRS(attention_attrs, block->call)->dropout.probability;
+    if (probability == 0)
+        return NULL;
+    ISA(draw_factors)
+    (block->desk.kept, seen, probability, block->head.dropout_key,
+     block->head.dropout_first + (uint64_t)(query * block->head.keys));
+    return block->desk.kept;
+}
+
+static void clear_from(float *row, int64_t first, int64_t end)
+{
+    memset(row + first, 0, (size_t)(end - first) * sizeof *row);
+}
+
+/* Turns a row of products into weights, and returns the log of its sum. */
+static float soften_row(const struct block *block, int64_t query, float *row)
+{
+    const int64_t seen = keys_seen_by(block->call, &block->head, query);
+    const float scale = (float)block->head.scale, largest = row_max(row, seen);
+    const float *kept = draw_kept(block, query, seen);
+    vec sums = {0};
+    FOR_VECTORS(key, n, 0, seen, {
+        const vec weight = exponential((load_logits(row + key, n) - largest) * scale);
+        sums += weight;
+        store(row + key, kept ? weight * load_n(kept + key, n) : weight);
+    });
+    const float sum = lane_sum(sums), share = 1 / sum;
+    for (int64_t key = 0; key < seen; key += LANES)
+        store(row + key, load(row + key) * share);
+    clear_from(row, seen, block->keys);
+    return largest * scale + logf(sum);
+}
+
+static void run_attention(const struct kernel *kernel, const struct operands *operands)
+{
+    const int64_t blocks = divide_up(kernel->call->out[0].dim[1], BLOCK_QUERIES);
+#pragma omp parallel for schedule(guided)
+    for (int64_t task = 0; task < head_count(kernel->call) * blocks; task++) {
+        const struct block block =
+            block_of(kernel, operands, task / blocks, task % blocks * BLOCK_QUERIES);
+        const struct head *head = &block.head;
+        float *log_sums = (float *)operands->out[1] + head->log_sum_at + block.first;
+        pair_up(&block, block.query_rows, block.key_rows, block.desk.weights);
+        for (int64_t i = 0; i < block.queries; i++)
+            log_sums[i] =
+                soften_row(&block, block.first + i, block.desk.weights + i * block.desk.step);
+        gather_keys(&block, block.desk.weights, block.value_rows,
+                    (float *)operands->out[0] + head->result_at + block.first * head->result_stride,
+                    head->result_stride);
+    }
+}
+
+/* Turns the products into weights as dropout left them, and their gradients into the products'. */
+static void differentiate_row(const struct block *block, const struct operands *operands, int64_t i)
+{
+    const struct head *head = &block->head;
+    const int64_t query = block->first + i, seen = keys_seen_by(block->call, head, query);
+    const int64_t at = head->result_at + query * head->result_stride;
+    const float *result = (const float *)operands->in[ATTENTION_RESULT] + at,
+                *d_result = (const float *)operands->in[ATTENTION_D_RESULT] + at;
+    const float log_sum =
+        ((const float *)operands->in[ATTENTION_LOG_SUMS])[head->log_sum_at + query];
+    const float *kept = draw_kept(block, query, seen), scale = (float)head->scale;
+    float *row = block->desk.weights + i * block->desk.step,
+          *d_row = block->desk.d_weights + i * block->desk.step;
+    vec terms = {0};
+    FOR_VECTORS(c, n, 0, head->size,
+                terms = multiply_add(load_n(result + c, n), load_n(d_result + c, n), terms););
+    const float mean = lane_sum(terms);
+    FOR_VECTORS(key, n, 0, seen, {
+        const vec weight =
+            exponential(multiply_add(load_logits(row + key, n), splat(scale), splat(-log_sum)));
+        const vec factor = kept ? load_n(kept + key, n) : splat(1);
+        store(row + key, weight * factor);
+        store(d_row + key, scale * weight * (load_n(d_row + key, n) * factor - mean));
+    });
+    clear_from(row, seen, block->keys);
+    clear_from(d_row, seen, block->keys);
+}
+
+/* A head is one task, so that its keys' gradients are summed in one order. */
+static void run_gradient(const struct kernel *kernel, const struct operands *operands)
+{
+#pragma omp parallel for schedule(guided)
+    for (int64_t number = 0; number < head_count(kernel->call); number++) {
+        const struct head head = attention_head(kernel->call, operands->in, number);
+        float *d_queries = operands->out[ATTENTION_QUERIES],
+              *d_memory = operands->out[head.key_slot];
+        for (int64_t key = 0; key < head.keys; key++) {
+            clear_from(d_memory + head.key_at + key * head.key_stride, 0, head.size);
+            clear_from(d_memory + head.value_at + key * head.key_stride, 0, head.size);
+        }
+        for (int64_t first = 0; first < head.queries; first += BLOCK_QUERIES) {
+            const struct block block = block_of(kernel, operands, number, first);
+            const struct matrix d_results = {(const float *)operands->in[ATTENTION_D_RESULT] +
+                                                 head.result_at + first * head.result_stride,
+                                             head.result_stride};
+            pair_up(&block, block.query_rows, block.key_rows, block.desk.weights);
+            pair_up(&block, d_results, block.value_rows, block.desk.d_weights);
+            for (int64_t i = 0; i < block.queries; i++)
+                differentiate_row(&block, operands, i);
+            gather_queries(&block, block.desk.weights, d_results, d_memory + head.value_at);
+            gather_queries(&block, block.desk.d_weights, block.query_rows, d_memory + head.key_at);
+            gather_keys(&block, block.desk.d_weights, block.key_rows,
+                        d_queries + head.query_at + first * head.query_stride, head.query_stride);
+        }
+    }
+}
+
+VECTOR_KERNEL(attention, op_attention, "blocked", .prepare = prepare_attention,
+              .run = run_attention);
+VECTOR_KERNEL(attention_grad, op_attention_grad, "blocked", .prepare = prepare_attention,
+              .run = run_gradient);

@@ -1,0 +1,69 @@
+/* A matrix product, cut into one rectangle of the result for each thread. */
+#include "backend/cpu/simd/product.h"
+
+/* With fewer rows packing the right operand costs more than the sums, and oneDNN packs nothing. */
+enum { FEWEST_ROWS = 24 };
+
+/* What packing one element costs, in multiply-adds. */
+static const double PACKING_COST = LANES;
+
+struct grid {
+    int64_t down, across, scratch_floats;
+};
+
+static bool prepare_matmul(struct kernel *kernel)
+{
+    const struct matmul_attrs *m = ATTRS(matmul_attrs, kernel->call);
+    const int threads = kernel->device->threads;
+    struct grid *grid = kernel->state = xcalloc(1, sizeof *grid);
+    double least = INFINITY;
+    for (int down = 1; down <= threads; down++) {
+        const int64_t rows = round_up(divide_up(m->rows, down), TILE_ROWS);
+        const int64_t columns = round_up(divide_up(m->columns, threads / down), TILE_COLUMNS);
+        const double cost =
+            (double)rows * (double)columns + PACKING_COST * (double)(rows + columns);
+        if (cost < least)
+            *grid = (struct grid){down, threads / down, ISA(product_scratch_floats)(rows)};
+        least = fmin(least, cost);
+    }
+    kernel->workspace_bytes =
+        (size_t)(grid->down * grid->across * grid->scratch_floats) * sizeof(float);
+    return m->rows >= FEWEST_ROWS;
+}
+
+static const float *moved(const void *optional, int64_t elements)
+{
+    return optional ? (const float *)optional + elements : NULL;
+}
+
+static void run_matmul(const struct kernel *kernel, const struct operands *operands)
+{
+    const struct matmul_attrs *m = ATTRS(matmul_attrs, kernel->call);
+    const struct grid *grid = kernel->state;
+    const struct matrix a = {operands->in[0], m->transpose_a ? m->rows : m->depth, m->transpose_a};
+    const struct matrix b = {operands->in[1], m->transpose_b ? m->depth : m->columns,
+                             m->transpose_b};
+#pragma omp parallel for
+    for (int64_t part = 0; part < grid->down * grid->across; part++) {
+        const struct span rows = span_part(m->rows, TILE_ROWS, part / grid->across, grid->down);
+        const struct span columns =
+            span_part(m->columns, TILE_COLUMNS, part % grid->across, grid->across);
+        const int64_t corner = rows.first * m->columns + columns.first;
+        const struct product product = {
+            rows.end - rows.first,
+            columns.end - columns.first,
+            m->depth,
+            matrix_from(a, rows.first, 0),
+            matrix_from(b, 0, columns.first),
+            .out = (float *)operands->out[0] + corner,
+            .out_step = m->columns,
+            .bias = moved(operands->in[2], columns.first),
+            .epilogue = {moved(operands->in[IN_ADDEND], corner),
+                         moved(operands->in[IN_GATE], corner), kernel->call->activation},
+        };
+        if (product.columns)
+            ISA(multiply)(&product, (float *)operands->workspace + part * grid->scratch_floats);
+    }
+}
+
+VECTOR_KERNEL(matmul, op_matmul, "packed", .prepare = prepare_matmul, .run = run_matmul);

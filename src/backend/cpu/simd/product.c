@@ -1,0 +1,217 @@
+/*
+ * Both operands are packed. A chunk of the depth is taken at a time: a block of the right operand's
+ * columns stays in the L2 cache while the left operand's rows pass through L1, a tile at a time.
+ */
+#include "backend/cpu/simd/product.h"
+
+enum { CHUNK_DEPTH = 384, BLOCK_COLUMNS = 128, BLOCK_ROWS = 128 * TILE_ROWS };
+/* Longer than a chunk, so that a tile's rows fall into different sets of the cache. */
+enum { LEFT_STEP = CHUNK_DEPTH + LINE };
+
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+
+INLINE void transpose_quads(float *to, int64_t to_step, const float *from, int64_t from_step)
+{
+    const quad a = *(const quad *)from, b = *(const quad *)(from + from_step);
+    const quad c = *(const quad *)(from + 2 * from_step), d = *(const quad *)(from + 3 * from_step);
+    const quad low_ab = {a[0], b[0], a[1], b[1]}, high_ab = {a[2], b[2], a[3], b[3]};
+    const quad low_cd = {c[0], d[0], c[1], d[1]}, high_cd = {c[2], d[2], c[3], d[3]};
+    *(quad *)to = (quad){low_ab[0], low_ab[1], low_cd[0], low_cd[1]};
+    *(quad *)(to + to_step) = (quad){low_ab[2], low_ab[3], low_cd[2], low_cd[3]};
+    *(quad *)(to + 2 * to_step) = (quad){high_ab[0], high_ab[1], high_cd[0], high_cd[1]};
+    *(quad *)(to + 3 * to_step) = (quad){high_ab[2], high_ab[3], high_cd[2], high_cd[3]};
+}
+
+/* to[j][i] = from[i][j], for `runs` stretches of the source that are each `length` long. */
+INLINE void transpose(float *to, int64_t to_step, const float *from, int64_t from_step,
+                      int64_t runs, int64_t length)
+{
+    const int64_t whole_runs = runs / LINE * LINE, whole_length = length / 4 * 4;
+    for (int64_t i = 0; i < whole_runs; i += LINE)
+        for (int64_t j = 0; j < whole_length; j += 4)
+            UNROLLED_FOR (int k = 0; k < LINE; k += 4)
+                transpose_quads(to + j * to_step + i + k, to_step, from + (i + k) * from_step + j,
+                                from_step);
+    for (int64_t i = 0; i < runs; i++)
+        for (int64_t j = i < whole_runs ? whole_length : 0; j < length; j++)
+            to[j * to_step + i] = from[i * from_step + j];
+}
+
+/* [row][LEFT_STEP]. The last row is repeated to fill its tile, as struct tile_place asks. */
+static void pack_left(struct matrix left, int64_t rows, int64_t depth, float *to)
+{
+    if (left.is_transposed)
+        transpose(to, LEFT_STEP, left.data, left.step, depth, rows);
+    for (int64_t row = 0; !left.is_transposed && row < rows; row++)
+        FOR_VECTORS(k, n, 0, depth,
+                    store(to + row * LEFT_STEP + k, load_n(left.data + row * left.step + k, n)););
+    for (int64_t row = rows; row % TILE_ROWS; row++)
+        memcpy(to + row * LEFT_STEP, to + (rows - 1) * LEFT_STEP, (size_t)depth * sizeof *to);
+}
+
+/* [panel][depth][TILE_COLUMNS] */
+static void pack_block(struct matrix right, int64_t depth, int64_t columns, float *to)
+{
+    if (columns % TILE_COLUMNS)
+        memset(to + columns / TILE_COLUMNS * TILE_COLUMNS * depth, 0,
+               (size_t)depth * TILE_COLUMNS * sizeof *to);
+    for (int64_t first = 0; right.is_transposed && first < columns; first += TILE_COLUMNS)
+        transpose(to + first * depth, TILE_COLUMNS, right.data + first * right.step, right.step,
+                  MIN(TILE_COLUMNS, columns - first), depth);
+    for (int64_t k = 0; !right.is_transposed && k < depth; k++)
+        FOR_VECTORS(c, n, 0, columns, {
+            const int64_t within = c % TILE_COLUMNS;
+            store(to + (c - within) * depth + k * TILE_COLUMNS + within,
+                  load_n(right.data + k * right.step + c, n));
+        });
+}
+
+static struct span chunk_of(int64_t depth, int64_t index)
+{
+    return span_part(depth, LINE, index, divide_up(depth, CHUNK_DEPTH));
+}
+
+void ISA(pack_right)(struct matrix right, int64_t depth, int64_t columns, float *packed)
+{
+    for (int64_t index = 0; index < divide_up(depth, CHUNK_DEPTH); index++) {
+        const struct span chunk = chunk_of(depth, index);
+        pack_block(matrix_from(right, chunk.first, 0), chunk.end - chunk.first, columns,
+                   packed + chunk.first * round_up(columns, TILE_COLUMNS));
+    }
+}
+
+/* Fetches the right operand's next block a few lines at a time, while the present one is in use. */
+struct lookahead {
+    const float *run;
+    int64_t step, runs, length, at;
+    int64_t lines_for_each_tile;
+};
+
+static struct lookahead look_ahead(struct matrix next, int64_t depth, int64_t columns,
+                                   int64_t tiles)
+{
+    const int64_t runs = next.is_transposed ? columns : depth,
+                  length = (next.is_transposed ? depth : columns) + LINE - 1;
+    return (struct lookahead){
+        next.data, next.step, runs, length, 0, divide_up(runs * divide_up(length, LINE), tiles)};
+}
+
+INLINE void fetch_some(struct lookahead *ahead)
+{
+    for (int64_t line = 0; line < ahead->lines_for_each_tile && ahead->runs; line++) {
+        __builtin_prefetch(ahead->run + ahead->at, 0, 2);
+        ahead->at += LINE;
+        if (ahead->at >= ahead->length) {
+            ahead->at = 0;
+            ahead->run += --ahead->runs ? ahead->step : 0;
+        }
+    }
+}
+
+/* One chunk of the depth, for a block of rows. */
+struct sweep_of_chunk {
+    const struct product *product;
+    const float *left;
+    struct span rows;
+    int64_t depth;
+    bool adds_to_out, is_last;
+};
+
+INLINE void multiply_tile(const struct sweep_of_chunk *sweep, const float *left, const float *right,
+                          int vectors, struct tile_place place)
+{
+    const struct product *product = sweep->product;
+    tile_prefetch(product->out, place);
+    if (sweep->is_last && product->epilogue.addend)
+        tile_prefetch(product->epilogue.addend, place);
+    if (sweep->is_last && product->epilogue.gate)
+        tile_prefetch(product->epilogue.gate, place);
+
+    struct tile tile;
+    tile_clear(&tile, vectors);
+#pragma GCC unroll 4
+    for (const float *end = left + sweep->depth; left < end; left++, right += TILE_COLUMNS) {
+        const float *rows[TILE_ROWS];
+        UNROLLED_FOR (int64_t row = 0; row < TILE_ROWS; row++)
+            rows[row] = left + row * LEFT_STEP;
+        tile_step(&tile, vectors, rows, 0, right);
+    }
+    if (sweep->adds_to_out)
+        tile_add(&tile, vectors, product->out, place);
+    if (sweep->is_last)
+        tile_finish(&tile, vectors, product->bias, &product->epilogue, place);
+    tile_store(&tile, vectors, product->out, place);
+}
+
+static __attribute__((noinline)) void multiply_block(const struct sweep_of_chunk *sweep,
+                                                     const float *right, struct span columns,
+                                                     struct lookahead ahead)
+{
+    const float *left = sweep->left;
+    for (int64_t first = sweep->rows.first; first < sweep->rows.end; first += TILE_ROWS) {
+        int64_t offsets[TILE_ROWS];
+        for (int row = 0; row < TILE_ROWS; row++)
+            offsets[row] = MIN(first + row, sweep->rows.end - 1) * sweep->product->out_step;
+        for (int64_t at = columns.first; at < columns.end; at += TILE_COLUMNS) {
+            const struct tile_place place = {offsets, at, columns.end - at};
+            fetch_some(&ahead);
+            FOR_TILE_WIDTH(multiply_tile, place, sweep, left,
+                           right + (at - columns.first) * sweep->depth);
+        }
+        left += (int64_t)TILE_ROWS * LEFT_STEP;
+    }
+}
+
+static void multiply_chunk(const struct sweep_of_chunk *sweep, int64_t first_term, float *scratch)
+{
+    const struct product *product = sweep->product;
+    if (product->packed_right) {
+        const float *chunk =
+            product->packed_right + first_term * round_up(product->columns, TILE_COLUMNS);
+        for (int64_t first = 0; first < product->columns; first += BLOCK_COLUMNS)
+            multiply_block(sweep, chunk + first * sweep->depth,
+                           (struct span){first, MIN(first + BLOCK_COLUMNS, product->columns)},
+                           (struct lookahead){0});
+        return;
+    }
+    const int64_t tiles =
+        divide_up(sweep->rows.end - sweep->rows.first, TILE_ROWS) * (BLOCK_COLUMNS / TILE_COLUMNS);
+    for (int64_t first = 0; first < product->columns; first += BLOCK_COLUMNS) {
+        const int64_t end = MIN(first + BLOCK_COLUMNS, product->columns);
+        struct lookahead ahead = {0};
+        if (end < product->columns)
+            ahead = look_ahead(matrix_from(product->right, first_term, end), sweep->depth,
+                               MIN(BLOCK_COLUMNS, product->columns - end), tiles);
+        pack_block(matrix_from(product->right, first_term, first), sweep->depth, end - first,
+                   scratch);
+        multiply_block(sweep, scratch, (struct span){first, end}, ahead);
+    }
+}
+
+int64_t ISA(product_scratch_floats)(int64_t rows)
+{
+    return (int64_t)CHUNK_DEPTH * BLOCK_COLUMNS +
+           round_up(MIN(rows, BLOCK_ROWS), TILE_ROWS) * LEFT_STEP;
+}
+
+void ISA(multiply)(const struct product *product, float *scratch)
+{
+    float *left = scratch + (int64_t)CHUNK_DEPTH * BLOCK_COLUMNS;
+    const int64_t blocks = divide_up(product->rows, BLOCK_ROWS),
+                  chunks = divide_up(product->depth, CHUNK_DEPTH);
+    for (int64_t block = 0; block < blocks; block++) {
+        const struct span rows = span_part(product->rows, TILE_ROWS, block, blocks);
+        for (int64_t index = 0; index < chunks; index++) {
+            const struct span chunk = chunk_of(product->depth, index);
+            const struct sweep_of_chunk sweep = {product,
+                                                 left,
+                                                 rows,
+                                                 chunk.end - chunk.first,
+                                                 index > 0 || product->accumulates,
+                                                 index + 1 == chunks};
+            pack_left(matrix_from(product->left, rows.first, chunk.first), rows.end - rows.first,
+                      sweep.depth, left);
+            multiply_chunk(&sweep, chunk.first, scratch);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+/* A matrix product on the calling thread. Dense layers, attention and recurrences are made of it.
+ */
+#pragma once
+
+#include "backend/cpu/simd/tile.h"
+
+/* Element (i, j) is data[i * step + j], or if transposed data[j * step + i]. */
+struct matrix {
+    const float *data;
+    int64_t step;
+    bool is_transposed;
+};
+
+INLINE struct matrix matrix_from(struct matrix matrix, int64_t row, int64_t column)
+{
+    matrix.data += matrix.is_transposed ? column * matrix.step + row : row * matrix.step + column;
+    return matrix;
+}
+
+struct product {
+    int64_t rows, columns, depth;
+    struct matrix left, right;
+    const float *packed_right; /* optional, in place of `right` */
+    float *out;
+    int64_t out_step;
+    bool accumulates;
+    const float *bias;        /* optional */
+    struct epilogue epilogue; /* its tensors are laid out as `out` is */
+};
+
+/* Enough for any product of no more rows than that. A multiple of a cache line. */
+int64_t ISA(product_scratch_floats)(int64_t rows);
+void ISA(multiply)(const struct product *, float *scratch);
+
+INLINE int64_t packed_right_floats(int64_t depth, int64_t columns)
+{
+    return round_up(depth * round_up(columns, TILE_COLUMNS), LINE);
+}
+
+/* For a right operand that many products share. */
+void ISA(pack_right)(struct matrix, int64_t depth, int64_t columns, float *packed);

@@ -1,0 +1,132 @@
+/* A job's graphs: one of each kind that it needs, for each bucket of its data. */
+#include "workloads/job.h"
+
+#include "engine/freeze.h"
+#include "nn/stepping.h"
+
+int job_bucket_count(const struct job *job)
+{
+    const struct sequences *sequences = job->feed.dataset->sequences;
+    return sequences ? sequences->bucket_count : 1;
+}
+
+struct plan *job_plan(const struct job *job, const struct engine *engine, enum plan_kind kind,
+                      int bucket)
+{
+    const int kinds_before = __builtin_popcount(job->plan_kinds & ((1U << kind) - 1));
+    return engine->plans[kinds_before * job_bucket_count(job) + bucket];
+}
+
+struct plan *job_timed_plan(const struct job *job, const struct engine *engine, int bucket)
+{
+    return job_plan(job, engine, job->trains ? PLAN_TRAINING : PLAN_SCORING, bucket);
+}
+
+unsigned job_testing_kinds(const struct job *job)
+{
+    const unsigned decoding = 1U << PLAN_ENCODING | 1U << PLAN_DECODING;
+    return 1U << PLAN_SCORING | (job->model->task == TASK_TRANSLATE ? decoding : 0);
+}
+
+int64_t job_translation_limit(const struct job *job, int64_t source_length)
+{
+    enum { SLACK = 10 };
+    return MIN(source_length * 3 / 2 + SLACK, job->settings.positions);
+}
+
+struct planning {
+    const struct job *job;
+    struct graph *graph;
+    int64_t batch;
+    struct bucket_shape shape;
+    struct sequence_inputs in;
+};
+
+static tensor image_logits(const struct planning *p)
+{
+    const struct transform *input = &p->job->feed.testing;
+    tensor images = graph_input(p->graph, "input",
+                                SHAPE(input->to_floats ? DT_F32 : DT_U8, p->batch, input->channels,
+                                      input->height, input->width));
+    if (!input->to_floats) {
+        scope_push(images, "input");
+        images = standardize(images, &p->job->feed.dataset->standard);
+        scope_pop(images);
+    }
+    return p->job->model->forward(images, &p->job->settings);
+}
+
+static tensor add_forward(struct planning *p, struct stepping *stepping)
+{
+    const struct model *model = p->job->model;
+    if (model->task == TASK_IMAGES)
+        return image_logits(p);
+    p->in = add_sequence_inputs(p->graph, model->task, p->batch, p->shape.length,
+                                stepping ? 1 : p->shape.target_length);
+    p->in.stepping = stepping;
+    return model->over_sequences(&p->in, &p->job->settings);
+}
+
+static tensor add_loss(const struct planning *p, tensor logits)
+{
+    const enum task task = p->job->model->task;
+    const int attributes = p->job->feed.dataset->attributes;
+    const int64_t columns = task > TASK_CLASSIFY ? p->shape.target_length : attributes;
+    const tensor target = graph_input(
+        p->graph, "target", columns ? SHAPE(DT_I64, p->batch, columns) : SHAPE(DT_I64, p->batch));
+    if (task == TASK_TRANSCRIBE)
+        return ctc_loss(logits, p->in.output_lengths, target,
+                        graph_input(p->graph, "target_lengths", SHAPE(DT_I64, p->batch)));
+    return attributes ? binary_cross_entropy(logits, target)
+                      : cross_entropy(logits, target, p->job->settings.label_smoothing);
+}
+
+static void add_training(struct planning *p, struct plan *plan)
+{
+    const tensor logits = add_forward(p, NULL);
+    scope_push(logits, "loss");
+    const tensor loss = add_loss(p, logits);
+    scope_pop(logits);
+    graph_output(loss, "loss");
+    plan_fuse(plan);
+    add_training_step(loss, &p->job->recipe, p->job->schedule_steps);
+}
+
+static void add_decoding(struct planning *p, struct plan *plan, bool is_start)
+{
+    struct stepping stepping = {is_start, job_translation_limit(p->job, p->shape.length)};
+    stepping.step = graph_input(p->graph, "step", SHAPE(DT_I64, p->batch, 1));
+    stepping.seen = graph_input(p->graph, "seen", SHAPE(DT_I64, p->batch));
+    const tensor logits = add_forward(p, &stepping);
+    plan->borrows_inputs = !is_start;
+    if (!is_start)
+        graph_output(logits, "output");
+}
+
+static enum status add_plan(const struct job *job, int64_t batch, enum plan_kind kind, int bucket,
+                            struct engine *engine, struct error *error)
+{
+    const struct sequences *sequences = job->feed.dataset->sequences;
+    struct plan *plan = engine_begin_plan(engine, kind == PLAN_TRAINING);
+    struct planning planning = {job, &plan->graph, batch,
+                                sequences ? sequences->buckets[bucket] : (struct bucket_shape){0}};
+    if (kind == PLAN_TRAINING)
+        add_training(&planning, plan);
+    else if (kind == PLAN_SCORING)
+        graph_output(add_forward(&planning, NULL), "output");
+    else
+        add_decoding(&planning, plan, kind == PLAN_ENCODING);
+    if (!job->trains && kind == PLAN_SCORING)
+        plan_freeze(plan);
+    return engine_finish_plan(plan, error);
+}
+
+enum status job_add_plans(const struct job *job, int64_t batch, struct engine *engine,
+                          struct error *error)
+{
+    for (enum plan_kind kind = 0; kind < PLAN_KINDS; kind++)
+        for (int bucket = 0; job->plan_kinds & 1U << kind && bucket < job_bucket_count(job);
+             bucket++)
+            TRY(add_plan(job, batch, kind, bucket, engine, error));
+    return ST_OK;
+}
