@@ -1,4 +1,4 @@
-"""A PyTorch twin of each trainmark model: torchvision's own where it has one."""
+"""A PyTorch twin of each model of images: torchvision's own where it has one."""
 
 # Horovod is built for Python 3.9, which cannot evaluate the annotations.
 from __future__ import annotations
@@ -7,6 +7,7 @@ from collections import OrderedDict
 
 import torchvision
 from torch import nn
+from torchvision.models import VisionTransformer
 from torchvision.models.resnet import BasicBlock
 
 
@@ -53,11 +54,13 @@ def resnet20(classes: int, channels: int = 3) -> nn.Module:
     return model
 
 
-def build(name: str, classes: int | None = None) -> nn.Module:
+def build(name: str, classes: int | None = None, size: str = "full") -> nn.Module:
     """The model with its default input and, unless given, its default number of classes."""
     if name == "convnet":
         return convnet(classes or 10)
     if name == "resnet20":
         return resnet20(classes or 10)
+    if name == "vit_b_16" and size == "tiny":
+        return VisionTransformer(64, 16, 2, 2, 64, 256, num_classes=classes or 1000)
     extras = {"aux_logits": False, "init_weights": True} if name == "inception_v3" else {}
     return torchvision.models.get_model(name, num_classes=classes or 1000, **extras)

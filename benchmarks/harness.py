@@ -37,8 +37,8 @@ def run_quietly(*arguments: object) -> None:
 
 
 def tuned_pytorch(task: str, config: Json) -> Json:
-    """Runs a task of pytorch_peer.py with the settings of a trainmark record."""
-    script = str(HERE / "pytorch_peer.py")
+    """Runs a task of a peer's script with the settings of a trainmark record."""
+    script = str(HERE / ("sequence_peer.py" if "seq" in config else "pytorch_peer.py"))
     return json_from([sys.executable, script, task, json.dumps(config)], TUNED_ALLOCATOR)
 
 

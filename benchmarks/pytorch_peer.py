@@ -1,12 +1,8 @@
 """The peer: PyTorch tuned with channels_last and a fused optimiser, on a record's settings."""
 
-import json
-import re
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
 
 import torch
 from torch.fx.experimental.optimization import fuse
@@ -18,48 +14,27 @@ from torchvision.io import decode_image
 from torchvision.transforms import v2
 
 import twins
+from harness import Json
 from idx_data import fashion_mnist
-
-Json = dict[str, Any]
+from peer_tasks import serve_task, set_up, time_steps
+from recipes import make_update
 
 IMAGENET_STANDARD = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 
 
-def prepare(config: Json) -> tuple[torch.nn.Module, torch.optim.Optimizer]:
-    torch.set_num_threads(config["threads"])
-    torch.set_flush_denormal(True)
-    torch.manual_seed(config["seed"])
-    model = twins.build(config["model"], config["classes"]).to(memory_format=torch.channels_last)
-    recipe = {key: config[key] for key in ("lr", "momentum", "weight_decay", "nesterov")}
-    return model, torch.optim.SGD(model.parameters(), fused=True, **recipe)
-
-
-def step(
-    model: torch.nn.Module, optimizer: torch.optim.Optimizer, x: torch.Tensor, y: torch.Tensor
-) -> None:
-    optimizer.zero_grad()
-    cross_entropy(model(x), y).backward()
-    optimizer.step()
-
-
-def peak_memory() -> int:
-    found = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return 1024 * int(found[0])
+def prepare(config: Json) -> torch.nn.Module:
+    set_up(config)
+    return twins.build(config["model"], config["classes"]).to(memory_format=torch.channels_last)
 
 
 def throughput(config: Json) -> Json:
-    model, optimizer = prepare(config)
+    model = prepare(config)
+    update = make_update(model, config)
     side, batch = config["image_size"], config["batch"]
     x = torch.randn(batch, config["channels"], side, side)
     x = x.contiguous(memory_format=torch.channels_last)
     y = torch.randint(config["classes"], (batch,))
-    seconds = []
-    for _ in range(config["steps"]):
-        start = time.perf_counter()
-        step(model, optimizer, x, y)
-        seconds.append(time.perf_counter() - start)
-    timed = seconds[2:]
-    return {"throughput": batch * len(timed) / sum(timed), "peak_memory": peak_memory()}
+    return time_steps(config, lambda: cross_entropy(model(x), y), update)
 
 
 @torch.inference_mode()
@@ -73,7 +48,9 @@ def accuracy(model: torch.nn.Module, images: torch.Tensor, labels: torch.Tensor)
 def time_to_accuracy(config: Json) -> Json:
     """From the first step to the end of the first test that meets the target, as trainmark."""
     (images, labels), test = fashion_mnist()
-    model, optimizer = prepare(config)
+    model = prepare(config)
+    recipe = {key: config[key] for key in ("lr", "momentum", "weight_decay", "nesterov")}
+    optimizer = torch.optim.SGD(model.parameters(), fused=True, **recipe)
     batch, cycle = config["batch"], config["schedule_steps"]
     steps = 0
     start = time.perf_counter()
@@ -83,7 +60,9 @@ def time_to_accuracy(config: Json) -> Json:
                 schedule = torch.optim.lr_scheduler.OneCycleLR(
                     optimizer, config["lr"], total_steps=cycle, cycle_momentum=False
                 )
-            step(model, optimizer, images[chosen], labels[chosen])
+            optimizer.zero_grad()
+            cross_entropy(model(images[chosen]), labels[chosen]).backward()
+            optimizer.step()
             schedule.step()
             steps += 1
         reached = accuracy(model, *test)
@@ -105,8 +84,7 @@ def rate_of(work: Callable[[], object], samples: int, seconds: float, warmup: in
 @torch.no_grad()
 def inference(config: Json) -> Json:
     """Both forms fold the batch norms. The frozen one also packs its weights for oneDNN once."""
-    torch.set_num_threads(config["threads"])
-    torch.set_flush_denormal(True)
+    set_up(config)
     model = twins.build(config["model"], config["classes"]).eval()
     x = torch.randn(config["batch"], 3, config["image_size"], config["image_size"])
     if config["form"] == "frozen":
@@ -152,5 +130,4 @@ def tensor_pipeline(config: Json) -> Json:
 
 if __name__ == "__main__":
     tasks = (throughput, time_to_accuracy, inference, pillow_pipeline, tensor_pipeline)
-    task = next(task for task in tasks if task.__name__ == sys.argv[1])
-    print(json.dumps(task(json.loads(sys.argv[2])) | {"version": torch.__version__}))
+    serve_task(tasks)

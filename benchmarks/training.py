@@ -4,20 +4,40 @@ import argparse
 import statistics
 import sys
 
-from harness import alternate, describe_machine, metric, spread, trainmark, tuned_pytorch
+from harness import Json, alternate, describe_machine, metric, spread, trainmark, tuned_pytorch
 
 TARGET_RATIO = 1.1
 STARTUP_LIMITS = {"resnet50": 3.0}
 
 # Two are warm-up. The rest take a few seconds at least.
 STEPS = {"resnet50": 5, "mobilenet_v2": 14, "squeezenet1_1": 18, "vgg16": 4}
+SEQUENCE_STEPS = {
+    "gpt2": 5,
+    "bert-base": 4,
+    "vit_b_16": 5,
+    "transformer": 5,
+    "seq2seq": 8,
+    "deepspeech2": 4,
+}
+
+# Without dropout, which PyTorch draws slowly and which keeps it from its fused attention.
+FLAGS = {model: ["--dropout=0"] for model in SEQUENCE_STEPS}
+FLAGS["deepspeech2"] += ["--batch=4", "--seq=60"]
+
+
+def train(model: str) -> Json:
+    steps = (STEPS | SEQUENCE_STEPS).get(model, 6)
+    record = trainmark("train", model, "--steps", steps, *FLAGS.get(model, []))
+    if "padding_share" in record["metrics"]:
+        record["config"]["padding_share"] = metric(record, "padding_share")
+    return record
 
 
 def compare(model: str, rounds: int) -> bool:
     pairs = list(
         alternate(
             rounds,
-            lambda _: trainmark("train", model, "--steps", STEPS.get(model, 6)),
+            lambda _: train(model),
             lambda config: tuned_pytorch("throughput", config),
         )
     )
@@ -42,7 +62,7 @@ def compare(model: str, rounds: int) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", default=",".join(STEPS))
+    parser.add_argument("--models", default=",".join(STEPS | SEQUENCE_STEPS))
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     print(describe_machine())

@@ -2,15 +2,18 @@
 
 The truth is PyTorch in float64. Rounding is amplified by deep batch norm and by activations that
 fall on the other side of zero, so the allowance is a small multiple of what PyTorch's own float32
-gets wrong, in the worse of its two memory layouts.
+gets wrong, in the worse of its two memory layouts and forms of attention.
 """
 
 import copy
 from dataclasses import dataclass
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_model, save_file, save_model
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+import recipes
+import sequence_twins
 import twins
 
 MULTIPLE = 4
@@ -26,50 +29,81 @@ class Result:
     logit_gradients: torch.Tensor | None = None
 
 
-def twin_with_odd_weights(name, classes):
-    """Fresh batch norms and zero biases would hide a swapped or dropped tensor."""
+def twin_with_odd_weights(name, classes, size="full"):
+    """Fresh norms and zero biases would hide a swapped or dropped tensor."""
     torch.manual_seed(0)
-    model = twins.build(name, classes)
+    if name in sequence_twins.NAMES:
+        model = sequence_twins.build(name, size, classes=classes)
+    else:
+        model = twins.build(name, classes, size)
     for key, values in model.state_dict().items():
-        if values.ndim == 1:
+        if values.ndim == 1 or not values.any() and values.is_floating_point():
             values += 0.2 * (torch.rand_like(values) - 0.5)
         elif key.endswith("num_batches_tracked"):
             values += 3
-    for module in model.modules():
-        if isinstance(module, torch.nn.Dropout):
-            module.p = 0
+    sequence_twins.remove_dropout(model)
     return model
 
 
-def train_twin(model, batches, make_optimizer, dtype, layout=torch.contiguous_format):
-    model = copy.deepcopy(model).to(dtype, memory_format=layout)
+def logits_and_loss(model, batch, dtype, layout):
+    """A batch is images and labels, or the dict that the twins of text and speech take."""
+    if not isinstance(batch, dict):
+        logits = model(batch[0].to(dtype, memory_format=layout))
+        return logits, torch.nn.functional.cross_entropy(logits, batch[1])
+    batch = {
+        key: part.to(dtype) if part.is_floating_point() else part for key, part in batch.items()
+    }
+    logits = sequence_twins.logits_of(model, batch)
+    return logits, sequence_twins.loss_of(model, logits, batch)
+
+
+def stepping(make_optimizer, model):
     optimizer, schedule = make_optimizer(model.parameters())
-    losses, outputs = [], []
-    for images, labels in batches:
-        optimizer.zero_grad()
-        logits = model(images.to(dtype, memory_format=layout))
-        loss = torch.nn.functional.cross_entropy(logits, labels)
-        logits.retain_grad()
-        loss.backward()
+
+    def update():
         optimizer.step()
+        optimizer.zero_grad()
         if schedule:
             schedule.step()
+
+    return update
+
+
+def train_twin(model, batches, recipe, dtype, layout=torch.contiguous_format):
+    """`recipe` is a record's settings, or a function that makes the optimiser and schedule."""
+    model = copy.deepcopy(model).to(dtype, memory_format=layout)
+    update = (
+        stepping(recipe, model) if callable(recipe) else recipes.make_update(model, recipe, False)
+    )
+    forms = [SDPBackend.MATH] + [SDPBackend.FLASH_ATTENTION] * (layout == torch.contiguous_format)
+    losses, outputs = [], []
+    for batch in batches:
+        with sdpa_kernel(forms):
+            logits, loss = logits_and_loss(model, batch, dtype, layout)
+        logits.retain_grad()
+        loss.backward()
+        update()
         losses.append(loss.item())
         outputs.append(torch.stack([logits.detach(), logits.grad]).flatten(1))
     by_step = torch.stack(outputs, dim=1).double()
     return Result(torch.tensor(losses, dtype=torch.float64), model.state_dict(), *by_step)
 
 
-def train_ours(trainmark, name, model, batches, flags):
-    images, labels = (torch.cat(parts) for parts in zip(*batches, strict=True))
-    save_file(model.state_dict(), trainmark.folder / "start")
-    save_file({"input": images, "target": labels}, trainmark.folder / "data")
+def save_batches(batches, path):
+    parts = [b if isinstance(b, dict) else {"input": b[0], "target": b[1]} for b in batches]
+    save_file({key: torch.cat([part[key] for part in parts]) for key in parts[0]}, path)
+    return len(parts[0]["target"])
+
+
+def train_ours(trainmark, name, model, batches, flags, parts=1):
+    save_model(model, trainmark.folder / "start")
+    batch = save_batches(batches, trainmark.folder / "data")
     record = trainmark.record(
         *("train", name, "--weights=start", "--data=data", "--save=end", "--dropout=0"),
-        *("--batch", len(batches[0][1]), "--steps", len(batches), "--tune=0", *flags),
+        *("--batch", batch // parts, "--steps", len(batches), "--tune=0", *flags),
     )
     trained = copy.deepcopy(model)
-    trained.load_state_dict(load_file(trainmark.folder / "end"), strict=True)
+    load_model(trained, trainmark.folder / "end", strict=True)
     for file in ("start", "end"):
         (trainmark.folder / file).unlink()
     losses = torch.tensor(record["series"]["loss"], dtype=torch.float64)
@@ -133,3 +167,32 @@ def random_batches(steps, batch, shape, classes):
         )
         for _ in range(steps)
     ]
+
+
+def ragged_batches(name, steps, batch=3, length=11):
+    """Tokens or frames of several lengths, the first of which is whole and the last a single one."""
+    generator = torch.Generator().manual_seed(1)
+
+    def lengths_to_mask(columns, least):
+        lengths = torch.randint(least, columns + 1, (batch,), generator=generator)
+        lengths[0], lengths[-1] = columns, least
+        return torch.arange(columns) < lengths[:, None]
+
+    def tokens(columns, end=40):
+        return torch.randint(4, end, (batch, columns), generator=generator)
+
+    def one_batch():
+        if name == "deepspeech2":
+            mask = lengths_to_mask(2 * length + 1, 13)
+            frames = torch.randn(*mask.shape, sequence_twins.SPECTRUM_BINS, generator=generator)
+            return frames, mask, tokens(4, 7).masked_fill(~lengths_to_mask(4, 1), -100)
+        mask = lengths_to_mask(length, 1)
+        ids = tokens(length).masked_fill(~mask, int(name == "roberta-base"))
+        if name == "gpt2":
+            return ids, mask, tokens(length).masked_fill(~mask, -100)
+        if name in ("transformer", "seq2seq"):
+            return ids, mask, tokens(length - 2).masked_fill(~lengths_to_mask(length - 2, 1), -100)
+        return ids, mask, torch.randint(3, (batch,), generator=generator)
+
+    made = (one_batch() for _ in range(steps))
+    return [{"input": x, "attention_mask": mask.long(), "target": y} for x, mask, y in made]

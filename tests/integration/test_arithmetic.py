@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.optim import SGD, Adam, AdamW, RMSprop, lr_scheduler
 
+import sequence_twins
 from parity import assert_same_training, random_batches, train_ours, twin_with_odd_weights
 
 CLASSES = 10
@@ -51,7 +52,11 @@ def check(trainmark, name, batches, optimizer, extra_flags=(), make_schedule=Non
 
 
 def test_every_model_has_a_case(trainmark):
-    assert {model["name"] for model in trainmark.record("list")["models"]} == set(SHAPES)
+    assert {model["name"] for model in trainmark.record("list")["models"]} == {
+        *SHAPES,
+        "vit_b_16",
+        *sequence_twins.NAMES,
+    }
 
 
 SLOW_IN_FLOAT64 = ("vgg16", "inception_v3", "resnet101", "resnet152")

@@ -1,0 +1,47 @@
+"""The optimiser, schedule and clipping that a record's settings describe, in PyTorch."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import lr_scheduler
+
+
+def _optimizer(model: nn.Module, config: dict[str, Any], fused: bool) -> torch.optim.Optimizer:
+    shared = {"lr": config["lr"], "weight_decay": config["weight_decay"], "fused": fused}
+    if config["optimizer"] == "sgd":
+        return torch.optim.SGD(
+            model.parameters(), momentum=config["momentum"], nesterov=config["nesterov"], **shared
+        )
+    kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[config["optimizer"]]
+    betas = (0.9, config.get("beta2", 0.999))
+    return kind(model.parameters(), betas=betas, eps=config.get("epsilon", 1e-8), **shared)
+
+
+def _schedule(optimizer: torch.optim.Optimizer, config: dict[str, Any]) -> lr_scheduler.LRScheduler:
+    warmup = config.get("lr_warmup", 0)
+    if config["schedule"] == "noam":
+        return lr_scheduler.LambdaLR(
+            optimizer, lambda step: min((step + 1) / warmup, (warmup / (step + 1)) ** 0.5)
+        )
+    if config["schedule"] == "cosine" and not warmup:
+        return lr_scheduler.CosineAnnealingLR(optimizer, config["schedule_steps"])
+    if config["schedule"] == "constant":
+        return lr_scheduler.LinearLR(optimizer, 1 / (warmup + 1), total_iters=warmup)
+    raise ValueError(f"there is no twin of the schedule {config['schedule']}")
+
+
+def make_update(model: nn.Module, config: dict[str, Any], fused: bool = True) -> Callable[[], None]:
+    """What follows a backward pass."""
+    optimizer = _optimizer(model, config, fused)
+    schedule = _schedule(optimizer, config)
+
+    def update() -> None:
+        if "clip" in config:
+            nn.utils.clip_grad_norm_(model.parameters(), config["clip"], foreach=True)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+
+    return update
