@@ -14,10 +14,10 @@ enum setting_kind setting_kind(const char *key)
     const struct phrase word = format_phrase(" %s ", key);
     if (strstr(" device threads workers isa path network hosts ", word.text))
         return SETTING_OF_MACHINE;
-    if (strstr(
-            " steps epochs duration target_accuracy schedule_steps seed data data_format weights "
-            "profile soak suite look_alike shards limit step_time pairs lr_warmup ",
-            word.text))
+    if (strstr(" steps epochs duration target_accuracy target_perplexity target_bleu target_cer "
+               "schedule_steps seed data data_format weights "
+               "profile soak suite look_alike shards limit step_time pairs lr_warmup ",
+               word.text))
         return SETTING_OF_RUN;
     return SETTING_OF_WORK;
 }
@@ -132,7 +132,7 @@ static void pool(struct run_group *group)
 /* These mostly follow from the data, and then tell nothing that its name does not. */
 static bool follows_data(const char *key)
 {
-    return strstr(" classes channels augment transfer workers loss split ",
+    return strstr(" classes channels augment transfer workers loss split vocabulary translate ",
                   format_phrase(" %s ", key).text);
 }
 

@@ -10,10 +10,10 @@ enum { MOST_EXPLAINED = 30 };
 
 /* Varying the first cannot help varying the rest. */
 static const char *const IMPLIED[][2] = {
-    {"optimizer", "lr,momentum,nesterov,weight_decay,schedule"},
+    {"optimizer", "lr,momentum,nesterov,weight_decay,schedule,clip,beta2,epsilon"},
     {"nodes", "ranks"},
     {"ranks", "nodes,bucket_size,overlap,compress,lr,lr_scaling"},
-    {"data", "data_fingerprint,image_size,channels,classes"},
+    {"data", "data_fingerprint,image_size,channels,classes,seq,vocabulary,translate"},
 };
 
 static void add_names(json_t *set, const char *list)

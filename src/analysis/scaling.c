@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <math.h>
+#include <string.h>
 
 static bool has_settings_of(const json_t *config, json_t *other)
 {
@@ -19,17 +20,18 @@ static bool has_settings_of(const json_t *config, json_t *other)
     return true;
 }
 
-bool is_same_training_at_any_batch(const json_t *a, const json_t *b)
+bool is_same_job_at_any_batch(const json_t *a, const json_t *b)
 {
-    return record_is(a, "train") && record_is(b, "train") &&
+    return strcmp(text_at(a, "command"), text_at(b, "command")) == 0 &&
+           json_at(a, "config.model") &&
            has_settings_of(json_at(a, "config"), json_at(b, "config")) &&
            has_settings_of(json_at(b, "config"), json_at(a, "config"));
 }
 
-bool is_same_training(const json_t *a, const json_t *b)
+bool is_same_job(const json_t *a, const json_t *b)
 {
     return number_at(a, "config.batch") == number_at(b, "config.batch") &&
-           is_same_training_at_any_batch(a, b);
+           is_same_job_at_any_batch(a, b);
 }
 
 static double log_margin(const json_t *record)
@@ -48,7 +50,7 @@ void scaling_relate(json_t *record, const json_t *earlier)
     const json_t *base = NULL;
     FOR_EACH (other, ranks > 1 ? earlier : NULL)
         if (record_ok(other) && number_at(other, "config.ranks") == 1 &&
-            is_same_training(other, record) && has_same_threads(other, record))
+            is_same_job(other, record) && has_same_threads(other, record))
             base = other;
     if (!base)
         return;

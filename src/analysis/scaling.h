@@ -1,12 +1,13 @@
-/* Relates training on several ranks to the same training on one. */
+/* Relates a job on several ranks to the same job on one. */
 #pragma once
 
 #include "record/record.h"
 
-/* Whether the two train alike, apart from how many ranks do it and how those communicate. */
-bool is_same_training(const json_t *a, const json_t *b);
+/* Whether the two train or infer alike, apart from how many ranks do it and how those communicate.
+ */
+bool is_same_job(const json_t *a, const json_t *b);
 
-bool is_same_training_at_any_batch(const json_t *a, const json_t *b);
+bool is_same_job_at_any_batch(const json_t *a, const json_t *b);
 
 /* One rank with all of a host's cores is no measure for ranks that split them. */
 bool has_same_threads(const json_t *a, const json_t *b);

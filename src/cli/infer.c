@@ -21,7 +21,10 @@ const struct command infer_command = {
     .summary = "Measure inference throughput, latency and accuracy",
     .examples = "  trainmark infer resnet50 --batch 1,16\n"
                 "  trainmark infer resnet50 --weights model.safetensors --data imagenet/val \\\n"
-                "      --labels synsets.txt --outputs logits.safetensors\n",
+                "      --labels synsets.txt --outputs logits.safetensors\n"
+                "  trainmark infer bert-base --seq 64 --ranks 1,2\n"
+                "  trainmark infer transformer --weights mt.safetensors --data multi30k/ --decoded "
+                "out.tsv\n",
     .options =
         (const struct option_def *const[]){infer_options, runner_options, output_options, NULL},
     .run = infer,

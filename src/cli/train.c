@@ -24,6 +24,8 @@ const struct command train_command = {
                 "  trainmark train resnet50,vgg16 --batch 8,16 --json\n"
                 "  trainmark train resnet50 --ranks 1,2,4 --threads 8\n"
                 "  trainmark train convnet --data fashion-mnist --target-accuracy 0.9\n"
+                "  trainmark train gpt2,bert-base --seq 64,128\n"
+                "  trainmark train transformer --size tiny --data multi30k/ --target-bleu 20\n"
                 "  trainmark train resnet18 --weights in.safetensors --data batch.safetensors \\\n"
                 "      --optimizer sgd --lr 0.1 --steps 1 --save out.safetensors\n",
     .options =

@@ -102,40 +102,70 @@ static bool is_about_cache(const json_t *record)
            !json_at(record, "config.epochs") && !json_at(record, "config.target_accuracy");
 }
 
-static void describe_accuracy(json_t *sentences, const struct run_group *group, const char *name)
+/* "91.2% accuracy", "a BLEU score of 23.4" */
+static struct phrase standing_phrase(enum quality quality, struct phrase value)
 {
+    return quality == QUALITY_ACCURACY
+               ? format_phrase("%s accuracy", value.text)
+               : format_phrase("a %s of %s", qualities[quality].words, value.text);
+}
+
+static void describe_pass(json_t *sentences, const json_t *tested, enum quality quality,
+                          const char *name)
+{
+    const struct phrase value =
+        quality_phrase(quality, record_value(tested, qualities[quality].metric));
+    const double top_five = record_value(tested, "accuracy_top5"),
+                 decoded = record_value(tested, "decoding_throughput");
+    struct phrase more = {""};
+    if (!isnan(top_five))
+        more = format_phrase(", and on %s within its top five", accuracy_phrase(top_five).text);
+    if (!isnan(decoded))
+        more =
+            format_phrase(", which it translates at %s sentences/s", format_number(decoded).text);
+    if (quality == QUALITY_ACCURACY)
+        add_sentence(sentences, "%s is right on %s of the %.0f samples of %s%s.", name, value.text,
+                     record_value(tested, "samples"), data_phrase(tested).text, more.text);
+    else
+        add_sentence(sentences, "%s has %s on the %.0f samples of %s%s.", name,
+                     standing_phrase(quality, value).text, record_value(tested, "samples"),
+                     data_phrase(tested).text, more.text);
+}
+
+static void describe_quality(json_t *sentences, const struct run_group *group, const char *name)
+{
+    const enum quality quality = group_quality(group);
+    const struct quality_def *def = &qualities[quality];
     const json_t *reached = group_latest_with(group, "time_to_target");
-    const double target = number_at(reached, "config.target_accuracy");
+    const double target = number_at(json_at(reached, "config"), def->setting);
     double least = INFINITY, most = 0, runs = 0;
     FOR_EACH (record, group->records) {
-        if (number_at(record, "config.target_accuracy") != target)
+        if (number_at(json_at(record, "config"), def->setting) != target)
             continue;
         least = fmin(least, record_value(record, "time_to_target"));
         most = fmax(most, record_value(record, "time_to_target"));
         runs++;
     }
-    const json_t *tested = group_latest_with(group, "accuracy");
-    const double top_five = record_value(tested, "accuracy_top5");
+    const json_t *tested = group_latest_with(group, def->metric);
+    const struct phrase aim = standing_phrase(
+        quality, def->is_share ? format_phrase("%g%%", 100 * target) : format_phrase("%g", target));
     if (record_is(tested, "infer"))
-        add_sentence(sentences, "%s is right on %s of the %.0f samples of %s%s.", name,
-                     accuracy_phrase(record_value(tested, "accuracy")).text,
-                     record_value(tested, "samples"), data_phrase(tested).text,
-                     isnan(top_five) ? ""
-                                     : format_phrase(", and on %s within its top five",
-                                                     accuracy_phrase(top_five).text)
-                                           .text);
+        describe_pass(sentences, tested, quality, name);
     else if (runs > 1)
-        add_sentence(sentences, "%s reached %g%% accuracy on %s in %s to %s, over %.0f runs.", name,
-                     100 * target, data_phrase(reached).text, format_seconds(least).text,
+        add_sentence(sentences, "%s reached %s on %s in %s to %s, over %.0f runs.", name, aim.text,
+                     data_phrase(reached).text, format_seconds(least).text,
                      format_seconds(most).text, runs);
     else if (reached)
-        add_sentence(sentences, "%s reached %g%% accuracy on %s in %s, and ended at %.1f%%.", name,
-                     100 * target, data_phrase(reached).text, format_seconds(least).text,
-                     100 * record_value(reached, "accuracy"));
+        add_sentence(sentences, "%s reached %s on %s in %s, and ended at %s.", name, aim.text,
+                     data_phrase(reached).text, format_seconds(least).text,
+                     quality_phrase(quality, record_value(reached, def->metric)).text);
     else
-        add_sentence(sentences, "%s ended %sat %.1f%% accuracy on %s.", name,
-                     group->pooled.runs > 1 ? "its latest run " : "",
-                     100 * record_value(tested, "accuracy"), data_phrase(tested).text);
+        add_sentence(
+            sentences, "%s ended %sat %s on %s.", name,
+            group->pooled.runs > 1 ? "its latest run " : "",
+            standing_phrase(quality, quality_phrase(quality, record_value(tested, def->metric)))
+                .text,
+            data_phrase(tested).text);
 }
 
 static void describe_limit(json_t *sentences, const json_t *profile, const char *name)
@@ -205,9 +235,9 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
                           names_machines ? ": " : "", group->name.text);
         const json_t *soaked = group_latest_with(group, "soak_drop");
         const double drop = record_value(soaked, "soak_drop");
-        if (group_latest_with(group, "accuracy") && !is_about_cache(group->latest) &&
+        if (group_quality(group) != QUALITIES && !is_about_cache(group->latest) &&
             accuracies++ < MOST_OF_A_KIND)
-            describe_accuracy(sentences, group, name.text);
+            describe_quality(sentences, group, name.text);
         if (!isnan(drop) && soaks++ < MOST_OF_A_KIND)
             add_sentence(
                 sentences,

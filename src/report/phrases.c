@@ -3,16 +3,23 @@
 #include <math.h>
 #include <string.h>
 
-const char *const family_names[FAMILIES] = {"convolutions", "batch norm", "matrix products",
-                                            "pooling",      "optimiser",  "other operators"};
+const char *const family_names[FAMILIES] = {"convolutions", "batch norm",     "matrix products",
+                                            "pooling",      "attention",      "recurrent layers",
+                                            "optimiser",    "other operators"};
 
 int family_of(const char *name)
 {
-    const bool updates = strstr(" sgd adam rmsprop schedule ", format_phrase(" %s ", name).text);
+    const bool updates =
+        strstr(" sgd adam rmsprop schedule sum_squares clip ", format_phrase(" %s ", name).text);
     const bool normalizes = starts_with(name, "batch_") || starts_with(name, "running_stats");
-    const bool is[FAMILIES] = {
-        starts_with(name, "conv"),     normalizes, starts_with(name, "matmul"),
-        strstr(name, "_pool") != NULL, updates,    true};
+    const bool is[FAMILIES] = {starts_with(name, "conv"),
+                               normalizes,
+                               starts_with(name, "matmul"),
+                               strstr(name, "_pool") != NULL,
+                               starts_with(name, "attention"),
+                               starts_with(name, "recurrent"),
+                               updates,
+                               true};
     int family = 0;
     while (!is[family])
         family++;
@@ -78,4 +85,23 @@ struct figure figure_at(const json_t *json, const char *path)
     const json_t *figure = json_at(json, path);
     return (struct figure){number_at(figure, "value"), number_at(figure, "low"),
                            number_at(figure, "high")};
+}
+
+struct phrase sequence_rate_phrase(double rate, bool is_audio)
+{
+    return rate_phrase(rate, is_audio ? "s of audio/s" : "tokens/s");
+}
+
+enum quality group_quality(const struct run_group *group)
+{
+    const json_t *settings = json_at(group_latest_with(group, "time_to_target"), "config");
+    enum quality found = QUALITIES;
+    for (enum quality quality = 0; quality < QUALITIES; quality++) {
+        if (!group_latest_with(group, qualities[quality].metric))
+            continue;
+        if (json_at(settings, qualities[quality].setting))
+            return quality;
+        found = quality;
+    }
+    return found;
 }

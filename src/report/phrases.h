@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/groups.h"
+#include "record/quality.h"
 
 struct phrase percent_phrase(double share);
 struct phrase accuracy_phrase(double share);
@@ -20,7 +21,14 @@ struct phrase group_phrase(const struct run_group *, bool with_machine);
 /* The {value, low, high} object at that path. */
 struct figure figure_at(const json_t *, const char *path);
 
-enum { FAMILIES = 6 };
+enum { FAMILIES = 8 };
 /* "convolutions", "batch norm" and so on; the last is for the rest. */
 extern const char *const family_names[FAMILIES];
 int family_of(const char *operator_name);
+
+/* "204 tokens/s", or "3.10 s of audio/s" */
+struct phrase sequence_rate_phrase(double rate, bool is_audio);
+
+/* The measure that a group's latest target is in, or else the one that speaks for its task.
+ * QUALITIES if it was never tested. */
+enum quality group_quality(const struct run_group *);

@@ -119,6 +119,7 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     report_training(&report);
     report_profiles(&report);
     report_inference(&report);
+    report_sequences(&report);
     report_data(&report);
     report_network(&report);
     report_ceilings(&report);

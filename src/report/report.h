@@ -23,6 +23,7 @@ void report_profiles(const struct report *);
 void report_scaling(const struct report *);
 void report_network(const struct report *);
 void report_inference(const struct report *);
+void report_sequences(const struct report *);
 void report_data(const struct report *);
 void report_ceilings(const struct report *);
 

@@ -8,27 +8,45 @@
 
 enum { MOST_PROFILES = 4 };
 
+/* A colour for each family that the model has. Any that find none count as the last. */
+static void assign_parts(const json_t *profile, struct bar_chart *chart, int part_of[FAMILIES])
+{
+    bool is_present[FAMILIES] = {0};
+    int used = 0;
+    FOR_EACH (row, json_at(profile, "operators"))
+        is_present[family_of(text_at(row, "name"))] = true;
+    for (int family = 0; family < FAMILIES; family++) {
+        if (!is_present[family] && family + 1 < FAMILIES)
+            continue;
+        part_of[family] = MIN(used, CHART_COLOURS - 3);
+        chart->part_names[part_of[family]] = family_names[family];
+        used++;
+    }
+}
+
 static void add_breakdown(struct page *page, const json_t *record)
 {
     const json_t *profile = json_at(record, "profile");
     static const char *const passes[] = {"input", "forward", "backward", "update"};
     struct bar_chart chart = {"% of a step"};
     const double step = number_at(profile, "step_seconds");
-    memcpy(chart.part_names, family_names, sizeof family_names);
-    chart.part_names[FAMILIES] = "input";
+    int part_of[FAMILIES] = {0};
+    assign_parts(profile, &chart, part_of);
+    const int input = part_of[FAMILIES - 1] + 1, idle = input + 1;
+    chart.part_names[input] = "input";
     const double waiting = fmax(
         number_at(profile, "passes.communication") + number_at(profile, "passes.slower_ranks"), 0);
-    chart.part_names[FAMILIES + 1] = waiting > 0 ? "waiting for ranks, or idle" : "idle";
+    chart.part_names[idle] = waiting > 0 ? "waiting for ranks, or idle" : "idle";
     chart_add_bar(&chart, "whole step")->note = format_seconds(step);
-    chart.bars[0].parts[FAMILIES] = 100 * number_at(profile, "passes.input") / step;
-    chart.bars[0].parts[FAMILIES + 1] = 100 * (number_at(profile, "passes.idle") + waiting) / step;
+    chart.bars[0].parts[input] = 100 * number_at(profile, "passes.input") / step;
+    chart.bars[0].parts[idle] = 100 * (number_at(profile, "passes.idle") + waiting) / step;
     for (size_t i = 1; i < COUNT_OF(passes); i++) {
         struct bar *bar = chart_add_bar(&chart, passes[i]);
         bar->note = format_seconds(number_at(json_at(profile, "passes"), passes[i]));
         FOR_EACH (row, json_at(profile, "operators")) {
             const double share = 100 * fmax(number_at(row, passes[i]), 0) / step;
-            bar->parts[family_of(text_at(row, "name"))] += share;
-            chart.bars[0].parts[family_of(text_at(row, "name"))] += share;
+            bar->parts[part_of[family_of(text_at(row, "name"))]] += share;
+            chart.bars[0].parts[part_of[family_of(text_at(row, "name"))]] += share;
         }
     }
     page_cite(page, record_command(record));

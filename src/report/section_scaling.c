@@ -69,8 +69,8 @@ static bool shares_chart(const json_t *a, const json_t *b)
     const json_t *global = json_at(a, "config.global_batch"),
                  *other = json_at(b, "config.global_batch");
     if (!global && !other)
-        return is_same_training(a, b);
-    return json_equal(global, other) && is_same_training_at_any_batch(a, b);
+        return is_same_job(a, b);
+    return json_equal(global, other) && is_same_job_at_any_batch(a, b);
 }
 
 static struct point point_of(const struct run_group *group)

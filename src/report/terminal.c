@@ -106,6 +106,18 @@ static void print_profile(struct screen *screen, const json_t *record)
                    text_at(profile, "trace"));
 }
 
+static struct phrase lengths_phrase(const json_t *record)
+{
+    const bool is_audio = json_at(record, "metrics.audio_rate");
+    const double rate = record_value(record, is_audio ? "audio_rate" : "token_rate"),
+                 padding = record_value(record, "padding_share");
+    if (isnan(rate))
+        return (struct phrase){""};
+    return format_phrase(
+        "   %s%s", sequence_rate_phrase(rate, is_audio).text,
+        padding > 0 ? format_phrase(", %s padding", percent_phrase(padding).text).text : "");
+}
+
 /* A row of a table that grows as cases end. `rest` follows the throughput. */
 static void print_row(struct screen *screen, const char *title, const char *headings,
                       const char *name, const json_t *record, const char *rest)
@@ -120,8 +132,9 @@ static void print_row(struct screen *screen, const char *title, const char *head
         format_phrase("  %-*s  %5.0f", width, name, number_at(record, "config.batch"));
     const struct figure throughput = figure_at(record, "metrics.throughput");
     if (record_ok(record))
-        print_line(screen->stream, "%s   %-6s %-15s %s", start.text,
-                   format_number(throughput.value).text, interval_phrase(throughput, 1).text, rest);
+        print_line(screen->stream, "%s   %-6s %-15s %s%s", start.text,
+                   format_number(throughput.value).text, interval_phrase(throughput, 1).text, rest,
+                   lengths_phrase(record).text);
     else
         print_line(screen->stream, "%s   %s", start.text, text_at(record, "status"));
 }

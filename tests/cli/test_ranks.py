@@ -11,6 +11,7 @@ import time
 
 import pytest
 
+from corpora import write_translations
 from datasets import class_files, write
 from files import idx_files, read_safetensors, write_folder
 from processes import training_rank, wait_for, working_in
@@ -334,3 +335,31 @@ def test_bad_placements_are_refused(trainmark, tmp_path):
         "no interface 'none0'"
         in trainmark.record(*SMALL, "--ranks=2", "--network=tcp:none0", code=3)["message"]
     )
+
+
+def test_ranks_infer_together_and_score_each_sample_once(trainmark, tmp_path):
+    write_translations(tmp_path / "pairs")
+    model = ("seq2seq", "--size=tiny", "--data=pairs", "--batch=3", "--tune=0", "--threads=1")
+    trained = trainmark.record("train", *model, "--ranks=2", "--steps=6", "--save=w")
+    assert trained["weights_equal"] and len(trained["length_buckets"]) > 1
+    one, two = trainmark.records("infer", *model, "--weights=w", "--ranks=1,2", "--steps=4")
+    for metric in ("samples", "accuracy", "perplexity", "bleu"):
+        assert value(two, metric) == pytest.approx(value(one, metric), rel=1e-5)
+    assert value(trained, "perplexity") == pytest.approx(value(one, "perplexity"), rel=1e-5)
+    steps = two["series"]["step_seconds"]
+    assert value(two, "throughput") == pytest.approx(6 * len(steps) / sum(steps))
+    assert (len(two["ranks"]), two["one_rank_run"]) == (2, one["run"]["id"])
+
+    trainmark.record("infer", *model, "--weights=w", "--ranks=2", "--steps=1", "--decoded=out")
+    references = [line.split("\t")[1] for line in (tmp_path / "out").read_text().splitlines()]
+    assert references == (tmp_path / "pairs" / "test.de").read_text().splitlines()
+
+
+def test_attention_drops_the_same_weights_however_the_batch_is_split(trainmark):
+    model = ("train", "distilbert", "--size=tiny", "--seq=6", "--global-batch=4")
+    losses = [
+        trainmark.record(*model, "--steps=2", "--tune=0", "--optimizer=sgd", flag)["series"]["loss"]
+        for flag in ("--ranks=1", "--ranks=2", "--dropout=0")
+    ]
+    assert losses[1] == pytest.approx(losses[0], rel=1e-5)
+    assert losses[2] != pytest.approx(losses[0], rel=1e-4)

@@ -54,6 +54,8 @@ TEST(a_step_on_synthetic_data_allocates_nothing)
     assert_steps_allocate_nothing("model=resnet18", "image-size=33", "optimizer=sgd");
     assert_steps_allocate_nothing("model=mobilenet_v2", "image-size=33", "optimizer=rmsprop");
     assert_steps_allocate_nothing("model=squeezenet1_1", "image-size=33", "optimizer=adamw");
+    assert_steps_allocate_nothing("model=gpt2", "size=tiny", "seq=5");
+    assert_steps_allocate_nothing("model=deepspeech2", "size=tiny", "seq=5");
 }
 
 TEST(a_step_on_real_data_allocates_nothing)

@@ -2,7 +2,7 @@
 #include "backend/cpu/simd/curves.h"
 #include "backend/cpu/simd/product.h"
 
-enum { BLOCK_QUERIES = 8 * TILE_ROWS };
+enum { FEWEST_QUERIES = 11 * TILE_ROWS, BLOCK_PAIRS = 40 * 1024 };
 
 /* One thread's workspace. */
 struct desk {
@@ -21,6 +21,16 @@ static int64_t head_count(const struct call *call)
     return call->in[ATTENTION_QUERIES].dim[0] * ATTRS(attention_attrs, call)->heads;
 }
 
+/* Large blocks pack the keys less often, and small ones pass over more of what is masked. */
+static int64_t block_queries(const struct call *call)
+{
+    const int64_t queries = call->in[ATTENTION_QUERIES].dim[1];
+    const int64_t most = ATTRS(attention_attrs, call)->causal
+                             ? FEWEST_QUERIES
+                             : MAX(BLOCK_PAIRS / key_count(call), FEWEST_QUERIES);
+    return round_up(divide_up(queries, divide_up(queries, most)), TILE_ROWS);
+}
+
 /* Padding is multiplied like the rest, so that a step's work depends on its shape alone. */
 static int64_t keys_for_block(const struct call *call, int64_t queries_end)
 {
@@ -35,13 +45,13 @@ static int64_t row_step(const struct call *call)
 
 static int64_t desk_floats(const struct call *call)
 {
-    return (2 * BLOCK_QUERIES + 1) * row_step(call) +
-           ISA(product_scratch_floats)(MAX(key_count(call), BLOCK_QUERIES));
+    return (2 * block_queries(call) + 1) * row_step(call) +
+           ISA(product_scratch_floats)(MAX(key_count(call), block_queries(call)));
 }
 
 static struct desk my_desk(const struct call *call, float *workspace)
 {
-    const int64_t step = row_step(call), block = BLOCK_QUERIES * step;
+    const int64_t step = row_step(call), block = block_queries(call) * step;
     float *mine = workspace + omp_get_thread_num() * desk_floats(call);
     return (struct desk){mine, mine + block, mine + 2 * block, mine + 2 * block + step, step};
 }
@@ -52,8 +62,8 @@ static bool prepare_attention(struct kernel *kernel)
     const int64_t queries = call->in[ATTENTION_QUERIES].dim[1];
     const double products = kernel->op == &op_attention ? 2 : 5;
     double pairs = 0;
-    for (int64_t first = 0; first < queries; first += BLOCK_QUERIES) {
-        const int64_t end = MIN(first + BLOCK_QUERIES, queries);
+    for (int64_t first = 0; first < queries; first += block_queries(kernel->call)) {
+        const int64_t end = MIN(first + block_queries(kernel->call), queries);
         pairs += (double)((end - first) * keys_for_block(call, end));
     }
     kernel->executed_flops =
@@ -75,7 +85,7 @@ static struct block block_of(const struct kernel *kernel, const struct operands 
 {
     const struct head head = attention_head(kernel->call, operands->in, number);
     const float *queries = operands->in[ATTENTION_QUERIES], *memory = operands->in[head.key_slot];
-    const int64_t end = MIN(first + BLOCK_QUERIES, head.queries);
+    const int64_t end = MIN(first + block_queries(kernel->call), head.queries);
     return (struct block){kernel->call,
                           head,
                           my_desk(kernel->call, operands->workspace),
@@ -167,11 +177,11 @@ static float soften_row(const struct block *block, int64_t query, float *row)
 
 static void run_attention(const struct kernel *kernel, const struct operands *operands)
 {
-    const int64_t blocks = divide_up(kernel->call->out[0].dim[1], BLOCK_QUERIES);
+    const int64_t blocks = divide_up(kernel->call->out[0].dim[1], block_queries(kernel->call));
 #pragma omp parallel for schedule(guided)
     for (int64_t task = 0; task < head_count(kernel->call) * blocks; task++) {
         const struct block block =
-            block_of(kernel, operands, task / blocks, task % blocks * BLOCK_QUERIES);
+            block_of(kernel, operands, task / blocks, task % blocks * block_queries(kernel->call));
         const struct head *head = &block.head;
         float *log_sums = (float *)operands->out[1] + head->log_sum_at + block.first;
         pair_up(&block, block.query_rows, block.key_rows, block.desk.weights);
@@ -224,7 +234,7 @@ static void run_gradient(const struct kernel *kernel, const struct operands *ope
             clear_from(d_memory + head.key_at + key * head.key_stride, 0, head.size);
             clear_from(d_memory + head.value_at + key * head.key_stride, 0, head.size);
         }
-        for (int64_t first = 0; first < head.queries; first += BLOCK_QUERIES) {
+        for (int64_t first = 0; first < head.queries; first += block_queries(kernel->call)) {
             const struct block block = block_of(kernel, operands, number, first);
             const struct matrix d_results = {(const float *)operands->in[ATTENTION_D_RESULT] +
                                                  head.result_at + first * head.result_stride,

@@ -4,9 +4,12 @@
  */
 #include "backend/cpu/simd/product.h"
 
-enum { CHUNK_DEPTH = 384, BLOCK_COLUMNS = 128, BLOCK_ROWS = 128 * TILE_ROWS };
+enum { CHUNK_DEPTH = 768, BLOCK_COLUMNS = 64, BLOCK_ROWS = 128 * TILE_ROWS };
 /* Longer than a chunk, so that a tile's rows fall into different sets of the cache. */
 enum { LEFT_STEP = CHUNK_DEPTH + LINE };
+
+/* How far ahead to prefetch: elements along a row, and short rows. */
+enum { LEAD_ALONG = 4 * LINE, LEAD_ROWS = 12 };
 
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 
@@ -22,16 +25,25 @@ INLINE void transpose_quads(float *to, int64_t to_step, const float *from, int64
     *(quad *)(to + 3 * to_step) = (quad){high_ab[2], high_ab[3], high_cd[2], high_cd[3]};
 }
 
+/* Each of the source's lines is used up at once, since all may lie in one set of the cache. */
+INLINE void transpose_square(float *to, int64_t to_step, const float *from, int64_t from_step)
+{
+    for (int64_t i = 0; i < LINE; i += 4) {
+        UNROLLED_FOR (int64_t k = 0; k < 4; k++)
+            __builtin_prefetch(from + (i + k) * from_step + LEAD_ALONG);
+        UNROLLED_FOR (int64_t j = 0; j < LINE; j += 4)
+            transpose_quads(to + j * to_step + i, to_step, from + i * from_step + j, from_step);
+    }
+}
+
 /* to[j][i] = from[i][j], for `runs` stretches of the source that are each `length` long. */
 INLINE void transpose(float *to, int64_t to_step, const float *from, int64_t from_step,
                       int64_t runs, int64_t length)
 {
-    const int64_t whole_runs = runs / LINE * LINE, whole_length = length / 4 * 4;
+    const int64_t whole_runs = runs / LINE * LINE, whole_length = length / LINE * LINE;
     for (int64_t i = 0; i < whole_runs; i += LINE)
-        for (int64_t j = 0; j < whole_length; j += 4)
-            UNROLLED_FOR (int k = 0; k < LINE; k += 4)
-                transpose_quads(to + j * to_step + i + k, to_step, from + (i + k) * from_step + j,
-                                from_step);
+        for (int64_t j = 0; j < whole_length; j += LINE)
+            transpose_square(to + j * to_step + i, to_step, from + i * from_step + j, from_step);
     for (int64_t i = 0; i < runs; i++)
         for (int64_t j = i < whole_runs ? whole_length : 0; j < length; j++)
             to[j * to_step + i] = from[i * from_step + j];
@@ -61,6 +73,7 @@ static void pack_block(struct matrix right, int64_t depth, int64_t columns, floa
     for (int64_t k = 0; !right.is_transposed && k < depth; k++)
         FOR_VECTORS(c, n, 0, columns, {
             const int64_t within = c % TILE_COLUMNS;
+            __builtin_prefetch(right.data + (k + LEAD_ROWS) * right.step + c);
             store(to + (c - within) * depth + k * TILE_COLUMNS + within,
                   load_n(right.data + k * right.step + c, n));
         });
@@ -77,34 +90,6 @@ void ISA(pack_right)(struct matrix right, int64_t depth, int64_t columns, float 
         const struct span chunk = chunk_of(depth, index);
         pack_block(matrix_from(right, chunk.first, 0), chunk.end - chunk.first, columns,
                    packed + chunk.first * round_up(columns, TILE_COLUMNS));
-    }
-}
-
-/* Fetches the right operand's next block a few lines at a time, while the present one is in use. */
-struct lookahead {
-    const float *run;
-    int64_t step, runs, length, at;
-    int64_t lines_for_each_tile;
-};
-
-static struct lookahead look_ahead(struct matrix next, int64_t depth, int64_t columns,
-                                   int64_t tiles)
-{
-    const int64_t runs = next.is_transposed ? columns : depth,
-                  length = (next.is_transposed ? depth : columns) + LINE - 1;
-    return (struct lookahead){
-        next.data, next.step, runs, length, 0, divide_up(runs * divide_up(length, LINE), tiles)};
-}
-
-INLINE void fetch_some(struct lookahead *ahead)
-{
-    for (int64_t line = 0; line < ahead->lines_for_each_tile && ahead->runs; line++) {
-        __builtin_prefetch(ahead->run + ahead->at, 0, 2);
-        ahead->at += LINE;
-        if (ahead->at >= ahead->length) {
-            ahead->at = 0;
-            ahead->run += --ahead->runs ? ahead->step : 0;
-        }
     }
 }
 
@@ -144,8 +129,7 @@ INLINE void multiply_tile(const struct sweep_of_chunk *sweep, const float *left,
 }
 
 static __attribute__((noinline)) void multiply_block(const struct sweep_of_chunk *sweep,
-                                                     const float *right, struct span columns,
-                                                     struct lookahead ahead)
+                                                     const float *right, struct span columns)
 {
     const float *left = sweep->left;
     for (int64_t first = sweep->rows.first; first < sweep->rows.end; first += TILE_ROWS) {
@@ -154,7 +138,6 @@ static __attribute__((noinline)) void multiply_block(const struct sweep_of_chunk
             offsets[row] = MIN(first + row, sweep->rows.end - 1) * sweep->product->out_step;
         for (int64_t at = columns.first; at < columns.end; at += TILE_COLUMNS) {
             const struct tile_place place = {offsets, at, columns.end - at};
-            fetch_some(&ahead);
             FOR_TILE_WIDTH(multiply_tile, place, sweep, left,
                            right + (at - columns.first) * sweep->depth);
         }
@@ -165,26 +148,16 @@ static __attribute__((noinline)) void multiply_block(const struct sweep_of_chunk
 static void multiply_chunk(const struct sweep_of_chunk *sweep, int64_t first_term, float *scratch)
 {
     const struct product *product = sweep->product;
-    if (product->packed_right) {
-        const float *chunk =
-            product->packed_right + first_term * round_up(product->columns, TILE_COLUMNS);
-        for (int64_t first = 0; first < product->columns; first += BLOCK_COLUMNS)
-            multiply_block(sweep, chunk + first * sweep->depth,
-                           (struct span){first, MIN(first + BLOCK_COLUMNS, product->columns)},
-                           (struct lookahead){0});
-        return;
-    }
-    const int64_t tiles =
-        divide_up(sweep->rows.end - sweep->rows.first, TILE_ROWS) * (BLOCK_COLUMNS / TILE_COLUMNS);
+    const int64_t packed_columns = round_up(product->columns, TILE_COLUMNS);
     for (int64_t first = 0; first < product->columns; first += BLOCK_COLUMNS) {
         const int64_t end = MIN(first + BLOCK_COLUMNS, product->columns);
-        struct lookahead ahead = {0};
-        if (end < product->columns)
-            ahead = look_ahead(matrix_from(product->right, first_term, end), sweep->depth,
-                               MIN(BLOCK_COLUMNS, product->columns - end), tiles);
-        pack_block(matrix_from(product->right, first_term, first), sweep->depth, end - first,
-                   scratch);
-        multiply_block(sweep, scratch, (struct span){first, end}, ahead);
+        const float *block = scratch;
+        if (product->packed_right)
+            block = product->packed_right + first_term * packed_columns + first * sweep->depth;
+        else
+            pack_block(matrix_from(product->right, first_term, first), sweep->depth, end - first,
+                       scratch);
+        multiply_block(sweep, block, (struct span){first, end});
     }
 }
 
