@@ -63,7 +63,7 @@ class Transformer(Translator):
 
 
 class Reader(nn.Module):
-    """Padding comes last and the LSTM runs one way, so nothing needs packing, and oneDNN runs it."""
+    """Padding comes last and the LSTM runs one way, so it needs no packing and oneDNN runs it."""
 
     def __init__(self, vocabulary: int, layers: int, width: int) -> None:
         super().__init__()

@@ -18,8 +18,8 @@ LIMIT_SECONDS = 15 * 60
 # The data, the epochs, the measure, and how far behind the twin's mean ours may be.
 CASES = {
     "gpt2": ("tinyshakespeare/input.txt", 2, "perplexity", 0.2),
-    "transformer": ("multi30k", 3, "bleu", 1.5),
-    "seq2seq": ("multi30k", 3, "bleu", 1.5),
+    "transformer": ("multi30k", 2, "bleu", 1.5),
+    "seq2seq": ("multi30k", 4, "bleu", 1.5),
     "deepspeech2": ("fsdd", 30, "character_error_rate", 0.05),
 }
 

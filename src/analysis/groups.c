@@ -38,7 +38,12 @@ struct phrase value_phrase(const json_t *value)
     return phrase;
 }
 
-struct phrase record_subject(const json_t *record)
+const char *size_tag(const json_t *record)
+{
+    return strcmp(text_at(record, "config.size"), "tiny") == 0 ? " (tiny)" : "";
+}
+
+struct phrase record_subject_of_any_size(const json_t *record)
 {
     if (record_is(record, "train") && *text_at(record, "config.model"))
         return format_phrase("%s", text_at(record, "config.model"));
@@ -46,6 +51,11 @@ struct phrase record_subject(const json_t *record)
                                         : record_is(record, "data") ? "config.action"
                                                                     : "config.model");
     return format_phrase("%s%s%s", text_at(record, "command"), *which ? " " : "", which);
+}
+
+struct phrase record_subject(const json_t *record)
+{
+    return format_phrase("%.200s%s", record_subject_of_any_size(record).text, size_tag(record));
 }
 
 struct phrase data_phrase(const json_t *record)

@@ -45,8 +45,11 @@ json_t *group_latest_with(const struct run_group *, const char *metric);
 /* The latest record with that part, its details loaded, or NULL. */
 json_t *group_record_with(const struct run_group *, const char *part);
 
-/* "resnet50", "probe compute" */
+/* "resnet50", "gpt2 (tiny)", "probe compute" */
 struct phrase record_subject(const json_t *record);
+struct phrase record_subject_of_any_size(const json_t *record);
+/* " (tiny)" or nothing, so that a tiny model never passes for the real one. */
+const char *size_tag(const json_t *record);
 struct phrase record_machine(const json_t *record);
 /* "cifar10", "imagenet look-alike in shards" */
 struct phrase data_phrase(const json_t *record);

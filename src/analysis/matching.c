@@ -13,7 +13,7 @@ static const char *const IMPLIED[][2] = {
     {"optimizer", "lr,momentum,nesterov,weight_decay,schedule,clip,beta2,epsilon"},
     {"nodes", "ranks"},
     {"ranks", "nodes,bucket_size,overlap,compress,lr,lr_scaling"},
-    {"data", "data_fingerprint,image_size,channels,classes,seq,vocabulary,translate"},
+    {"data", "data_fingerprint,image_size,channels,classes,vocabulary,translate"},
 };
 
 static void add_names(json_t *set, const char *list)
@@ -200,7 +200,8 @@ static void explain(const struct matching *matching, const struct run_group *gro
     struct obstacles fewest = {-1};
     for (int i = 0; searches && i < others->count; i++) {
         const json_t *own = group->latest, *other = others->all[i].latest;
-        if (strcmp(record_subject(own).text, record_subject(other).text) != 0)
+        if (strcmp(record_subject_of_any_size(own).text, record_subject_of_any_size(other).text) !=
+            0)
             continue;
         const struct obstacles found =
             obstacles_between(matching, is_a ? own : other, is_a ? other : own);

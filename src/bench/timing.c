@@ -14,20 +14,21 @@ static const double MIN_TIMED_SECONDS = 2;
 enum { COUNTED_WARMUP = 2, MIN_TIMED_STEPS = 2, MIN_TIGHT_STEPS = 6 };
 
 /* The mean of the shortest run of steps before `*end` that fills a window, or NaN. */
-static double previous_window(const double *seconds, size_t *end)
+static double previous_window(const struct timing *timing, size_t *end)
 {
-    double sum = 0;
-    size_t count = 0;
-    for (; *end > 0 && sum < STEADY_WINDOW_SECONDS; count++)
-        sum += seconds[--*end];
-    return sum < STEADY_WINDOW_SECONDS ? NAN : sum / (double)count;
+    double sum = 0, work = 0;
+    while (*end > 0 && sum < STEADY_WINDOW_SECONDS) {
+        sum += timing->seconds[--*end];
+        work += timing->sizes[*end];
+    }
+    return sum < STEADY_WINDOW_SECONDS ? NAN : sum / work;
 }
 
 static bool last_windows_agree(const struct timing *timing)
 {
     size_t end = timing->steps;
-    const double latest = previous_window(timing->seconds, &end);
-    const double earlier = previous_window(timing->seconds, &end);
+    const double latest = previous_window(timing, &end);
+    const double earlier = previous_window(timing, &end);
     return fabs(latest - earlier) <= STEADY_TOLERANCE * latest;
 }
 
@@ -61,6 +62,28 @@ static enum steadiness judge_steadiness(const double *seconds, size_t count)
     return has_trend(seconds, count) ? DRIFTING : STEADINESS_UNKNOWN;
 }
 
+/* The times from step `first` on, for one unit of `amounts` each. Their mean is the whole time over
+ * the whole amount, and their scatter is what the amounts do not explain. To be freed. */
+static double *even_out(const struct timing *timing, size_t first, const double *amounts)
+{
+    const size_t count = timing->steps - first;
+    const double amount = mean_of(amounts + first, count),
+                 each = mean_of(timing->seconds + first, count) / amount;
+    double *evened = xcalloc(count, sizeof *evened);
+    for (size_t i = first; i < timing->steps; i++)
+        evened[i - first] = timing->seconds[i] / amount + each * (1 - amounts[i] / amount);
+    return evened;
+}
+
+static struct estimate estimate_unit(const struct timing *timing, size_t first,
+                                     const double *amounts)
+{
+    double *evened = even_out(timing, first, amounts);
+    const struct estimate estimate = estimate_series(evened, timing->steps - first);
+    free(evened);
+    return estimate;
+}
+
 static double measure_clock_cost(double (*clock)(void))
 {
     enum { READS = 1000 };
@@ -92,12 +115,14 @@ static bool is_over(struct loop *loop, const struct timing *timing)
         loop->timed_seconds < loop->next_look)
         return false;
     loop->next_look = 2 * loop->timed_seconds;
-    const struct estimate step = estimate_series(timing->seconds + loop->warmup, timed);
+    const struct estimate step = estimate_unit(timing, (size_t)loop->warmup, timing->sizes);
     return step.margin <= TIGHT_MARGIN * step.mean;
 }
 
-static void count_step(struct loop *loop, struct timing *timing, double seconds)
+static void count_step(struct loop *loop, struct timing *timing, double seconds, double size)
 {
+    timing->sizes = array_grow(timing->sizes, timing->steps, sizeof size);
+    timing->sizes[timing->steps] = size;
     APPEND(timing->seconds, timing->steps, seconds);
     if (loop->warmup >= 0 && (int64_t)timing->steps > loop->warmup)
         loop->timed_seconds += seconds;
@@ -111,9 +136,12 @@ static void summarize(const struct loop *loop, struct timing *timing)
     /* Work that stopped by itself during warm-up still has its last step timed. */
     const size_t last = timing->steps - 1;
     timing->warmup = loop->warmup < 0 ? last : MIN((size_t)loop->warmup, last);
-    const double *timed = timing->seconds + timing->warmup;
-    timing->step = estimate_series(timed, timing->steps - timing->warmup);
-    timing->steadiness = judge_steadiness(timed, timing->steps - timing->warmup);
+    const size_t count = timing->steps - timing->warmup;
+    double *evened = even_out(timing, timing->warmup, timing->sizes);
+    timing->mean_seconds = mean_of(timing->seconds + timing->warmup, count);
+    timing->step = estimate_series(evened, count);
+    timing->steadiness = judge_steadiness(evened, count);
+    free(evened);
 }
 
 enum status timing_run(struct timing *timing, const struct timing_policy *policy,
@@ -130,7 +158,7 @@ enum status timing_run(struct timing *timing, const struct timing_policy *policy
         TRY(work->step(work->context, error));
         const double after = work->clock();
         loop.elapsed = after - start;
-        count_step(&loop, timing, after - before);
+        count_step(&loop, timing, after - before, work->size ? *work->size : 1);
         if (loop.elapsed >= policy->duration && (int64_t)timing->steps < policy->warmup)
             return FAIL(error, ST_TIMEOUT, "--duration was spent after %zu of the --warmup steps",
                         timing->steps);
@@ -147,6 +175,7 @@ enum status timing_run(struct timing *timing, const struct timing_policy *policy
 void timing_release(struct timing *timing)
 {
     free(timing->seconds);
+    free(timing->sizes);
     *timing = (struct timing){0};
 }
 
@@ -159,20 +188,11 @@ void timing_record_rate(const struct timing *timing, json_t *record, const char 
     record_interval(record, name, rate, rate / factor, rate * factor, unit);
 }
 
-/* A step that had more to do is no noise, so the interval is that of what the amounts leave over.
- */
 void timing_record_varying_rate(const struct timing *timing, json_t *record, const char *name,
                                 const double *amounts, double factor, const char *unit)
 {
-    const size_t timed = timing->steps - timing->warmup;
-    const double mean = mean_of(amounts + timing->warmup, timed);
-    double *evened = xcalloc(timed, sizeof *evened);
-    for (size_t i = timing->warmup; i < timing->steps; i++)
-        evened[i - timing->warmup] =
-            timing->seconds[i] + timing->step.mean * (1 - amounts[i] / mean);
-    timing_record_rate(&(struct timing){.step = estimate_series(evened, timed)}, record, name,
-                       factor * mean, unit);
-    free(evened);
+    const struct timing each = {.step = estimate_unit(timing, timing->warmup, amounts)};
+    timing_record_rate(&each, record, name, factor, unit);
 }
 
 void timing_record_samples(const struct timing *timing, json_t *record)

@@ -24,15 +24,18 @@ struct timed_work {
     enum status (*after_step)(void *context, double fraction, bool *stop, struct error *);
     /* clock_seconds, outside tests. */
     double (*clock)(void);
+    /* Optional, for steps that differ: after each, its work over that of the usual step. */
+    const double *size;
 };
 
 enum steadiness { STEADINESS_UNKNOWN, STEADY, DRIFTING };
 
 struct timing {
-    double *seconds; /* every step's; the first `warmup` do not count */
+    double *seconds, *sizes; /* every step's; the first `warmup` do not count */
     size_t steps, warmup;
     enum steadiness steadiness;
-    struct estimate step; /* of the timed steps' mean */
+    struct estimate step; /* of the usual size, by the timed ones */
+    double mean_seconds;  /* of the timed steps as they were */
     double clock_cost;    /* what reading the clock adds to each step's time */
 };
 

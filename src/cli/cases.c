@@ -1,5 +1,6 @@
 #include "cli/cases.h"
 
+#include "analysis/groups.h"
 #include "base/interruption.h"
 #include "base/memory.h"
 #include "base/random.h"
@@ -171,6 +172,8 @@ enum status cases_describe(struct cases *cases, int64_t repeats, json_t *marks, 
             ST_INVALID)
             mistakes_add(mistakes, next->place.text, "%s", next->obstacle.text);
         json_object_update(json_at(next->description, "config"), marks);
+        if (!strstr(next->name.text, " size="))
+            text_append(next->name.text, sizeof next->name.text, "%s", size_tag(next->description));
         check_output(next, repeats, outputs, mistakes);
     }
     json_decref(outputs);

@@ -33,7 +33,7 @@ static struct phrase with_machine(const struct report *report, const struct run_
 static struct phrase training_name(const struct report *report, const struct run_group *group)
 {
     return with_machine(report, group,
-                        format_phrase("%s on %s", text_at(group->latest, "config.model"),
+                        format_phrase("%s on %s", record_subject(group->latest).text,
                                       source_phrase(group->latest).text)
                             .text);
 }

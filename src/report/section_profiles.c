@@ -64,6 +64,8 @@ static void add_roofline(struct page *page, const json_t *record)
     static const char *const names[][2] = {{"conv_grad_weight", "weight gradient"},
                                            {"conv_grad_input", "input gradient"},
                                            {"conv", "convolution"},
+                                           {"attention", "attention"},
+                                           {"recurrent", "recurrent layer"},
                                            {"", "matrix product"}};
     struct xy_chart chart = {{"FLOP for each byte moved", .is_log = true},
                              {"GFLOP/s", .is_log = true}};

@@ -24,8 +24,7 @@ static bool has_other_threads(const struct report *report, const struct run_grou
 {
     FOR_EACH_GROUP (group, report)
         if (ranks_of(group) > 0 && !has_same_threads(of->latest, group->latest) &&
-            strcmp(text_at(group->latest, "config.model"), text_at(of->latest, "config.model")) ==
-                0)
+            strcmp(record_subject(group->latest).text, record_subject(of->latest).text) == 0)
             return true;
     return false;
 }
@@ -57,8 +56,7 @@ static struct phrase training_name(const json_t *record)
 {
     const json_t *global = json_at(record, "config.global_batch");
     const bool is_synthetic = strcmp(text_at(record, "config.data"), "synthetic") == 0;
-    return format_phrase("%s, %sbatch %s%s%s", text_at(record, "config.model"),
-                         global ? "global " : "",
+    return format_phrase("%s, %sbatch %s%s%s", record_subject(record).text, global ? "global " : "",
                          value_phrase(global ? global : json_at(record, "config.batch")).text,
                          is_synthetic ? "" : ", on ", is_synthetic ? "" : data_phrase(record).text);
 }
@@ -221,8 +219,8 @@ void find_scaling(json_t *sentences, const struct report *report)
     const char *key;
     int said = 0;
     FOR_EACH_GROUP (group, report) {
-        const struct phrase model = format_phrase(
-            "%.100s\n%s", text_at(group->latest, "config.model"), group->machine.text);
+        const struct phrase model =
+            format_phrase("%.100s\n%s", record_subject(group->latest).text, group->machine.text);
         index = json_object_get(best, model.text);
         if (has_ranks(group) && !is_estimate(group->latest) &&
             (!index || outranks(group, &report->groups.all[json_integer_value(index)])))

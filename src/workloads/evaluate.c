@@ -150,7 +150,11 @@ static enum status score_translations(const struct scoring *scoring, struct erro
     const double start = clock_seconds();
     const enum status status =
         translate_batch(scoring->job, scoring->engine, scoring->batch, &found, error);
-    scoring->evaluation->decoding_seconds += clock_seconds() - start;
+    const size_t samples = (size_t)scoring->job->batch;
+    if (!memchr(scoring->batch->is_real, false, samples)) {
+        scoring->evaluation->translated += (double)samples;
+        scoring->evaluation->translating_seconds += clock_seconds() - start;
+    }
     for (int64_t slot = 0; status == ST_OK && slot < scoring->job->batch; slot++)
         if (scoring->batch->is_real[slot])
             score_guess(scoring, slot, found.tokens + slot * found.room, found.lengths[slot]);

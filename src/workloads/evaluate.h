@@ -19,7 +19,7 @@ struct evaluation {
     struct row_writer *outputs; /* optional: gets each readable sample's logits */
     FILE *decoded;              /* optional: gets each guess and its reference */
     struct tally tally;
-    double decoding_seconds; /* on this rank */
+    double translated, translating_seconds; /* of this rank's full batches */
 };
 
 enum status evaluate(struct job *, const struct engine *, struct evaluation *, struct progress *,

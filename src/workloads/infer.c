@@ -18,7 +18,7 @@ struct inference {
     struct progress *progress;
     float *logits;
     struct step_times times;
-    double latency, *latencies; /* of the last step, and of each: the slowest rank's */
+    double latency, *latencies; /* the slowest rank's in the last step, and each step's */
     size_t steps;
 };
 
@@ -54,7 +54,8 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
     struct inference *run = context;
     const size_t count = (size_t)shape_elements(plan_shape(run->supply.plan, "output"));
     supply_note_step(&run->supply);
-    APPEND(run->latencies, run->steps, run->latency);
+    const double own = run->timing.seconds[run->steps] - run->supply.of_step[AMOUNT_WAIT];
+    APPEND(run->latencies, run->steps, run->others ? run->latency : own);
     if (run->others)
         scaling_note_step(&run->scaling, run->times);
     run->progress->report(run->progress, "inferring", fraction, "");
@@ -80,9 +81,9 @@ static enum status time_batches(struct inference *run, const struct engine *engi
     if (run->others)
         traffic_begin(&run->scaling.traffic, run->others);
     run->progress = watched_progress_init(&watched, run->progress);
-    const enum status status =
-        timing_run(&run->timing, &run->job->policy,
-                   &(struct timed_work){run, infer_step, after_step, clock_seconds}, error);
+    const enum status status = timing_run(
+        &run->timing, &run->job->policy,
+        &(struct timed_work){run, infer_step, after_step, clock_seconds, &run->supply.size}, error);
     watched.telemetry.has_neighbours = run->others && run->others->seating.sharers > 1;
     telemetry_finish(&watched.telemetry, engine->device->threads, record);
     if (run->others)

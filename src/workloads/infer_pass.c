@@ -12,7 +12,8 @@ static void record_quality(const struct infer_job *job, const struct tally *tall
             record_metric(record, qualities[quality].metric, tally_quality(tally, task, quality),
                           "1");
     if (dataset->names_splits && job->base.feed.split == SPLIT_TRAIN && job->config->split == UNSET)
-        record_warn(record, "The %s is that of the training split: the data has no other.",
+        record_warn(record,
+                    "The %s is that of the training split: the data has no other that can be used.",
                     qualities[task_quality(task)].words);
     if (dataset->attributes || task != TASK_IMAGES)
         return;
@@ -68,8 +69,13 @@ enum status infer_pass(struct infer_job *job, const struct engine *engine, struc
     if (obstacle)
         return ST_OK;
     record_quality(job, &pass.tally, record);
-    if (pass.decoding_seconds > 0 && job->base.ranks == 1)
-        record_metric(record, "decoding_throughput", pass.tally.samples / pass.decoding_seconds,
+    if (job->base.model->task != TASK_TRANSLATE)
+        return ST_OK;
+    if (job->base.ranks > 1 || pass.translated == 0)
+        record_unknown(record, "decoding_throughput", "samples/s",
+                       job->base.ranks > 1 ? "it is measured with one rank" : "no batch was full");
+    else
+        record_metric(record, "decoding_throughput", pass.translated / pass.translating_seconds,
                       "samples/s");
     return ST_OK;
 }

@@ -78,6 +78,9 @@ static enum status resolve_classes(struct job *job, json_t *record, struct error
         return FAIL(error, ST_INVALID,
                     "%s holds the label %" PRId64 ", but the model has %d classes (%s)",
                     data->label_place.text, data->largest_label, classes, source);
+    if (job->trains && classes == 1 && !data->is_unlabelled)
+        record_warn(record,
+                    "With one class the loss is always 0. trainmark has no loss for regression.");
     job->settings.classes = classes;
     record_set_config(record, "classes", json_integer(classes));
     if (data->attributes)

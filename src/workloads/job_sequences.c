@@ -91,10 +91,15 @@ enum status job_settle_sequences(struct job *job, json_t *record, struct error *
 json_t *job_checkpoint_notes(const struct job *job)
 {
     const struct sequences *data = job->feed.dataset->sequences;
-    if (!data || !data->words)
-        return json_object();
-    json_t *notes = json_pack("{s:s}", "words", data->words);
-    if (data->languages)
-        record_set(notes, "languages", json_text(data->languages));
+    const json_t *loaded = job->checkpoint.file.metadata;
+    json_t *notes = json_object();
+    if (job->model->task != TASK_TRANSLATE)
+        return notes;
+    const char *words = data->words ? data->words : text_at(loaded, "words");
+    const char *languages = data->languages ? data->languages : text_at(loaded, "languages");
+    if (*words)
+        record_set(notes, "words", json_string(words));
+    if (*languages)
+        record_set(notes, "languages", json_text(languages));
     return notes;
 }

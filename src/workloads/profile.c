@@ -153,10 +153,12 @@ static struct plan *plan_of(const struct profiler *profiler, int bucket)
     return job_timed_plan(profiler->job, profiler->trainer->engine, bucket);
 }
 
-/* A bucket's plan counts for the share of the steps that it took. */
+/* A bucket's plan counts for the share of the steps that it took, under the longest one's shapes.
+ */
 static double tabulate(const struct profiler *profiler, int bucket, const struct tables *tables)
 {
     const struct plan *plan = plan_of(profiler, bucket);
+    const struct plan *longest = plan_of(profiler, job_bucket_count(profiler->job) - 1);
     const double share = (double)profiler->steps_by_bucket[bucket] / profiler->steps;
     double busy = 0;
     for (int i = 0; i < plan->graph.node_count; i++) {
@@ -172,11 +174,12 @@ static double tabulate(const struct profiler *profiler, int bucket, const struct
         json_add(layer, "seconds", seconds);
         json_add(layer, pass_names[node->pass], seconds);
 
-        json_t *kernel = json_row(tables->kernels, format_phrase("%p", (const void *)choice).text);
+        const struct choice *named = longest->steps[i].choice;
+        json_t *kernel = json_row(tables->kernels, format_phrase("%p", (const void *)named).text);
         if (!json_object_get(kernel, "layer")) {
             record_set(kernel, "name", json_string(call_name(node->op, &node->call).text));
             record_set(kernel, "layer", json_string(layer_of(node)));
-            record_set(kernel, "shapes", json_string(call_shapes(&node->call).text));
+            record_set(kernel, "shapes", json_string(call_shapes(&named->call).text));
             record_set(kernel, "kernel", json_string(choice->kernel.name));
         }
         add_work(kernel, &choice->kernel, runs, seconds);

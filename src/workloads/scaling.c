@@ -1,7 +1,5 @@
 #include "workloads/scaling.h"
 
-#include "system/host_memory.h"
-
 /* docs/ranks.md explains these. */
 static const double STRAGGLER_FACTOR = 1.2, STRAGGLER_SHARE = 0.8;
 enum { STRAGGLER_LEAST_STEPS = 3 };
@@ -127,13 +125,14 @@ void scaling_record(const struct scaling *scaling, const struct job *job,
     }
 
     const bool counts_power = team->seating.leads_machine;
-    json_t *row = json_pack(
-        "{s:i, s:f, s:f, s:f, s:I, s:o, s:o, s:o}", "threads", job->device.settings.threads,
-        "compute_seconds", ESTIMATE(steps, timed, own_compute).mean, "wait_seconds",
-        ESTIMATE(steps, timed, own_wait).mean, "slowest_share", slowest / all, "bytes_sent",
-        (json_int_t)steps[0].bytes_sent, "peak_memory", json_number(host_memory_peak()), "power",
-        json_number(counts_power ? record_value(record, "power") : 0), "energy",
-        json_number(counts_power ? record_value(record, "energy") : 0));
+    json_t *row = json_pack("{s:i, s:f, s:f, s:f, s:I, s:o, s:o, s:o}", "threads",
+                            job->device.settings.threads, "compute_seconds",
+                            ESTIMATE(steps, timed, own_compute).mean, "wait_seconds",
+                            ESTIMATE(steps, timed, own_wait).mean, "slowest_share", slowest / all,
+                            "bytes_sent", (json_int_t)steps[0].bytes_sent, "peak_memory",
+                            json_number(record_value(record, "peak_memory")), "power",
+                            json_number(counts_power ? record_value(record, "power") : 0), "energy",
+                            json_number(counts_power ? record_value(record, "energy") : 0));
     for (size_t i = 0; i < COUNT_OF(WORST_OF_RANKS); i++)
         record_set(row, WORST_OF_RANKS[i], json_number(record_value(record, WORST_OF_RANKS[i])));
     record_team(record, team, &scaling->traffic, row);
@@ -146,5 +145,5 @@ void scaling_record(const struct scaling *scaling, const struct job *job,
     const struct estimate exposed = ESTIMATE(steps, timed, exposed);
     record_seconds(record, "communication", ESTIMATE(steps, timed, communication));
     record_seconds(record, "communication_exposed", exposed);
-    record_metric(record, "communication_share", exposed.mean / timing->step.mean, "1");
+    record_metric(record, "communication_share", exposed.mean / timing->mean_seconds, "1");
 }

@@ -30,15 +30,27 @@ static void measure_bucket(struct supply *supply, int bucket)
         (shape.length + (sequences->task == TASK_TRANSLATE ? shape.target_length : 0));
 }
 
+static void measure_mix(struct supply *supply)
+{
+    const struct loader *loader = &supply->loader;
+    double shares[MAX_BUCKETS] = {1};
+    if (loader->order.members)
+        length_order_shares(&loader->order, &loader->loading, shares);
+    for (int bucket = 0; bucket < job_bucket_count(supply->job); bucket++) {
+        measure_bucket(supply, bucket);
+        for (int amount = 0; amount < AMOUNTS; amount++)
+            supply->usual[amount] += shares[bucket] * supply->by_bucket[bucket][amount];
+    }
+}
+
 enum status supply_start(struct supply *supply, struct job *job, const struct engine *engine,
                          struct loading loading, bool needs_all, json_t *record,
                          struct progress *progress, struct error *error)
 {
     *supply = (struct supply){job, engine, job_timed_plan(job, engine, 0)};
-    for (int bucket = 0; bucket < job_bucket_count(job); bucket++)
-        measure_bucket(supply, bucket);
     TRY(cache_prepare(&loading, job->config->feed.cache, needs_all, record, progress, error));
     TRY(loader_start(&supply->loader, &loading, &job->feed.unreadable, error));
+    measure_mix(supply);
     if (loading.dataset->repeats_one_batch && loading.shard.batches > 1)
         return hold_batches(supply, error);
     if (loading.dataset->repeats_one_batch) {
@@ -62,6 +74,7 @@ void supply_release(struct supply *supply)
 static void count_batch(struct supply *supply)
 {
     const struct batch *batch = supply->batch;
+    supply->size = supply->by_bucket[batch->bucket][AMOUNT_FLOPS] / supply->usual[AMOUNT_FLOPS];
     for (int amount = 0; amount < AMOUNTS; amount++)
         supply->of_step[amount] += supply->by_bucket[batch->bucket][amount];
     for (int64_t slot = 0; batch->lengths && slot < supply->job->batch; slot++)
@@ -105,11 +118,10 @@ void supply_note_step(struct supply *supply)
     supply->steps++;
 }
 
-double supply_mean(const struct supply *supply, enum amount amount, const struct timing *timing,
-                   size_t first_step)
+static double timed_mean(const struct supply *supply, enum amount amount,
+                         const struct timing *timing)
 {
-    return mean_of(supply->by_step[amount] + first_step + timing->warmup,
-                   timing->steps - timing->warmup);
+    return mean_of(supply->by_step[amount] + timing->warmup, timing->steps - timing->warmup);
 }
 
 enum status supply_record_rates(const struct supply *supply, const struct timing *timing,
@@ -123,21 +135,23 @@ enum status supply_record_rates(const struct supply *supply, const struct timing
     team_broadcast(job->team, &agreed.warmup, sizeof agreed.warmup);
     double all[AMOUNTS];
     for (enum amount amount = 0; amount < AMOUNTS; amount++)
-        all[amount] = supply_mean(supply, amount, &agreed, 0);
+        all[amount] = timed_mean(supply, amount, &agreed);
     TRY(team_add_up(job->team, ST_OK, all, AMOUNTS, error));
 
     timing_record_rate(timing, record, "throughput", samples * job->ranks, "samples/s");
     timing_record_varying_rate(timing, record, "flop_rate", supply->by_step[AMOUNT_FLOPS],
                                job->ranks, "FLOP/s");
     record_count(record, "forward_flops",
-                 rint(supply_mean(supply, AMOUNT_FORWARD_FLOPS, timing, 0) / samples), "FLOP");
+                 rint(supply->usual[AMOUNT_FORWARD_FLOPS] / (double)job->batch), "FLOP");
     if (job->trains)
         record_count(record, "training_flops",
-                     rint(supply_mean(supply, AMOUNT_FLOPS, timing, 0) / samples), "FLOP");
+                     rint(supply->usual[AMOUNT_FLOPS] / (double)job->batch), "FLOP");
+    if (job_bucket_count(job) > 1)
+        record_metric(record, "work_drawn", timing->mean_seconds / timing->step.mean, "1");
     if (job->model->task == TASK_IMAGES)
         return ST_OK;
     const bool is_audio = job->model->task == TASK_TRANSCRIBE;
-    const double of_all = all[AMOUNT_TOKENS] / supply_mean(supply, AMOUNT_TOKENS, timing, 0);
+    const double of_all = all[AMOUNT_TOKENS] / timed_mean(supply, AMOUNT_TOKENS, timing);
     timing_record_varying_rate(
         timing, record, is_audio ? "audio_rate" : "token_rate", supply->by_step[AMOUNT_TOKENS],
         is_audio ? of_all / FRAMES_PER_SECOND : of_all, is_audio ? "s/s" : "tokens/s");
@@ -149,12 +163,12 @@ void supply_record(struct supply *supply, const struct timing *timing, json_t *r
 {
     struct loader *loader = &supply->loader;
     const struct loading *loading = &loader->loading;
-    const double wait = supply_mean(supply, AMOUNT_WAIT, timing, 0);
+    const double wait = timed_mean(supply, AMOUNT_WAIT, timing);
     loader_stop(loader);
     record_metric(record, "data_wait", wait, "s");
     if (loading->dataset->repeats_one_batch)
         return;
-    record_metric(record, "data_wait_share", wait / timing->step.mean, "1");
+    record_metric(record, "data_wait_share", wait / timing->mean_seconds, "1");
     if (!loading->dataset->sequences)
         record_count(record, "transfer_bytes", (double)transform_bytes(&loading->transform), "B");
     if (loading->workers)

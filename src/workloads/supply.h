@@ -26,6 +26,8 @@ struct supply {
     int64_t taken;
     double spent; /* on waiting for the batches of this step, and on enqueuing them */
     double by_bucket[MAX_BUCKETS][AMOUNTS], of_step[AMOUNTS];
+    double usual[AMOUNTS]; /* of a batch, in an epoch's mix of buckets */
+    double size;           /* the present batch's FLOPs over those */
     double *by_step[AMOUNTS];
     size_t steps;
 };
@@ -39,8 +41,6 @@ void supply_release(struct supply *);
 enum status supply_next(struct supply *, struct error *);
 /* Between steps, since it allocates. */
 void supply_note_step(struct supply *);
-/* Over the timed steps, if the timing began with the noted step of that number. */
-double supply_mean(const struct supply *, enum amount, const struct timing *, size_t first_step);
 
 /* On all ranks: the rates of samples, FLOPs, and tokens or audio. */
 enum status supply_record_rates(const struct supply *, const struct timing *, json_t *record,

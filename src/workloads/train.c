@@ -59,7 +59,7 @@ static bool is_too_long(const struct training *run, int64_t samples)
     if (job->model->task == TASK_IMAGES)
         return job->feed.dataset->holds_files &&
                steps > (double)MAX(run->trainer.steps, SHORT_TEST_STEPS);
-    const double forward = mean_of(supply->by_step[AMOUNT_FORWARD_FLOPS], supply->steps);
+    const double forward = supply->usual[AMOUNT_FORWARD_FLOPS] * (double)job->batches;
     return steps > (double)run->trainer.steps && steps * forward > SHORT_TEST_FLOPS;
 }
 
@@ -166,7 +166,8 @@ static enum status record_target(const struct training *run, json_t *record, str
 
 static enum status time_steps(struct training *run, json_t *record, struct error *error)
 {
-    const struct timed_work work = {run, take_step, after_step, clock_seconds};
+    const struct timed_work work = {run, take_step, after_step, clock_seconds,
+                                    &run->trainer.supply.size};
     struct watched_progress watched;
     TRY(team_agree(run->others, ST_OK, error));
     if (run->others)

@@ -134,40 +134,20 @@ static enum status step_alone(void *trainer, struct error *error)
     return trainer_step(trainer, error);
 }
 
-static enum status note_step(void *trainer, double fraction, bool *stop, struct error *error)
-{
-    (void)fraction;
-    (void)stop;
-    (void)error;
-    supply_note_step(&((struct trainer *)trainer)->supply);
-    return ST_OK;
-}
-
-/* As if its steps had drawn the same buckets as the ranks' did. */
-static void even_out(struct timing *alone, size_t first_step, const struct timing *together,
-                     const struct supply *supply)
-{
-    const double usual = supply_mean(supply, AMOUNT_FLOPS, together, 0);
-    for (size_t i = 0; i < alone->steps; i++)
-        alone->seconds[i] *= usual / supply->by_step[AMOUNT_FLOPS][first_step + i];
-    alone->step = estimate_series(alone->seconds + alone->warmup, alone->steps - alone->warmup);
-}
-
 static enum status time_alone(struct trainer *trainer, const struct timing *together,
                               json_t *record, struct error *error)
 {
-    const double spent = together->step.mean * (double)(together->steps - together->warmup);
+    const double spent = together->mean_seconds * (double)(together->steps - together->warmup);
     const struct timing_policy policy = {
         .duration = fmin(fmax(ALONE_SHARE * spent, ALONE_LEAST_SECONDS), ALONE_MOST_SECONDS)};
     const struct loading *loading = &trainer->supply.loader.loading;
-    const size_t first_step = trainer->supply.steps;
     struct timing alone;
     trainer->exchange.is_alone = true;
-    const enum status status =
-        timing_run(&alone, &policy,
-                   &(struct timed_work){trainer, step_alone, note_step, clock_seconds}, error);
+    const enum status status = timing_run(
+        &alone, &policy,
+        &(struct timed_work){trainer, step_alone, NULL, clock_seconds, &trainer->supply.size},
+        error);
     if (status == ST_OK) {
-        even_out(&alone, first_step, together, &trainer->supply);
         const double efficiency = alone.step.mean / together->step.mean;
         const double factor = exp(hypot(alone.step.margin / alone.step.mean,
                                         together->step.margin / together->step.mean));

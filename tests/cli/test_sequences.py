@@ -1,6 +1,7 @@
 """Training and running the models of text and speech. The unit tests cover their readers."""
 
 import math
+from itertools import chain
 
 import pytest
 
@@ -18,7 +19,9 @@ def timed_seconds(record):
 def write_tokens(path, rows, **more):
     tensors = {"input": rows, **more}
     path.write_bytes(
-        safetensors({k: tensor("I64", [len(v), len(v[0])], sum(v, [])) for k, v in tensors.items()})
+        safetensors(
+            {k: tensor("I64", [len(v), len(v[0])], [*chain(*v)]) for k, v in tensors.items()}
+        )
     )
 
 
@@ -142,3 +145,15 @@ def test_bad_input_is_refused(trainmark, tmp_path, words, saying):
     with (tmp_path / "pairs" / "train.en").open("a") as file:
         file.write("one more\n")
     trainmark.refuses(*words.split(), saying=saying)
+
+
+def test_throughput_is_for_an_epochs_mix_of_lengths_whichever_was_timed(trainmark, tmp_path):
+    write_translations(tmp_path / "pairs")
+    words = ("infer", "seq2seq", *TINY, "--data=pairs", "--split=train", "--batch=8", "--steps=1")
+    records = trainmark.records(*words, "--seed=0,5,6,7")
+    # The sentences have 3 or 6 tokens, and the work is close to proportional.
+    assert {round(value(record, "work_drawn") * 4.5) for record in records} == {3, 6}
+    for record in records:
+        drawn = value(record, "work_drawn")
+        assert value(record, "throughput") == pytest.approx(drawn * 8 / timed_seconds(record))
+    assert "infer seq2seq (tiny), batch 8" in trainmark("report").stdout

@@ -37,7 +37,7 @@ def twin_with_odd_weights(name, classes, size="full"):
     else:
         model = twins.build(name, classes, size)
     for key, values in model.state_dict().items():
-        if values.ndim == 1 or not values.any() and values.is_floating_point():
+        if values.ndim == 1 or (values.is_floating_point() and not values.any()):
             values += 0.2 * (torch.rand_like(values) - 0.5)
         elif key.endswith("num_batches_tracked"):
             values += 3
@@ -170,7 +170,7 @@ def random_batches(steps, batch, shape, classes):
 
 
 def ragged_batches(name, steps, batch=3, length=11):
-    """Tokens or frames of several lengths, the first of which is whole and the last a single one."""
+    """Tokens or frames of several lengths: the first sample is whole, and the last shortest."""
     generator = torch.Generator().manual_seed(1)
 
     def lengths_to_mask(columns, least):

@@ -102,9 +102,10 @@ def test_decoding_a_token_at_a_time_is_the_twins_greedy_search(trainmark, name):
     model = twin_with_odd_weights(name, 0, "tiny").eval()
     # Fresh weights repeat one token whatever came before, which would hide a lost state.
     for key, weights in model.named_parameters():
-        weights.data *= (
-            0.1 if key.endswith("bias") else 1 if "norm" in key else 3 + 3 * ("proj" in key)
-        )
+        if key.endswith("bias") or "out_proj" in key:
+            weights.data *= 0.3
+        elif "norm" not in key and key != "embedding.weight":
+            weights.data *= 4
     (batch,) = batches_for(name, 1, batch=5)
     save_model(model, trainmark.folder / "w")
     save_batches([batch], trainmark.folder / "d")

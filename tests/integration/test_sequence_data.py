@@ -1,4 +1,4 @@
-"""Real text and speech give the qualities that the twins and sacreBLEU find with the same weights."""
+"""On real text and speech, the twins and sacreBLEU find our qualities with our weights."""
 
 import pytest
 import sacrebleu
@@ -41,15 +41,18 @@ def test_perplexity_on_plain_text(trainmark, shared_data):
 def test_bleu_is_sacrebleus(trainmark, shared_data):
     folder = trainmark.folder / "pairs"
     folder.mkdir()
-    for path in (shared_data / "multi30k").glob("t*"):
+    # Most of the test is learnt by heart, which takes seconds. The rest has unknown words.
+    for path in (shared_data / "multi30k").glob("train.*"):
         lines = path.read_text().splitlines(keepends=True)
-        (folder / path.name).write_text("".join(lines[: 1000 if "train" in path.name else 100]))
-    trained, twin = trained_twin(trainmark, "seq2seq", folder, "--epochs=3", "--batch=32")
-    record, guesses, references = decoded(trainmark, "seq2seq", folder)
+        (folder / path.name).write_text("".join(lines[:96]))
+        (folder / f"test{path.suffix}").write_text("".join(lines[60:110]))
+    flags = ("--steps=110", "--batch=16", "--lr-warmup=30", "--lr=0.002", "--dropout=0")
+    trained, twin = trained_twin(trainmark, "transformer", folder, *flags)
+    record, guesses, references = decoded(trainmark, "transformer", folder)
     data = sequence_data.parallel_text(folder, "en-de", 8192)
     assert references == data.references
     score = sacrebleu.corpus_bleu(guesses, [references], tokenize="none", force=True).score
-    assert score > 1
+    assert 5 < score < 90
     assert value(record, "bleu") == pytest.approx(score, rel=1e-8)
     # A near tie may fall either way.
     assert value(trained, "bleu") == pytest.approx(

@@ -35,22 +35,14 @@ TEST(live_buffers_never_overlap_and_little_is_wasted)
 
 enum { STEPS = 3 };
 
-/* The job's own builder always reuses memory, so this builds the same graph by hand. */
 static size_t train_losses(struct test_job *test, bool reuse, float losses[STEPS])
 {
     struct device *device = open_device(&cpu_backend, 2);
     struct engine engine;
     engine_init(&engine, &cpu_backend);
     engine.reuses_memory = reuse;
-    struct plan *plan = engine_begin_plan(&engine, true);
-    const struct job *job = &test->job.base;
-    const tensor logits = job_forward(job, job->batch, plan);
-    const tensor loss =
-        cross_entropy(logits, graph_input(&plan->graph, "target", SHAPE(DT_I64, job->batch)), 0);
-    graph_output(loss, "loss");
-    plan_fuse(plan);
-    add_training_step(loss, &test->job.recipe, STEPS);
-    ASSERT_OK(engine_finish_plan(plan, &error));
+    ASSERT_OK(job_add_plans(&test->job.base, test->job.base.batch, &engine, &error));
+    const struct plan *plan = engine.plans[0];
     engine_attach(&engine, device);
     ASSERT_OK(engine_start(&engine, 0, 0, &error));
 
@@ -282,7 +274,7 @@ TEST(checkpoints_map_by_slice_and_transpose)
 
     char *folder = make_temporary_folder(), *path = xformat("%s/weights", folder);
     struct safetensors file;
-    ASSERT_OK(checkpoint_save(path, &rig.engine.store, rig.device, &error));
+    ASSERT_OK(checkpoint_save(path, &rig.engine.store, json_object(), rig.device, &error));
     ASSERT_OK(safetensors_open(&file, path, &error));
     assert_int_equal(file.count, 2);
     assert_memory_equal(safetensors_find(&file, "query")->bytes, ((float[]){0, 1, 2, 3}), 16);
@@ -290,8 +282,9 @@ TEST(checkpoints_map_by_slice_and_transpose)
     assert_string_equal(shape_phrase(&safetensors_find(&file, "key")->shape).text, "2x3");
 
     memset(packed, 0, 10 * sizeof *packed);
-    ASSERT_OK(checkpoint_match(&file, &rig.engine.store, NULL, &error));
-    ASSERT_OK(checkpoint_load(&file, &rig.engine.store, rig.device, &error));
+    const struct checkpoint checkpoint = {file, &(struct checkpoint_dialect){0}};
+    ASSERT_OK(checkpoint_match(&checkpoint, &rig.engine.store, &(struct phrase){""}, &error));
+    ASSERT_OK(checkpoint_load(&checkpoint, &rig.engine.store, rig.device, &error));
     for (int i = 0; i < 10; i++)
         assert_near(packed[i], i, 0);
     safetensors_release(&file);

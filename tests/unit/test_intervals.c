@@ -22,7 +22,8 @@ static json_t *simulate_runs(int runs, double speed, double spread, uint64_t *dr
             memory = 0.6 * memory + 0.8 * normal(draws);
             seconds[step] = mean * (1 + 0.03 * memory);
         }
-        const struct timing timing = {seconds, STEPS, .step = estimate_series(seconds, STEPS)};
+        const struct timing timing = {seconds, .steps = STEPS,
+                                      .step = estimate_series(seconds, STEPS)};
         json_t *record = record_new("train");
         timing_record_rate(&timing, record, "throughput", 1, "samples/s");
         json_array_append_new(records, record);

@@ -243,7 +243,8 @@ static enum status open_images_or_containers(struct containers *found, const cha
         return open_containers(found, path, folder, request, dataset, error);
     return FAIL(error, ST_INVALID,
                 "%s: holds no JPEG or PNG image, and no files of tar shards, TFRecords, "
-                "CIFAR, Tiny Images or IDX. Compressed archives must be unpacked first",
+                "CIFAR, Tiny Images or IDX. Compressed archives must be unpacked first, and "
+                "only the models that take text or speech read those",
                 path);
 }
 
@@ -318,7 +319,8 @@ static enum status open_file(const char *path, const struct dataset_request *req
         return open_container(path, format, request, dataset, error);
     return FAIL(
         error, ST_INVALID,
-        "%s: neither a safetensors file, nor one of IDX, tar, TFRecords, CIFAR or Tiny Images",
+        "%s: neither a safetensors file, nor one of IDX, tar, TFRecords, CIFAR or Tiny Images. "
+        "Only the models that take text or speech read those",
         path);
 }
 

@@ -58,6 +58,20 @@ static int bucket_at(const struct length_order *order, int64_t place)
     return bucket;
 }
 
+void length_order_shares(const struct length_order *order, const struct loading *loading,
+                         double by_bucket[MAX_BUCKETS])
+{
+    const int64_t stretch = MIN(loading_global_batch(loading), loading->samples),
+                  steps = loading->samples / stretch;
+    memset(by_bucket, 0, MAX_BUCKETS * sizeof *by_bucket);
+    for (int64_t step = 0; step < steps; step++) {
+        const double after_gap = (double)(step + 1) / (double)(steps + 1);
+        const int64_t last = (step + 1) * stretch - 1;
+        by_bucket[bucket_at(order, last)] += (1 - after_gap) / (double)steps;
+        by_bucket[bucket_at(order, last + loading->samples % stretch)] += after_gap / (double)steps;
+    }
+}
+
 struct pick length_order_pick(const struct length_order *order, const struct loading *loading,
                               int64_t position)
 {

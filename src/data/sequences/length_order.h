@@ -25,7 +25,12 @@ struct length_order {
 void length_order_init(struct length_order *, const struct loading *);
 void length_order_release(struct length_order *);
 
-/* These two need `members`. Positions are those of loading_sample. */
+/* The rest need `members`. */
+
+/* Of the steps, on average over epochs. */
+void length_order_shares(const struct length_order *, const struct loading *,
+                         double by_bucket[MAX_BUCKETS]);
+/* Positions are those of loading_sample. */
 struct pick length_order_pick(const struct length_order *, const struct loading *,
                               int64_t position);
 /* A sample that the bucket holds, chosen by random bits. */

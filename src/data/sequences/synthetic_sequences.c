@@ -9,8 +9,8 @@ enum { LETTERS_PER_SECOND = 14 };
 
 /* As shares of the full length: the median review, and the shortest sample in a bucket. */
 static const double USUAL_SHARE = 0.6;
-/* The deviation of a review's log length, and how far a translation's length may differ. */
-static const double REVIEW_SPREAD = 0.5, TRANSLATION_SPREAD = 0.15;
+/* The logistic scale of a review's log length, and how far a translation's length may differ. */
+static const double REVIEW_SPREAD = 0.3, TRANSLATION_SPREAD = 0.15;
 
 struct synthetic_sequences {
     struct corpus corpus;
@@ -33,26 +33,31 @@ static int letters_in(int frames)
     return clipped((double)frames * LETTERS_PER_SECOND / FRAMES_PER_SECOND, frames);
 }
 
+/* Any run of indices spreads these evenly over (0, 1), so that the share of padding hardly depends
+ * on the batch or the ranks, and not at all on the seed. */
+static double quantile_of(int64_t index, double irrational)
+{
+    return 1 - fmod((double)index * irrational, 1);
+}
+
 static struct bucket_shape synthetic_measure(const struct corpus *corpus, enum split split,
                                              int64_t index)
 {
     (void)split;
     const struct bucket_shape full = corpus->sequences.buckets[0];
     const enum task task = corpus->sequences.task;
-    const uint64_t key = key_of(corpus, "lengths", index);
+    const double quantile = quantile_of(index, (sqrt(5) - 1) / 2);
     if (index == 0 || task == TASK_CONTINUE)
         return full;
     if (task == TASK_CLASSIFY) {
-        float deviation;
-        random_fill_normal(&deviation, key, 0, 1, REVIEW_SPREAD);
-        return (struct bucket_shape){
-            clipped(USUAL_SHARE * full.length * expf(deviation), full.length), 1};
+        const double factor = pow(quantile / (1 - quantile), REVIEW_SPREAD);
+        return (struct bucket_shape){clipped(USUAL_SHARE * full.length * factor, full.length), 1};
     }
-    const double share = USUAL_SHARE + (1 - USUAL_SHARE) * random_unit(key, 0);
+    const double share = USUAL_SHARE + (1 - USUAL_SHARE) * quantile;
     const int length = clipped(ceil(share * full.length), full.length);
     if (task == TASK_TRANSCRIBE)
         return (struct bucket_shape){length, letters_in(length)};
-    const double ratio = 1 + TRANSLATION_SPREAD * (2 * random_unit(key, 1) - 1);
+    const double ratio = 1 + TRANSLATION_SPREAD * (2 * quantile_of(index, M_SQRT2) - 1);
     return (struct bucket_shape){length, clipped(length * ratio, full.target_length)};
 }
 

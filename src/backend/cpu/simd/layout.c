@@ -120,7 +120,7 @@ INLINE struct term_pair own_value(const void *x, int64_t at, int64_t column, int
 static void run_sum_rows(const struct kernel *kernel, const struct operands *operands)
 {
     const int64_t columns = shape_elements(&kernel->call->out[0]);
-    const int64_t rows = shape_elements(&kernel->call->in[0]) / columns;
+    const int64_t rows = shape_elements(&kernel->call->in[0]) / MAX(columns, 1);
     float *out = operands->out[0];
 #pragma omp parallel
     {
