@@ -223,6 +223,7 @@ const struct op_case op_cases[] = {
     {"dense", dense_relu, {F(5, 21), F(13, 21), F(13)}, .number = 2},
     {"dense, sequences", dense_relu, {F(2, 13, 35), F(27, 35), F(27)}, .number = 2},
     {"matmul, deep", dense_relu, {F(25, 801), F(801, 71), F(71)}, LARGE},
+    {"matmul, in tasks", product, {F(173, 761), F(761, 66)}, LARGE},
     {"matmul, tall", dense_relu, {F(1543, 5), F(25, 5)}, .number = 2, LARGE},
 
     {"max pool 2x2", maximum, {F(2, 19, 7, 6)}, SQUARE(2, 2, 0)},

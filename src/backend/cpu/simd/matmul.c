@@ -26,8 +26,7 @@ static bool prepare_matmul(struct kernel *kernel)
             *grid = (struct grid){down, threads / down, ISA(product_scratch_floats)(rows)};
         least = fmin(least, cost);
     }
-    kernel->workspace_bytes =
-        (size_t)(grid->down * grid->across * grid->scratch_floats) * sizeof(float);
+    kernel->workspace_bytes = (size_t)(threads * grid->scratch_floats) * sizeof(float);
     return m->rows >= FEWEST_ROWS;
 }
 
@@ -60,9 +59,11 @@ static void run_matmul(const struct kernel *kernel, const struct operands *opera
             .bias = moved(operands->in[2], columns.first),
             .epilogue = {moved(operands->in[IN_ADDEND], corner),
                          moved(operands->in[IN_GATE], corner), kernel->call->activation},
+            .scratch_step = grid->scratch_floats,
         };
         if (product.columns)
-            ISA(multiply)(&product, (float *)operands->workspace + part * grid->scratch_floats);
+            ISA(multiply)
+            (&product, (float *)operands->workspace + omp_get_thread_num() * grid->scratch_floats);
     }
 }
 

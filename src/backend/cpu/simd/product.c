@@ -8,6 +8,9 @@ enum { CHUNK_DEPTH = 768, BLOCK_COLUMNS = 64, BLOCK_ROWS = 128 * TILE_ROWS };
 /* Longer than a chunk, so that a tile's rows fall into different sets of the cache. */
 enum { LEFT_STEP = CHUNK_DEPTH + LINE };
 
+/* In rows times depth. With too many tasks in its queue, libgomp would share none. */
+enum { WORTH_A_TASK = 64 * 1024, MOST_TASKS = 48 };
+
 /* How far ahead to prefetch: elements along a row, and short rows. */
 enum { LEAD_ALONG = 4 * LINE, LEAD_ROWS = 12 };
 
@@ -145,20 +148,34 @@ static __attribute__((noinline)) void multiply_block(const struct sweep_of_chunk
     }
 }
 
-static void multiply_chunk(const struct sweep_of_chunk *sweep, int64_t first_term, float *scratch)
+static void multiply_columns(const struct sweep_of_chunk *sweep, int64_t first_term, int64_t first,
+                             float *scratch)
 {
     const struct product *product = sweep->product;
-    const int64_t packed_columns = round_up(product->columns, TILE_COLUMNS);
-    for (int64_t first = 0; first < product->columns; first += BLOCK_COLUMNS) {
-        const int64_t end = MIN(first + BLOCK_COLUMNS, product->columns);
-        const float *block = scratch;
-        if (product->packed_right)
-            block = product->packed_right + first_term * packed_columns + first * sweep->depth;
-        else
-            pack_block(matrix_from(product->right, first_term, first), sweep->depth, end - first,
-                       scratch);
-        multiply_block(sweep, block, (struct span){first, end});
+    const int64_t end = MIN(first + BLOCK_COLUMNS, product->columns);
+    const float *block = scratch;
+    if (product->packed_right)
+        block = product->packed_right + first_term * round_up(product->columns, TILE_COLUMNS) +
+                first * sweep->depth;
+    else
+        pack_block(matrix_from(product->right, first_term, first), sweep->depth, end - first,
+                   scratch);
+    multiply_block(sweep, block, (struct span){first, end});
+}
+
+/* A core that shares its units with a busy neighbour would otherwise hold up all the others. */
+static void multiply_chunk(const struct sweep_of_chunk *sweep, int64_t first_term, float *scratch)
+{
+    const int64_t columns = sweep->product->columns, step = sweep->product->scratch_step;
+    if (!step || (sweep->rows.end - sweep->rows.first) * sweep->depth < WORTH_A_TASK) {
+        for (int64_t first = 0; first < columns; first += BLOCK_COLUMNS)
+            multiply_columns(sweep, first_term, first, scratch);
+        return;
     }
+    float *of_first_thread = scratch - omp_get_thread_num() * step;
+#pragma omp taskloop num_tasks(MIN(divide_up(columns, BLOCK_COLUMNS), MOST_TASKS))
+    for (int64_t first = 0; first < columns; first += BLOCK_COLUMNS)
+        multiply_columns(sweep, first_term, first, of_first_thread + omp_get_thread_num() * step);
 }
 
 int64_t ISA(product_scratch_floats)(int64_t rows)

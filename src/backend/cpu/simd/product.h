@@ -26,6 +26,9 @@ struct product {
     bool accumulates;
     const float *bias;        /* optional */
     struct epilogue epilogue; /* its tensors are laid out as `out` is */
+    /* If not 0, the scratches of the team's threads lie this far apart, and those that wait at a
+     * barrier take over blocks of columns. The sums are the same whoever does them. */
+    int64_t scratch_step;
 };
 
 /* Enough for any product of no more rows than that. A multiple of a cache line. */
