@@ -61,9 +61,9 @@ static void run_matmul(const struct kernel *kernel, const struct operands *opera
                          moved(operands->in[IN_GATE], corner), kernel->call->activation},
             .scratch_step = grid->scratch_floats,
         };
+        float *scratch = (float *)operands->workspace + omp_get_thread_num() * grid->scratch_floats;
         if (product.columns)
-            ISA(multiply)
-            (&product, (float *)operands->workspace + omp_get_thread_num() * grid->scratch_floats);
+            ISA(multiply)(&product, scratch);
     }
 }
 
