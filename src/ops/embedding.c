@@ -1,5 +1,7 @@
 #include "ops/ops.h"
 
+#include "base/memory.h"
+
 tensor look_up(tensor table, tensor ids, struct embedding_attrs attrs)
 {
     const struct shape all = shape_of(table);
@@ -46,7 +48,8 @@ static void restrict_to_gradient(const struct call *call, struct range *by_slot)
 static int64_t in_a_used_row(const struct call *call, void *const *in, int64_t index)
 {
     const int64_t width = shape_columns(&call->out[0]);
-    return (int64_t)INPUT(1, index / width % shape_rows(&call->in[0])) * width + index % width;
+    const int64_t which = index / width % MAX(shape_elements(&call->in[1]), 1);
+    return (int64_t)INPUT(1, which) * width + index % width;
 }
 
 const struct op_def op_embedding = {

@@ -46,7 +46,7 @@ static int64_t row_step(const struct call *call)
 static int64_t desk_floats(const struct call *call)
 {
     return (2 * block_queries(call) + 1) * row_step(call) +
-           ISA(product_scratch_floats)(MAX(key_count(call), block_queries(call)));
+           product_scratch_floats(MAX(key_count(call), block_queries(call)));
 }
 
 static struct desk my_desk(const struct call *call, float *workspace)
@@ -102,41 +102,38 @@ static void pair_up(const struct block *block, struct matrix by_query, struct ma
                     float *to)
 {
     by_key.is_transposed = true;
-    ISA(multiply)
-    (&(struct product){block->queries, block->keys, block->head.size, by_query, by_key, .out = to,
-                       .out_step = block->desk.step},
-     block->desk.scratch);
+    multiply(&(struct product){block->queries, block->keys, block->head.size, by_query, by_key,
+                               .out = to, .out_step = block->desk.step},
+             block->desk.scratch);
 }
 
 /* to[query] = the sum over keys of pairs[query][key] times by_key[key] */
 static void gather_keys(const struct block *block, const float *pairs, struct matrix by_key,
                         float *to, int64_t step)
 {
-    ISA(multiply)
-    (&(struct product){block->queries,
-                       block->head.size,
-                       block->keys,
-                       {pairs, block->desk.step},
-                       by_key,
-                       .out = to,
-                       .out_step = step},
-     block->desk.scratch);
+    multiply(&(struct product){block->queries,
+                               block->head.size,
+                               block->keys,
+                               {pairs, block->desk.step},
+                               by_key,
+                               .out = to,
+                               .out_step = step},
+             block->desk.scratch);
 }
 
 /* to[key] += the sum over queries of pairs[query][key] times by_query[query] */
 static void gather_queries(const struct block *block, const float *pairs, struct matrix by_query,
                            float *to)
 {
-    ISA(multiply)
-    (&(struct product){block->keys,
-                       block->head.size,
-                       block->queries,
-                       {pairs, block->desk.step, true},
-                       by_query,
-                       .out = to,
-                       .out_step = block->head.key_stride,
-                       .accumulates = true},
-     block->desk.scratch);
+    multiply(&(struct product){block->keys,
+                               block->head.size,
+                               block->queries,
+                               {pairs, block->desk.step, true},
+                               by_query,
+                               .out = to,
+                               .out_step = block->head.key_stride,
+                               .accumulates = true},
+             block->desk.scratch);
 }
 
 /* Dropout's factors for the keys that a query sees, or NULL without dropout. */
@@ -145,9 +142,8 @@ static const float *draw_kept(const struct block *block, int64_t query, int64_t 
     const double probability = ATTRS(attention_attrs, block->call)->dropout.probability;
     if (probability == 0)
         return NULL;
-    ISA(draw_factors)
-    (block->desk.kept, seen, probability, block->head.dropout_key,
-     block->head.dropout_first + (uint64_t)(query * block->head.keys));
+    draw_factors(block->desk.kept, seen, probability, block->head.dropout_key,
+                 block->head.dropout_first + (uint64_t)(query * block->head.keys));
     return block->desk.kept;
 }
 

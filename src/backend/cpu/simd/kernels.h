@@ -29,7 +29,8 @@ extern const struct cpu_loads ISA(loads);
 void ISA(finish_in_place)(const struct call *, const struct operands *, const float *bias);
 
 /* What dropout multiplies elements first .. first + count - 1 of a stream by. */
-void ISA(draw_factors)(float *, int64_t count, double probability, uint64_t key, uint64_t first);
+#define draw_factors ISA(draw_factors)
+void draw_factors(float *, int64_t count, double probability, uint64_t key, uint64_t first);
 
 #define VECTOR_KERNEL(symbol, operator, label, ...)                                                \
     const struct kernel_def ISA(symbol) = {.op = &(operator), .name = ISA_LABEL(label), __VA_ARGS__}

@@ -23,7 +23,7 @@ static bool prepare_matmul(struct kernel *kernel)
         const double cost =
             (double)rows * (double)columns + PACKING_COST * (double)(rows + columns);
         if (cost < least)
-            *grid = (struct grid){down, threads / down, ISA(product_scratch_floats)(rows)};
+            *grid = (struct grid){down, threads / down, product_scratch_floats(rows)};
         least = fmin(least, cost);
     }
     kernel->workspace_bytes = (size_t)(threads * grid->scratch_floats) * sizeof(float);
@@ -63,7 +63,7 @@ static void run_matmul(const struct kernel *kernel, const struct operands *opera
         };
         float *scratch = (float *)operands->workspace + omp_get_thread_num() * grid->scratch_floats;
         if (product.columns)
-            ISA(multiply)(&product, scratch);
+            multiply(&product, scratch);
     }
 }
 

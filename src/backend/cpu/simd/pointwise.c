@@ -35,7 +35,7 @@ void ISA(finish_in_place)(const struct call *call, const struct operands *operan
     }
 }
 
-void ISA(draw_factors)(float *to, int64_t count, double probability, uint64_t key, uint64_t first)
+void draw_factors(float *to, int64_t count, double probability, uint64_t key, uint64_t first)
 {
     /* A table, since a branch on a coin toss is mispredicted half the time. */
     const float factors[2] = {(float)(1 / (1 - probability)), 0};
@@ -58,7 +58,7 @@ static void run_dropout(const struct kernel *kernel, const struct operands *oper
     for (int64_t start = 0; start < elements; start += STRETCH) {
         const int64_t count = MIN(STRETCH, elements - start);
         float factors[STRETCH];
-        ISA(draw_factors)(factors, count, attrs->probability, key, first + (uint64_t)start);
+        draw_factors(factors, count, attrs->probability, key, first + (uint64_t)start);
         FOR_VECTORS(at, n, 0, count, {
             finish_and_store(epilogue, operands->out[0], start + at,
                              load_n(x + start + at, n) * load_n(factors + at, n), n);

@@ -87,7 +87,7 @@ static struct span chunk_of(int64_t depth, int64_t index)
     return span_part(depth, LINE, index, divide_up(depth, CHUNK_DEPTH));
 }
 
-void ISA(pack_right)(struct matrix right, int64_t depth, int64_t columns, float *packed)
+void pack_right(struct matrix right, int64_t depth, int64_t columns, float *packed)
 {
     for (int64_t index = 0; index < divide_up(depth, CHUNK_DEPTH); index++) {
         const struct span chunk = chunk_of(depth, index);
@@ -178,13 +178,13 @@ static void multiply_chunk(const struct sweep_of_chunk *sweep, int64_t first_ter
         multiply_columns(sweep, first_term, first, of_first_thread + omp_get_thread_num() * step);
 }
 
-int64_t ISA(product_scratch_floats)(int64_t rows)
+int64_t product_scratch_floats(int64_t rows)
 {
     return (int64_t)CHUNK_DEPTH * BLOCK_COLUMNS +
            round_up(MIN(rows, BLOCK_ROWS), TILE_ROWS) * LEFT_STEP;
 }
 
-void ISA(multiply)(const struct product *product, float *scratch)
+void multiply(const struct product *product, float *scratch)
 {
     float *left = scratch + (int64_t)CHUNK_DEPTH * BLOCK_COLUMNS;
     const int64_t blocks = divide_up(product->rows, BLOCK_ROWS),

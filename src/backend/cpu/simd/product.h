@@ -31,9 +31,13 @@ struct product {
     int64_t scratch_step;
 };
 
+#define product_scratch_floats ISA(product_scratch_floats)
+#define multiply ISA(multiply)
+#define pack_right ISA(pack_right)
+
 /* Enough for any product of no more rows than that. A multiple of a cache line. */
-int64_t ISA(product_scratch_floats)(int64_t rows);
-void ISA(multiply)(const struct product *, float *scratch);
+int64_t product_scratch_floats(int64_t rows);
+void multiply(const struct product *, float *scratch);
 
 INLINE int64_t packed_right_floats(int64_t depth, int64_t columns)
 {
@@ -41,4 +45,4 @@ INLINE int64_t packed_right_floats(int64_t depth, int64_t columns)
 }
 
 /* For a right operand that many products share. */
-void ISA(pack_right)(struct matrix, int64_t depth, int64_t columns, float *packed);
+void pack_right(struct matrix, int64_t depth, int64_t columns, float *packed);

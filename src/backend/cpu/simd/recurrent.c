@@ -38,7 +38,7 @@ static int64_t packed_floats(const struct layer *layer)
 static int64_t thread_floats(const struct layer *layer)
 {
     return packed_floats(layer) + round_up(layer->batch * layer->gates * layer->room, LINE) +
-           ISA(product_scratch_floats)(layer->batch);
+           product_scratch_floats(layer->batch);
 }
 
 static bool prepare_recurrent(struct kernel *kernel)
@@ -215,15 +215,14 @@ static void advance(const struct layer *layer, bool is_backward, int64_t taken)
                                            i * layer->width * layer->width,
                                        layer->width, !is_backward};
         if (taken == 0) {
-            ISA(pack_right)(matrix_from(weights, 0, layer->units.first), depth, units, packed);
+            pack_right(matrix_from(weights, 0, layer->units.first), depth, units, packed);
             continue;
         }
         const struct matrix before = {(const float *)layer->operands->out[0] + previous * depth,
                                       layer->steps * depth};
-        ISA(multiply)
-        (&(struct product){layer->batch, units, depth, before, .packed_right = packed,
-                           .out = layer->sums + i * layer->room, .out_step = sums_step},
-         layer->scratch);
+        multiply(&(struct product){layer->batch, units, depth, before, .packed_right = packed,
+                                   .out = layer->sums + i * layer->room, .out_step = sums_step},
+                 layer->scratch);
     }
     for (int64_t sample = 0; sample < layer->batch; sample++)
         (is_backward ? run_cells_back : run_cells)(
