@@ -62,6 +62,7 @@ def test_inceptions_auxiliary_head_is_passed_over(trainmark):
     assert record["status"] == "ok"
 
 
+@pytest.mark.full
 def test_pytorch_finds_the_accuracy_that_is_reported(trainmark, fashion_mnist):
     words = ("train", "convnet", "--data=fashion-mnist", "--target-accuracy=0.9", "--save=w")
     reported = value(trainmark.record(*words), "accuracy")
