@@ -74,7 +74,9 @@ def test_other_code_paths(trainmark, name, flag):
 @pytest.mark.full
 @pytest.mark.parametrize("name", NAMES)
 def test_one_step_at_full_size(trainmark, name):
-    check(trainmark, name, batches_for(name, 1, "full"), (*SGD[:2], "--clip=1"), "full")
+    """A key's bias has no gradient, so without weight decay it has no change to be judged by."""
+    flags = (*SGD[:2], "--weight-decay=0.01", "--clip=1")
+    check(trainmark, name, batches_for(name, 1, "full"), flags, "full")
 
 
 @pytest.mark.parametrize("name", ["gpt2", "roberta-base", "transformer", "seq2seq", "deepspeech2"])
