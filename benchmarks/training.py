@@ -22,7 +22,7 @@ SEQUENCE_STEPS = {
 
 # Without dropout, which PyTorch draws slowly and which keeps it from its fused attention.
 FLAGS = {model: ["--dropout=0"] for model in SEQUENCE_STEPS}
-FLAGS["deepspeech2"] += ["--batch=4", "--seq=36"]
+FLAGS["deepspeech2"] += ["--batch=4", "--seq=60"]
 
 
 def train(model: str) -> Json:
