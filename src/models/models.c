@@ -48,8 +48,10 @@ static const struct recipe tiny_speech_recipe = {OPTIMIZER_ADAM, 3e-3, .clip = 1
 #define SMALL .any_channels = true, .batch = 128, .defaults = {10, 0}, .sized_by = {"fc.weight"}
 
 /* clang-format off */
-#define SHAPED(layers_, width_, heads_, inner_) .layers = (layers_), .width = (width_), .heads = (heads_), .inner = (inner_)
-#define SEQUENCES(name_, function, task_) .name = (name_), .version = 1, .task = (task_), .over_sequences = (function)
+#define SHAPED(layers_, width_, heads_, inner_) \
+    .layers = (layers_), .width = (width_), .heads = (heads_), .inner = (inner_)
+#define SEQUENCES(name_, function, task_) \
+    .name = (name_), .version = 1, .task = (task_), .over_sequences = (function)
 
 #define VIT MODEL(vit_b_16), .channels = 3, .sized_by = {"heads.head.weight"},                     \
     .dialect.old_names = NAMES("mlp.0.", "mlp.linear_1.", "mlp.3.", "mlp.linear_2.")
@@ -67,7 +69,8 @@ static const struct recipe tiny_speech_recipe = {OPTIMIZER_ADAM, 3e-3, .clip = 1
                 NAMES("*embeddings.position_ids", "*embeddings.token_type_ids", "qa_outputs.*", __VA_ARGS__), \
                 NAMES("*classifier.*", "*.pooler.*")}
 #define BERT(name) ENCODER(name, bert, "classifier.weight", "cls.*")
-#define ROBERTA ENCODER("roberta-base", roberta, "classifier.out_proj.weight", "lm_head.*", "*pooler.*"), .unused_positions = 2
+#define ROBERTA ENCODER("roberta-base", roberta, "classifier.out_proj.weight", \
+    "lm_head.*", "*pooler.*"), .unused_positions = 2
 #define DISTILBERT ENCODER("distilbert", distilbert, "classifier.weight", "vocab_*")
 #define FINE_TUNED .length = 128, .batch = 8, .recipe = &bert_recipe
 #define TINY_ENCODER(layers, width, ...) .length = 32, .batch = 8, .recipe = &tiny_recipe,         \
@@ -100,30 +103,42 @@ const struct model models[] = {
      .summary = "Three convolution blocks, for Fashion-MNIST"},
     {MODEL(resnet20), SMALL, .channels = 3, .image_size = 32, .recipe = &resnet20_recipe,
      .summary = "ResNet-20, for CIFAR"},
-    {VIT, .image_size = 224, .batch = 4, .recipe = &vit_recipe, .defaults = {1000, SHAPED(12, 768, 12, 3072)},
-     TINY(VIT, .image_size = 64, .batch = 16, .recipe = &tiny_recipe, .defaults = {1000, SHAPED(2, 64, 2, 256)}),
+    {VIT, .image_size = 224, .batch = 4, .recipe = &vit_recipe,
+     .defaults = {1000, SHAPED(12, 768, 12, 3072)},
+     TINY(VIT, .image_size = 64, .batch = 16, .recipe = &tiny_recipe,
+          .defaults = {1000, SHAPED(2, 64, 2, 256)}),
      .summary = "Vision Transformer, base, on patches of 16"},
 
-    {GPT2, .length = 128, .batch = 4, .recipe = &gpt2_recipe, .defaults = {0, 0.1, SHAPED(12, 768, 12, 3072), 50257, 1024},
-     TINY(GPT2, .length = 64, .batch = 32, .recipe = &tiny_gpt2_recipe, .defaults = {0, 0.1, SHAPED(2, 128, 4, 512), 256, 256}),
+    {GPT2, .length = 128, .batch = 4, .recipe = &gpt2_recipe,
+     .defaults = {0, 0.1, SHAPED(12, 768, 12, 3072), 50257, 1024},
+     TINY(GPT2, .length = 64, .batch = 32, .recipe = &tiny_gpt2_recipe,
+          .defaults = {0, 0.1, SHAPED(2, 128, 4, 512), 256, 256}),
      .summary = "GPT-2, the smallest"},
     {BERT("bert-base"), FINE_TUNED, .defaults = {2, 0.1, SHAPED(12, 768, 12, 3072), 30522, 512, 2},
      TINY(BERT("bert-base"), TINY_ENCODER(2, 64, 128, 2)), .summary = "BERT, base"},
-    {BERT("bert-large"), FINE_TUNED, .defaults = {2, 0.1, SHAPED(24, 1024, 16, 4096), 30522, 512, 2},
+    {BERT("bert-large"), FINE_TUNED,
+     .defaults = {2, 0.1, SHAPED(24, 1024, 16, 4096), 30522, 512, 2},
      TINY(BERT("bert-large"), TINY_ENCODER(4, 96, 128, 2)), .summary = "BERT, large"},
-    {ROBERTA, FINE_TUNED, .defaults = {2, 0.1, SHAPED(12, 768, 12, 3072), 50265, 514, 1, .padding = 1},
+    {ROBERTA, FINE_TUNED,
+     .defaults = {2, 0.1, SHAPED(12, 768, 12, 3072), 50265, 514, 1, .padding = 1},
      TINY(ROBERTA, TINY_ENCODER(2, 64, 130, 1, .padding = 1)), .summary = "RoBERTa, base"},
     {DISTILBERT, FINE_TUNED, .defaults = {2, 0.1, SHAPED(6, 768, 12, 3072), 30522, 512},
      TINY(DISTILBERT, TINY_ENCODER(2, 64, 128)), .summary = "DistilBERT, base"},
 
-    {TRANSFORMER, .length = 32, .batch = 32, .recipe = &transformer_recipe, .defaults = {0, 0.1, 0.1, SHAPED(6, 512, 8, 2048), 32768, 256},
-     TINY(TRANSFORMER, .length = 16, .batch = 64, .recipe = &tiny_transformer_recipe, .defaults = {0, 0.1, 0.1, SHAPED(2, 128, 4, 256), 8192, 256}),
+    {TRANSFORMER, .length = 32, .batch = 32, .recipe = &transformer_recipe,
+     .defaults = {0, 0.1, 0.1, SHAPED(6, 512, 8, 2048), 32768, 256},
+     TINY(TRANSFORMER, .length = 16, .batch = 64, .recipe = &tiny_transformer_recipe,
+          .defaults = {0, 0.1, 0.1, SHAPED(2, 128, 4, 256), 8192, 256}),
      .summary = "Transformer, base, for translation"},
-    {SEQ2SEQ, .length = 32, .batch = 32, .recipe = &seq2seq_recipe, .defaults = {SHAPED(2, 512, 1, 0), 17188, 100},
-     TINY(SEQ2SEQ, .length = 16, .batch = 64, .recipe = &tiny_seq2seq_recipe, .defaults = {SHAPED(2, 128, 1, 0), 8192, 100}),
+    {SEQ2SEQ, .length = 32, .batch = 32, .recipe = &seq2seq_recipe,
+     .defaults = {SHAPED(2, 512, 1, 0), 17188, 100},
+     TINY(SEQ2SEQ, .length = 16, .batch = 64, .recipe = &tiny_seq2seq_recipe,
+          .defaults = {SHAPED(2, 128, 1, 0), 8192, 100}),
      .summary = "LSTMs with attention, for translation"},
-    {DEEPSPEECH2, .length = 200, .batch = 4, .recipe = &speech_recipe, .defaults = {SHAPED(7, 1760, 0, 32), LETTERS},
-     TINY(DEEPSPEECH2, .length = 50, .batch = 8, .recipe = &tiny_speech_recipe, .defaults = {SHAPED(2, 128, 0, 8), LETTERS}),
+    {DEEPSPEECH2, .length = 200, .batch = 4, .recipe = &speech_recipe,
+     .defaults = {SHAPED(7, 1760, 0, 32), LETTERS},
+     TINY(DEEPSPEECH2, .length = 50, .batch = 8, .recipe = &tiny_speech_recipe,
+          .defaults = {SHAPED(2, 128, 0, 8), LETTERS}),
      .summary = "Deep Speech 2, with bidirectional GRUs"},
     {0},
 };

@@ -33,16 +33,10 @@ static void attention_gradient(const struct gradient_rule *rule)
     rule->d_in[ATTENTION_MEMORY] = sibling_output(rule->d_in[ATTENTION_QUERIES], 1);
 }
 
-static int64_t keys_of(const struct call *call)
-{
-    return call->in[has_input(call, ATTENTION_MEMORY) ? ATTENTION_MEMORY : ATTENTION_QUERIES]
-        .dim[1];
-}
-
 /* Every query meets every key, even where a mask hides it. */
 static double attention_flops(const struct call *call)
 {
-    return 4.0 * (double)shape_rows(&call->in[ATTENTION_QUERIES]) * (double)keys_of(call) *
+    return 4.0 * (double)shape_rows(&call->in[ATTENTION_QUERIES]) * (double)attention_keys(call) *
            (double)attention_width(call);
 }
 
@@ -56,7 +50,7 @@ static void restrict_attention(const struct call *call, struct range *by_slot)
 {
     by_slot[ATTENTION_QUERIES] = by_slot[ATTENTION_MEMORY] = (struct range){-1.5, 1.5};
     by_slot[ATTENTION_RESULT] = (struct range){-1, 1};
-    by_slot[ATTENTION_LENGTHS] = ragged_lengths(keys_of(call));
+    by_slot[ATTENTION_LENGTHS] = ragged_lengths(attention_keys(call));
     by_slot[ATTENTION_LOG_SUMS] = (struct range){2, 3};
 }
 

@@ -40,6 +40,12 @@ PORTABLE int64_t attention_width(const struct call *call)
     return call->in[ATTENTION_QUERIES].dim[2] / (has_input(call, ATTENTION_MEMORY) ? 1 : 3);
 }
 
+PORTABLE int64_t attention_keys(const struct call *call)
+{
+    return call->in[has_input(call, ATTENTION_MEMORY) ? ATTENTION_MEMORY : ATTENTION_QUERIES]
+        .dim[1];
+}
+
 /* `number` counts through the heads of each sample in turn. */
 PORTABLE struct head attention_head(const struct call *call, void *const *in, int64_t number)
 {
@@ -48,7 +54,7 @@ PORTABLE struct head attention_head(const struct call *call, void *const *in, in
     struct head head;
     head.key_slot = has_input(call, ATTENTION_MEMORY) ? ATTENTION_MEMORY : ATTENTION_QUERIES;
     head.queries = call->in[ATTENTION_QUERIES].dim[1];
-    head.keys = call->in[head.key_slot].dim[1];
+    head.keys = attention_keys(call);
     head.size = width / attrs->heads;
     head.visible_keys =
         has_input(call, ATTENTION_LENGTHS) ? (int64_t)INPUT(ATTENTION_LENGTHS, sample) : head.keys;

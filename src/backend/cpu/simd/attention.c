@@ -10,12 +10,6 @@ struct desk {
     int64_t step; /* between the rows of the first two */
 };
 
-static int64_t key_count(const struct call *call)
-{
-    return call->in[has_input(call, ATTENTION_MEMORY) ? ATTENTION_MEMORY : ATTENTION_QUERIES]
-        .dim[1];
-}
-
 static int64_t head_count(const struct call *call)
 {
     return call->in[ATTENTION_QUERIES].dim[0] * ATTRS(attention_attrs, call)->heads;
@@ -27,26 +21,26 @@ static int64_t block_queries(const struct call *call)
     const int64_t queries = call->in[ATTENTION_QUERIES].dim[1];
     const int64_t most = ATTRS(attention_attrs, call)->causal
                              ? FEWEST_QUERIES
-                             : MAX(BLOCK_PAIRS / key_count(call), FEWEST_QUERIES);
+                             : MAX(BLOCK_PAIRS / attention_keys(call), FEWEST_QUERIES);
     return round_up(divide_up(queries, divide_up(queries, most)), TILE_ROWS);
 }
 
 /* Padding is multiplied like the rest, so that a step's work depends on its shape alone. */
 static int64_t keys_for_block(const struct call *call, int64_t queries_end)
 {
-    return ATTRS(attention_attrs, call)->causal ? MIN(queries_end, key_count(call))
-                                                : key_count(call);
+    return ATTRS(attention_attrs, call)->causal ? MIN(queries_end, attention_keys(call))
+                                                : attention_keys(call);
 }
 
 static int64_t row_step(const struct call *call)
 {
-    return round_up(key_count(call), LINE) + LINE;
+    return round_up(attention_keys(call), LINE) + LINE;
 }
 
 static int64_t desk_floats(const struct call *call)
 {
     return (2 * block_queries(call) + 1) * row_step(call) +
-           product_scratch_floats(MAX(key_count(call), block_queries(call)));
+           product_scratch_floats(MAX(attention_keys(call), block_queries(call)));
 }
 
 static struct desk my_desk(const struct call *call, float *workspace)
