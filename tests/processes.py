@@ -35,7 +35,7 @@ def working_in(folder):
     return found
 
 
-def training_rank(folder, rank):
+def training_rank(folder, rank, ticks=150):
     """Waits until that rank of a small model has used the CPU for long enough to be training."""
 
     def find():
@@ -46,6 +46,6 @@ def training_rank(folder, rank):
                 f"{name}={rank}" in variables for name in names
             ):
                 user_ticks = int(proc_file(pid, "stat").split()[13])
-                return user_ticks > 150 and pid
+                return user_ticks > ticks and pid
 
     return wait_for(find)

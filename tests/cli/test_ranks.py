@@ -239,19 +239,10 @@ def test_ending_the_parent_ends_the_ranks(trainmark, tmp_path, signal_number):
 
 @pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
 def test_a_slowed_rank_is_the_straggler(trainmark, tmp_path):
-    process = trainmark.start(
-        "train",
-        "convnet",
-        "--batch=256",
-        "--threads=1",
-        "--tune=0",
-        "--ranks=2",
-        "--duration=5",
-        "--epochs=99",
-        "--data=fashion-mnist",
-        "--json",
-    )
-    slowed = training_rank(tmp_path, 1)
+    words = ("train", "convnet", "--batch=128", "--threads=1", "--tune=0", "--steps=16")
+    process = trainmark.start(*words, "--ranks=2", "--json")
+    # From its start: a straggler must be the slowest for most of the timed steps.
+    slowed = training_rank(tmp_path, 1, ticks=0)
     while process.poll() is None and slowed in working_in(tmp_path):
         for signal_number, seconds in ((signal.SIGSTOP, 0.008), (signal.SIGCONT, 0.002)) * 20:
             with contextlib.suppress(ProcessLookupError):
