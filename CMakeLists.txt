@@ -5,6 +5,9 @@ option(TRAINMARK_TESTS "Build the tests" OFF)
 option(TRAINMARK_WERROR "Treat warnings as errors" OFF)
 option(TRAINMARK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
+option(TRAINMARK_CUDA "Build the CUDA back end, if NVIDIA's headers are found" ON)
+option(TRAINMARK_ONEDNN "Use oneDNN, without which the CPU has only trainmark's own kernels" ON)
+
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
@@ -17,13 +20,10 @@ find_package(OpenMP REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET hwloc jansson kissfft-float libjpeg libpng
     sndfile yaml-0.1 zlib)
-# oneDNN's own CMake package would pull in OpenCL's headers, which nothing here needs.
-find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
-find_library(DNNL_LIBRARY dnnl REQUIRED)
+include(cmake/nvidia.cmake)
 
 add_library(common INTERFACE)
 target_include_directories(common INTERFACE src)
-target_include_directories(common SYSTEM INTERFACE ${DNNL_INCLUDE_DIR})
 target_compile_definitions(common INTERFACE _GNU_SOURCE TRAINMARK_VERSION="${PROJECT_VERSION}")
 target_compile_options(common INTERFACE
     -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
@@ -33,8 +33,7 @@ target_compile_options(common INTERFACE
     -fno-strict-aliasing # an operator's attributes are read through a cast
     "SHELL:-include base/banned.h"
     $<$<BOOL:${TRAINMARK_WERROR}>:-Werror>)
-target_link_libraries(common INTERFACE OpenMP::OpenMP_C PkgConfig::LIBRARIES ${DNNL_LIBRARY} m
-    ${CMAKE_DL_LIBS})
+target_link_libraries(common INTERFACE OpenMP::OpenMP_C PkgConfig::LIBRARIES m ${CMAKE_DL_LIBS})
 if(TRAINMARK_SANITIZE)
     set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
     target_compile_options(common INTERFACE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
@@ -46,18 +45,52 @@ file(GLOB vector_sources CONFIGURE_DEPENDS src/backend/cpu/simd/*.c)
 list(REMOVE_ITEM sources ${vector_sources} ${PROJECT_SOURCE_DIR}/src/cli/main.c
     ${PROJECT_SOURCE_DIR}/src/comm/mpi/module.c)
 
-file(GLOB suites CONFIGURE_DEPENDS suites/*.yaml)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suites})
-foreach(suite ${suites})
-    get_filename_component(name ${suite} NAME_WE)
-    file(READ ${suite} bytes HEX)
-    string(REGEX REPLACE "(..)" "\\\\x\\1" escaped ${bytes})
-    string(APPEND suite_rows "    {\"${name}\", \"${escaped}\"},\n")
-endforeach()
-configure_file(src/cli/builtin_suites.c.in builtin_suites.c @ONLY)
+# Leaves out the files that match, or else the one that stands in for them.
+function(choose_sources has_them pattern stand_in)
+    if(${has_them})
+        list(FILTER sources EXCLUDE REGEX "/src/${stand_in}$")
+    else()
+        list(FILTER sources EXCLUDE REGEX "/src/${pattern}")
+        list(APPEND sources src/${stand_in})
+    endif()
+    set(sources ${sources} PARENT_SCOPE)
+endfunction()
+choose_sources(TRAINMARK_ONEDNN backend/cpu/onednn backend/cpu/onednn_absent.c)
+choose_sources(TRAINMARK_HAS_CUDA backend/cuda/ backend/cuda/absent.c)
 
-add_library(trainmark_core STATIC ${sources} ${PROJECT_BINARY_DIR}/builtin_suites.c)
+# Fills `rows` in a template with the name and text of each file. The name is what the expression's
+# group matches in the path.
+function(embed_files template name_pattern)
+    file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+    foreach(path ${files})
+        string(REGEX REPLACE ${name_pattern} "\\1" name ${path})
+        file(READ ${path} bytes HEX)
+        string(REGEX REPLACE "(..)" "\\\\x\\1" escaped ${bytes})
+        string(APPEND rows "    {\"${name}\", \"${escaped}\"},\n")
+    endforeach()
+    get_filename_component(generated ${template} NAME_WLE)
+    configure_file(${template} ${generated} @ONLY)
+    target_sources(trainmark_core PRIVATE ${PROJECT_BINARY_DIR}/${generated})
+endfunction()
+
+add_library(trainmark_core STATIC ${sources})
 target_link_libraries(trainmark_core PUBLIC common)
+embed_files(src/cli/builtin_suites.c.in "^.*/(.*)[.]yaml$" suites/*.yaml)
+
+if(TRAINMARK_ONEDNN)
+    # oneDNN's own CMake package would pull in OpenCL's headers, which nothing here needs.
+    find_path(DNNL_INCLUDE_DIR oneapi/dnnl/dnnl.h REQUIRED)
+    find_library(DNNL_LIBRARY dnnl REQUIRED)
+    target_include_directories(common SYSTEM INTERFACE ${DNNL_INCLUDE_DIR})
+    target_link_libraries(common INTERFACE ${DNNL_LIBRARY})
+endif()
+
+if(TRAINMARK_HAS_CUDA)
+    target_link_libraries(trainmark_core PUBLIC nvidia_headers)
+    embed_files(src/backend/cuda/kernel_sources.c.in "^.*/src/(.*)$" src/backend/cuda/kernels/*.h
+        src/ops/plain/*.h src/graph/plain.h src/base/portable.h src/base/counter_random.h)
+endif()
 
 # One build of the vector kernels. The remaining arguments are its compiler flags.
 function(add_vector_kernels target isa lanes)

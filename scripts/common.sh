@@ -95,3 +95,39 @@ pytorch_python() {
     fi
     echo "$folder/bin/python"
 }
+
+# cmake/nvidia.cmake looks in the same folders.
+has_cuda_header() {
+    local folder
+    for folder in "$CACHE/cuda-headers" "${CUDA_HOME:-/usr/local/cuda}/include" /usr/include \
+        /usr/include/*-linux-gnu; do
+        [[ ! -e $folder/$1 ]] || return 0
+    done
+    return 1
+}
+
+fetch_cuda_headers() {
+    local pair wheels=() work
+    for pair in cuda.h:nvidia-cuda-runtime==13.0.96 crt/host_config.h:nvidia-cuda-crt==13.0.88 \
+        nvrtc.h:nvidia-cuda-nvrtc==13.0.88 cublasLt.h:nvidia-cublas==13.1.0.3 \
+        cudnn_graph.h:nvidia-cudnn-cu13==9.19.0.56 nccl.h:nvidia-nccl-cu13==2.28.9 \
+        nvml.h:nvidia-nvml-dev==13.0.87; do
+        has_cuda_header "${pair%%:*}" || wheels+=("${pair#*:}")
+    done
+    ((${#wheels[@]})) || return 0
+    say "Fetching NVIDIA's headers into $CACHE/cuda-headers: ${wheels[*]}"
+    mkdir -p "$CACHE/cuda-headers"
+    work=$(mktemp -d "$CACHE/wheels-XXXXXX")
+    local status=0
+    with_pip "$work" --no-deps --target "$work/wheels" "${wheels[@]}" >&2 &&
+        cp -r "$work"/wheels/nvidia/*/include/. "$CACHE/cuda-headers" || status=1
+    rm -rf "$work"
+    return "$status"
+}
+
+# Where there is neither a GPU nor a toolkit, nobody is made to wait for that download.
+want_cuda() {
+    if [[ -e /dev/nvidiactl ]] || has_cuda_header cuda.h; then
+        fetch_cuda_headers || say "Going on without NVIDIA's headers."
+    fi
+}

@@ -19,3 +19,7 @@ endforeach()
 foreach(allocator malloc calloc realloc reallocarray strdup vasprintf mmap)
     target_link_options(test_allocation PRIVATE LINKER:--wrap=${allocator})
 endforeach()
+
+if(TRAINMARK_HAS_CUDA)
+    add_subdirectory(doubles)
+endif()

@@ -14,7 +14,7 @@ struct operands {
 };
 
 /* One way to carry out an operator. It must honour the call's epilogue, and give the same bits
- * each time: the checks tell a wrong kernel from faulty hardware by that. */
+ * each time unless it `varies`: the checks tell a wrong kernel from faulty hardware by that. */
 struct kernel_def {
     const struct op_def *op;
     const char *name;
@@ -27,6 +27,7 @@ struct kernel_def {
     void (*release)(struct kernel *);
     /* For a kernel that asks for `packed_bytes`: enqueues filling them from its fixed weights. */
     void (*pack)(const struct kernel *, const struct operands *);
+    int variant; /* tells apart defs that share their functions */
 };
 
 /* A kernel_def prepared for one call. Nodes with equal calls share it. */
@@ -39,6 +40,7 @@ struct kernel {
     size_t workspace_bytes, packed_bytes;
     double executed_flops; /* starts as the model's, which causal attention falls short of */
     char name[64];         /* for the record; starts as the def's */
+    bool varies;           /* it adds atomically, so its last bits differ from run to run */
 };
 
 /* Work on one stream runs in order. Streams wait for each other through events. */
@@ -48,6 +50,9 @@ enum { DEVICE_EVENTS = 1 << 14 };
 struct device_settings {
     int threads;
     const char *isa; /* the widest instruction set to use, or NULL for the processor's best */
+    enum precision precision;
+    int gpu;       /* among those that this process can see */
+    bool is_eager; /* plans are not captured */
 };
 
 struct backend {
@@ -65,11 +70,18 @@ struct backend {
     /* In either direction. Host memory must stay untouched until the stream has been synced. */
     void (*copy)(struct device *, enum stream, void *to, const void *from, size_t bytes);
 
+    void (*set)(struct device *, enum stream, void *, uint8_t byte, size_t bytes);
+    /* Optional. Copies overlap other work only from and to pinned memory, which is whole pages. */
+    enum status (*pin)(struct device *, void *, size_t bytes, struct error *);
+    void (*unpin)(struct device *, void *);
+
     void (*record)(struct device *, enum stream, int event);
     void (*wait)(struct device *, enum stream, int event);
     /* Between two recorded events, after a sync. */
     double (*seconds)(struct device *, int from_event, int to_event);
-    /* Waits for every stream, and reports the first error since the device was opened. */
+    /* Waits for every stream, and reports the first error since the device was opened.
+     * ST_UNSUPPORTED means that a library refused to run a kernel, and the device is still sound.
+     */
     enum status (*sync)(struct device *, struct error *);
 
     /* Optional. What is enqueued between begin and end does not run, but is kept for replay. The
@@ -86,10 +98,13 @@ struct device {
     const struct kernel_def *plain;             /* runs any operator's plain kernel */
     int threads;
     const char *isa;
-    struct error error; /* the first that a kernel met */
+    enum precision precision;
+    bool is_eager;
+    size_t most_allocated; /* at one time, if it has memory of its own */
+    struct error error;    /* the first that a kernel met */
 };
 
-extern const struct backend cpu_backend, reference_backend;
+extern const struct backend cpu_backend, reference_backend, cuda_backend;
 
 /* Returns false, leaving nothing to release, if the def declines. `call` must outlive the kernel.
  */

@@ -60,6 +60,13 @@ void host_copy(struct device *device, enum stream stream, void *to, const void *
     memcpy(to, from, bytes);
 }
 
+void host_set(struct device *device, enum stream stream, void *memory, uint8_t byte, size_t bytes)
+{
+    (void)device;
+    (void)stream;
+    memset(memory, byte, bytes);
+}
+
 void host_record(struct device *device, enum stream stream, int event)
 {
     (void)stream;

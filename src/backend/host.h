@@ -16,6 +16,7 @@ size_t host_available_bytes(struct device *);
 enum status host_allocate(struct device *, size_t bytes, void **, struct error *);
 void host_deallocate(struct device *, void *, size_t bytes);
 void host_copy(struct device *, enum stream, void *to, const void *from, size_t bytes);
+void host_set(struct device *, enum stream, void *, uint8_t byte, size_t bytes);
 void host_record(struct device *, enum stream, int event);
 void host_wait(struct device *, enum stream, int event);
 double host_seconds(struct device *, int from_event, int to_event);
@@ -23,5 +24,5 @@ enum status host_sync(struct device *, struct error *);
 
 #define HOST_BACKEND_CALLS                                                                         \
     .uses_host_memory = true, .available_bytes = host_available_bytes, .allocate = host_allocate,  \
-    .deallocate = host_deallocate, .copy = host_copy, .record = host_record, .wait = host_wait,    \
-    .seconds = host_seconds, .sync = host_sync
+    .deallocate = host_deallocate, .copy = host_copy, .set = host_set, .record = host_record,      \
+    .wait = host_wait, .seconds = host_seconds, .sync = host_sync

@@ -32,10 +32,15 @@ struct gradient_rule {
 
 typedef void plain_function(const struct call *, void *const *in, int64_t index, double *out);
 
+#define PLAIN(function) .plain = (function), .plain_names = {#function}
+#define PLAIN_OF_OUTPUT(slot, function)                                                            \
+    .plain_by_output[slot] = (function), .plain_names[slot] = #function
+
 struct op_def {
     const char *name;
     plain_function *plain;
     plain_function *plain_by_output[MAX_OUTPUTS]; /* in place of `plain` */
+    const char *plain_names[MAX_OUTPUTS];         /* for a device that compiles them */
 
     /* Only for a recurrence: 1 or -1. Its outputs are batch x steps x columns, and each step
      * follows from the one before it in that direction. */

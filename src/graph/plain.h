@@ -103,6 +103,35 @@ PORTABLE float float_from_bits(uint32_t bits)
     return pun.value;
 }
 
+PORTABLE uint32_t float_bits(float value)
+{
+    union {
+        float value;
+        uint32_t bits;
+    } pun = {value};
+    return pun.bits;
+}
+
+/* Both round to the nearest, and ties to even. */
+PORTABLE uint16_t float_to_bfloat(float value)
+{
+    const uint32_t bits = float_bits(value);
+    return (uint16_t)(isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+}
+
+PORTABLE uint16_t float_to_half(float value)
+{
+    const uint32_t bits = float_bits(value) & 0x7fffffff, sign = float_bits(value) >> 16 & 0x8000;
+    if (isnan(value))
+        return 0x7fff;
+    if (fabsf(value) >= 65520)
+        return (uint16_t)(sign | 0x7c00);
+    /* Below the normal numbers, the bits count steps of 2^-24. */
+    if (fabsf(value) < 1.0F / 16384)
+        return (uint16_t)(sign | (uint32_t)rintf(fabsf(value) * 16777216));
+    return (uint16_t)(sign | (bits - ((127 - 15) << 23) + 0xfff + (bits >> 13 & 1)) >> 13);
+}
+
 PORTABLE double half_to_double(uint16_t half)
 {
     const int exponent = half >> 10 & 31, fraction = half & 1023;
@@ -136,11 +165,15 @@ PORTABLE double element_load(enum dtype dtype, const void *data, int64_t index)
     }
 }
 
-/* For the types that operators produce: graph_add refuses the others. */
+/* For the types that operators produce. */
 PORTABLE void element_store(enum dtype dtype, void *data, int64_t index, double value)
 {
     if (dtype == DT_F32)
         ((float *)data)[index] = (float)value;
+    else if (dtype == DT_BF16)
+        ((uint16_t *)data)[index] = float_to_bfloat((float)value);
+    else if (dtype == DT_F16)
+        ((uint16_t *)data)[index] = float_to_half((float)value);
     else if (dtype == DT_I64)
         ((int64_t *)data)[index] = (int64_t)value;
     else if (dtype == DT_U8)

@@ -14,6 +14,11 @@ static const struct {
     [DT_I32] = {"int32", 4, false},     [DT_U8] = {"uint8", 1, false},
 };
 
+enum dtype precision_dtype(enum precision precision)
+{
+    return precision == PRECISION_BF16 ? DT_BF16 : precision == PRECISION_FP16 ? DT_F16 : DT_F32;
+}
+
 size_t dtype_bytes(enum dtype dtype)
 {
     return dtypes[dtype].bytes;

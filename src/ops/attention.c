@@ -56,7 +56,8 @@ static void restrict_attention(const struct call *call, struct range *by_slot)
 
 const struct op_def op_attention = {
     .name = "attention",
-    .plain_by_output = {attention_plain, attention_log_sums_plain},
+    PLAIN_OF_OUTPUT(0, attention_plain),
+    PLAIN_OF_OUTPUT(1, attention_log_sums_plain),
     .gradient = attention_gradient,
     .flops = attention_flops,
     .restrict_inputs = restrict_attention,
@@ -64,7 +65,8 @@ const struct op_def op_attention = {
 
 const struct op_def op_attention_grad = {
     .name = "attention_grad",
-    .plain_by_output = {attention_grad_queries_plain, attention_grad_memory_plain},
+    PLAIN_OF_OUTPUT(0, attention_grad_queries_plain),
+    PLAIN_OF_OUTPUT(1, attention_grad_memory_plain),
     .flops = attention_grad_flops,
     .restrict_inputs = restrict_attention,
 };

@@ -70,18 +70,18 @@ static void restrict_statistics(const struct call *call, struct range *by_slot)
 
 const struct op_def op_batch_stats = {
     .name = "batch_stats",
-    .plain = batch_stats_plain,
+    PLAIN(batch_stats_plain),
 };
 
 const struct op_def op_running_stats = {
     .name = "running_stats",
-    .plain = running_stats_plain,
+    PLAIN(running_stats_plain),
     .updates = true,
 };
 
 const struct op_def op_batch_norm = {
     .name = "batch_norm",
-    .plain = batch_norm_plain,
+    PLAIN(batch_norm_plain),
     .gradient = batch_norm_gradient,
     .gradient_covers_activation = true,
     .restrict_inputs = restrict_statistics,
@@ -91,13 +91,13 @@ const struct op_def op_batch_norm = {
 
 const struct op_def op_batch_norm_grad_affine = {
     .name = "batch_norm_grad_affine",
-    .plain = batch_norm_grad_affine_plain,
+    PLAIN(batch_norm_grad_affine_plain),
     .restrict_inputs = restrict_statistics,
 };
 
 const struct op_def op_batch_norm_grad_input = {
     .name = "batch_norm_grad_input",
-    .plain = batch_norm_grad_input_plain,
+    PLAIN(batch_norm_grad_input_plain),
     .restrict_inputs = restrict_statistics,
     .may_overwrite = 1U << BN_X | 1U << BN_DY,
 };

@@ -64,7 +64,7 @@ static void grad_weight_gradient(const struct gradient_rule *rule)
 
 const struct op_def op_conv = {
     .name = "conv",
-    .plain = conv_plain,
+    PLAIN(conv_plain),
     .gradient = conv_gradient,
     .flops = conv_flops,
     .epilogues = EPILOGUE_ALL,
@@ -72,7 +72,7 @@ const struct op_def op_conv = {
 
 const struct op_def op_conv_grad_input = {
     .name = "conv_grad_input",
-    .plain = conv_grad_input_plain,
+    PLAIN(conv_grad_input_plain),
     .gradient = grad_input_gradient,
     .flops = conv_flops,
     .epilogues = EPILOGUE_ALL,
@@ -80,7 +80,7 @@ const struct op_def op_conv_grad_input = {
 
 const struct op_def op_conv_grad_weight = {
     .name = "conv_grad_weight",
-    .plain = conv_grad_weight_plain,
+    PLAIN(conv_grad_weight_plain),
     .gradient = grad_weight_gradient,
     .flops = conv_flops,
 };

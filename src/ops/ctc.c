@@ -52,25 +52,25 @@ static void restrict_ctc(const struct call *call, struct range *by_slot)
 
 const struct op_def op_log_softmax = {
     .name = "log_softmax",
-    .plain = log_softmax_plain,
+    PLAIN(log_softmax_plain),
 };
 
 const struct op_def op_ctc_paths = {
     .name = "ctc_paths",
-    .plain = ctc_paths_plain,
+    PLAIN(ctc_paths_plain),
     .direction = onwards,
     .restrict_inputs = restrict_ctc,
 };
 
 const struct op_def op_ctc_loss = {
     .name = "ctc_loss",
-    .plain = ctc_loss_plain,
+    PLAIN(ctc_loss_plain),
     .gradient = ctc_gradient,
     .restrict_inputs = restrict_ctc,
 };
 
 const struct op_def op_ctc_grad = {
     .name = "ctc_grad",
-    .plain = ctc_grad_plain,
+    PLAIN(ctc_grad_plain),
     .restrict_inputs = restrict_ctc,
 };

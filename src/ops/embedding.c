@@ -54,14 +54,14 @@ static int64_t in_a_used_row(const struct call *call, void *const *in, int64_t i
 
 const struct op_def op_embedding = {
     .name = "embedding",
-    .plain = embedding_plain,
+    PLAIN(embedding_plain),
     .gradient = embedding_gradient,
     .restrict_inputs = restrict_to_table,
 };
 
 const struct op_def op_embedding_grad = {
     .name = "embedding_grad",
-    .plain = embedding_grad_plain,
+    PLAIN(embedding_grad_plain),
     .restrict_inputs = restrict_to_gradient,
     .rare_element = in_a_used_row,
     .epilogues = EPILOGUE_ADDEND,
@@ -69,10 +69,10 @@ const struct op_def op_embedding_grad = {
 
 const struct op_def op_sinusoids = {
     .name = "sinusoids",
-    .plain = sinusoids_plain,
+    PLAIN(sinusoids_plain),
 };
 
 const struct op_def op_count_positions = {
     .name = "count_positions",
-    .plain = count_positions_plain,
+    PLAIN(count_positions_plain),
 };

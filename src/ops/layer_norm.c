@@ -34,19 +34,20 @@ static void restrict_moments(const struct call *call, struct range *by_slot)
 
 const struct op_def op_layer_norm = {
     .name = "layer_norm",
-    .plain_by_output = {layer_norm_plain, layer_norm_moments_plain},
+    PLAIN_OF_OUTPUT(0, layer_norm_plain),
+    PLAIN_OF_OUTPUT(1, layer_norm_moments_plain),
     .gradient = layer_norm_gradient,
 };
 
 const struct op_def op_layer_norm_grad_affine = {
     .name = "layer_norm_grad_affine",
-    .plain = layer_norm_grad_affine_plain,
+    PLAIN(layer_norm_grad_affine_plain),
     .restrict_inputs = restrict_moments,
 };
 
 const struct op_def op_layer_norm_grad_input = {
     .name = "layer_norm_grad_input",
-    .plain = layer_norm_grad_input_plain,
+    PLAIN(layer_norm_grad_input_plain),
     .restrict_inputs = restrict_moments,
     .epilogues = EPILOGUE_ADDEND,
 };

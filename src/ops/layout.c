@@ -99,32 +99,32 @@ static void repeat_row_gradient(const struct gradient_rule *rule)
 
 const struct op_def op_reshape = {
     .name = "reshape",
-    .plain = reshape_plain,
+    PLAIN(reshape_plain),
     .gradient = reshape_gradient,
 };
 
 const struct op_def op_concat = {
     .name = "concat",
-    .plain = concat_plain,
+    PLAIN(concat_plain),
     .gradient = concat_gradient,
 };
 
 const struct op_def op_slice = {
     .name = "slice",
-    .plain = slice_plain,
+    PLAIN(slice_plain),
     .gradient = slice_gradient,
     .epilogues = EPILOGUE_ALL,
 };
 
 const struct op_def op_sum_rows = {
     .name = "sum_rows",
-    .plain = sum_rows_plain,
+    PLAIN(sum_rows_plain),
     .gradient = sum_rows_gradient,
 };
 
 const struct op_def op_repeat_row = {
     .name = "repeat_row",
-    .plain = repeat_row_plain,
+    PLAIN(repeat_row_plain),
     .gradient = repeat_row_gradient,
     .epilogues = EPILOGUE_ADDEND,
 };

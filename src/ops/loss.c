@@ -44,19 +44,19 @@ static int64_t target_of_row(const struct call *call, void *const *in, int64_t i
 
 const struct op_def op_count_targets = {
     .name = "count_targets",
-    .plain = count_targets_plain,
+    PLAIN(count_targets_plain),
 };
 
 const struct op_def op_cross_entropy = {
     .name = "cross_entropy",
-    .plain = cross_entropy_plain,
+    PLAIN(cross_entropy_plain),
     .gradient = cross_entropy_gradient,
     .restrict_inputs = restrict_loss_inputs,
 };
 
 const struct op_def op_cross_entropy_grad = {
     .name = "cross_entropy_grad",
-    .plain = cross_entropy_grad_plain,
+    PLAIN(cross_entropy_grad_plain),
     .restrict_inputs = restrict_loss_inputs,
     .rare_element = target_of_row,
     .may_overwrite = 1U << CE_LOGITS,
@@ -88,13 +88,13 @@ static void restrict_to_bits(const struct call *call, struct range *by_slot)
 
 const struct op_def op_binary_cross_entropy = {
     .name = "binary_cross_entropy",
-    .plain = binary_cross_entropy_plain,
+    PLAIN(binary_cross_entropy_plain),
     .gradient = binary_cross_entropy_gradient,
     .restrict_inputs = restrict_to_bits,
 };
 
 const struct op_def op_binary_cross_entropy_grad = {
     .name = "binary_cross_entropy_grad",
-    .plain = binary_cross_entropy_grad_plain,
+    PLAIN(binary_cross_entropy_grad_plain),
     .restrict_inputs = restrict_to_bits,
 };

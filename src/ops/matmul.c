@@ -42,7 +42,7 @@ static void matmul_gradient(const struct gradient_rule *rule)
 
 const struct op_def op_matmul = {
     .name = "matmul",
-    .plain = matmul_plain,
+    PLAIN(matmul_plain),
     .gradient = matmul_gradient,
     .flops = matmul_flops,
     .epilogues = EPILOGUE_ALL,

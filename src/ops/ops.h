@@ -2,21 +2,7 @@
 #pragma once
 
 #include "graph/graph.h"
-#include "ops/plain/attention.h"
-#include "ops/plain/batch_norm.h"
-#include "ops/plain/conv.h"
-#include "ops/plain/ctc.h"
-#include "ops/plain/embedding.h"
-#include "ops/plain/layer_norm.h"
-#include "ops/plain/layout.h"
-#include "ops/plain/loss.h"
-#include "ops/plain/matmul.h"
-#include "ops/plain/optimizer.h"
-#include "ops/plain/padding.h"
-#include "ops/plain/pointwise.h"
-#include "ops/plain/pool.h"
-#include "ops/plain/recurrent.h"
-#include "ops/plain/smooth.h"
+#include "ops/plain/all.h"
 
 #define NO_TENSOR ((tensor){0})
 

@@ -41,33 +41,33 @@ static void restrict_rmsprop(const struct call *call, struct range *by_slot)
 
 const struct op_def op_sgd = {
     .name = "sgd",
-    .plain = sgd_plain,
+    PLAIN(sgd_plain),
     .restrict_inputs = restrict_rate,
     .updates = true,
 };
 
 const struct op_def op_adam = {
     .name = "adam",
-    .plain = adam_plain,
+    PLAIN(adam_plain),
     .restrict_inputs = restrict_adam,
     .updates = true,
 };
 
 const struct op_def op_rmsprop = {
     .name = "rmsprop",
-    .plain = rmsprop_plain,
+    PLAIN(rmsprop_plain),
     .restrict_inputs = restrict_rmsprop,
     .updates = true,
 };
 
 const struct op_def op_schedule = {
     .name = "schedule",
-    .plain = schedule_plain,
+    PLAIN(schedule_plain),
 };
 
 const struct op_def op_sum_squares = {
     .name = "sum_squares",
-    .plain = sum_squares_plain,
+    PLAIN(sum_squares_plain),
     .epilogues = EPILOGUE_ADDEND,
 };
 
@@ -79,6 +79,6 @@ static void restrict_to_squares(const struct call *call, struct range *by_slot)
 
 const struct op_def op_clip = {
     .name = "clip",
-    .plain = clip_plain,
+    PLAIN(clip_plain),
     .restrict_inputs = restrict_to_squares,
 };

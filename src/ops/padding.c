@@ -31,7 +31,7 @@ static void restrict_lengths(const struct call *call, struct range *by_slot)
 
 const struct op_def op_mask_steps = {
     .name = "mask_steps",
-    .plain = mask_steps_plain,
+    PLAIN(mask_steps_plain),
     .gradient = mask_gradient,
     .restrict_inputs = restrict_lengths,
     .may_overwrite = 1U << 0,
@@ -39,5 +39,5 @@ const struct op_def op_mask_steps = {
 
 const struct op_def op_divide_lengths = {
     .name = "divide_lengths",
-    .plain = divide_lengths_plain,
+    PLAIN(divide_lengths_plain),
 };

@@ -87,7 +87,7 @@ static void dropout_gradient(const struct gradient_rule *rule)
 
 const struct op_def op_pointwise = {
     .name = "pointwise",
-    .plain = pointwise_plain,
+    PLAIN(pointwise_plain),
     .gradient = pointwise_gradient,
     .epilogues = EPILOGUE_ALL,
     .may_overwrite = 1U << 0 | 1U << IN_ADDEND | 1U << IN_GATE,
@@ -95,18 +95,18 @@ const struct op_def op_pointwise = {
 
 const struct op_def op_fill = {
     .name = "fill",
-    .plain = fill_plain,
+    PLAIN(fill_plain),
 };
 
 const struct op_def op_increment = {
     .name = "increment",
-    .plain = increment_plain,
+    PLAIN(increment_plain),
     .updates = true,
 };
 
 const struct op_def op_dropout = {
     .name = "dropout",
-    .plain = dropout_plain,
+    PLAIN(dropout_plain),
     .gradient = dropout_gradient,
     .epilogues = EPILOGUE_ALL,
     .may_overwrite = 1U << 0 | 1U << IN_ADDEND | 1U << IN_GATE,
@@ -128,6 +128,6 @@ static void restrict_to_bytes(const struct call *call, struct range *by_slot)
 
 const struct op_def op_standardize = {
     .name = "standardize",
-    .plain = standardize_plain,
+    PLAIN(standardize_plain),
     .restrict_inputs = restrict_to_bytes,
 };

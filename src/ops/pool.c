@@ -74,26 +74,26 @@ static void restrict_winners(const struct call *call, struct range *by_slot)
 
 const struct op_def op_max_pool = {
     .name = "max_pool",
-    .plain = max_pool_plain,
+    PLAIN(max_pool_plain),
     .gradient = max_pool_gradient,
 };
 
 const struct op_def op_max_pool_grad = {
     .name = "max_pool_grad",
-    .plain = max_pool_grad_plain,
+    PLAIN(max_pool_grad_plain),
     .restrict_inputs = restrict_winners,
     .epilogues = EPILOGUE_ALL,
 };
 
 const struct op_def op_avg_pool = {
     .name = "avg_pool",
-    .plain = avg_pool_plain,
+    PLAIN(avg_pool_plain),
     .gradient = avg_pool_gradient,
 };
 
 const struct op_def op_avg_pool_grad = {
     .name = "avg_pool_grad",
-    .plain = avg_pool_grad_plain,
+    PLAIN(avg_pool_grad_plain),
     .gradient = avg_pool_grad_gradient,
     .epilogues = EPILOGUE_ALL,
 };

@@ -72,7 +72,8 @@ static void restrict_recurrent(const struct call *call, struct range *by_slot)
 
 const struct op_def op_recurrent = {
     .name = "recurrent",
-    .plain_by_output = {recurrent_plain, recurrent_trace_plain},
+    PLAIN_OF_OUTPUT(0, recurrent_plain),
+    PLAIN_OF_OUTPUT(1, recurrent_trace_plain),
     .direction = forward_direction,
     .gradient = recurrent_gradient,
     .flops = recurrent_flops,
@@ -81,8 +82,9 @@ const struct op_def op_recurrent = {
 
 const struct op_def op_recurrent_grad = {
     .name = "recurrent_grad",
-    .plain_by_output = {recurrent_grad_product_plain, recurrent_grad_carried_plain,
-                        recurrent_grad_projected_plain},
+    PLAIN_OF_OUTPUT(0, recurrent_grad_product_plain),
+    PLAIN_OF_OUTPUT(1, recurrent_grad_carried_plain),
+    PLAIN_OF_OUTPUT(2, recurrent_grad_projected_plain),
     .direction = backward_direction,
     .flops = recurrent_flops,
     .restrict_inputs = restrict_recurrent,
@@ -90,5 +92,5 @@ const struct op_def op_recurrent_grad = {
 
 const struct op_def op_lstm_cell = {
     .name = "lstm_cell",
-    .plain = lstm_cell_plain,
+    PLAIN(lstm_cell_plain),
 };

@@ -23,7 +23,7 @@ static void restrict_to_the_bend(const struct call *call, struct range *by_slot)
 
 const struct op_def op_smooth = {
     .name = "activation",
-    .plain = smooth_plain,
+    PLAIN(smooth_plain),
     .gradient = smooth_gradient,
     .restrict_inputs = restrict_to_the_bend,
     .may_overwrite = 1U << 0,
@@ -31,7 +31,7 @@ const struct op_def op_smooth = {
 
 const struct op_def op_smooth_grad = {
     .name = "activation_grad",
-    .plain = smooth_grad_plain,
+    PLAIN(smooth_grad_plain),
     .restrict_inputs = restrict_to_the_bend,
     .may_overwrite = 1U << 0 | 1U << 1,
 };

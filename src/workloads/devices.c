@@ -1,10 +1,10 @@
 #include "workloads/devices.h"
 
 #include "backend/cpu/onednn.h"
+#include "backend/cuda/cuda_backend.h"
 #include "base/memory.h"
 #include "comm/library.h"
 #include "system/cpus.h"
-#include "system/gpus.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,8 +17,7 @@ enum status feature_check(const char *feature, struct error *error)
     if (strcmp(feature, "cpu") == 0)
         return ST_OK;
     if (strcmp(feature, "cuda") == 0 || strcmp(feature, "nccl") == 0)
-        return FAIL(error, ST_UNSUPPORTED, "%sthis version of trainmark has no CUDA back end",
-                    nvidia_gpu_count() ? "" : "no NVIDIA GPU was found, and ");
+        return cuda_check(error);
     const struct mpi_module *mpi;
     if (strcmp(feature, "mpi") == 0)
         return mpi_load(&mpi, error);
@@ -37,18 +36,34 @@ static bool names_a_gpu(const char *name)
     return strcmp(which, "all") == 0 || (*which && !which[strspn(which, "0123456789")]);
 }
 
-static enum status choose_backend(const char *name, const struct backend **backend,
+static enum status choose_gpu(const char *name, struct device_choice *choice, struct error *error)
+{
+    const struct gpu_facts *gpus;
+    int count;
+    TRY(cuda_list_gpus(&gpus, &count, error));
+    const long long number = strchr(name, ':') ? strtoll(strchr(name, ':') + 1, NULL, 10) : 0;
+    if (number >= count)
+        return FAIL(error, ST_UNSUPPORTED, "--device %s: the GPUs here are numbered 0 to %d", name,
+                    count - 1);
+    choice->backend = &cuda_backend;
+    choice->settings.gpu = (int)number;
+    return cuda_check(error);
+}
+
+static enum status choose_backend(const char *name, struct device_choice *choice,
                                   struct error *error)
 {
     static const char *const names[] = {"auto", "cpu", "cuda", "reference"};
-    *backend = strcmp(name, "reference") == 0 ? &reference_backend : &cpu_backend;
+    choice->backend = strcmp(name, "reference") == 0 ? &reference_backend : &cpu_backend;
     if (names_a_gpu(name))
-        return feature_check("cuda", error);
+        return choose_gpu(name, choice, error);
     /* Quietly timing the CPU of a GPU server would be a wrong number. */
-    if (strcmp(name, "auto") == 0 && nvidia_gpu_count() > 0)
-        return FAIL(error, ST_UNSUPPORTED,
-                    "an NVIDIA GPU is present, but this version of trainmark has no CUDA back end. "
-                    "--device cpu measures the CPU");
+    if (strcmp(name, "auto") == 0 && cuda_gpu_is_present())
+        return choose_gpu(name, choice, error) == ST_OK
+                   ? ST_OK
+                   : error_prefix(error,
+                                  "an NVIDIA GPU is present but cannot be used (--device cpu "
+                                  "measures the CPU)");
     struct suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strcmp(name, names[i]) == 0)
@@ -69,8 +84,9 @@ enum status device_choose(const struct device_config *config, int ranks_here,
     choice->settings = (struct device_settings){
         .threads = config->threads == UNSET ? cpus.threads : (int)config->threads,
         .isa = config->isa == UNSET ? NULL : cpu_isa_names[config->isa],
+        .precision = (enum precision)config->precision,
     };
-    const enum status status = choose_backend(config->name, &choice->backend, error);
+    const enum status status = choose_backend(config->name, choice, error);
     record_set_config(record, "device",
                       json_text(status == ST_OK ? choice->backend->name : config->name));
     record_set_config(record, "threads", json_integer(choice->settings.threads));
@@ -86,10 +102,21 @@ enum status device_choose(const struct device_config *config, int ranks_here,
                     "OMP_NUM_THREADS was not used: %d threads ran. --threads sets their number.",
                     cpus.threads);
     TRY(status);
-    if (config->precision != 0)
+    if (config->precision != PRECISION_FP32 && choice->backend == &cpu_backend)
         return FAIL(error, ST_UNSUPPORTED, "--precision %s: the %s back end computes only in fp32",
                     precision_names[config->precision], choice->backend->name);
     return ST_OK;
+}
+
+static void record_gpu(json_t *record, const struct gpu_facts *gpu)
+{
+    record_set_config(record, "gpu", json_text(gpu->name));
+    record_set(record, "gpu",
+               json_pack("{s:i, s:o, s:s, s:s, s:i, s:i, s:I, s:o}", "index", gpu->index, "name",
+                         json_text(gpu->name), "uuid", gpu->uuid, "bus_id", gpu->bus_id,
+                         "capability", gpu->capability, "multiprocessors", gpu->multiprocessors,
+                         "memory", (json_int_t)gpu->memory, "libraries",
+                         cuda_describe_libraries()));
 }
 
 enum status device_open(const struct device_choice *choice, struct device **device, json_t *record,
@@ -99,6 +126,8 @@ enum status device_open(const struct device_choice *choice, struct device **devi
     record_set_config(record, "threads", json_integer((*device)->threads));
     if ((*device)->isa)
         record_set_config(record, "isa", json_string((*device)->isa));
+    if (cuda_facts(*device))
+        record_gpu(record, cuda_facts(*device));
     return ST_OK;
 }
 

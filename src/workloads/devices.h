@@ -22,7 +22,7 @@ extern const char *const precision_names[];
     {"isa", "NAME", CHOICE_AT(S, device.isa), .choices = cpu_isa_names, .flags = OPTION_SWEEP,     \
      .help = "hold the CPU to an instruction set"},                                                \
     {"precision", "TYPE", "fp32", CHOICE_AT(S, device.precision), .choices = precision_names,      \
-     .flags = OPTION_SWEEP, .help = "arithmetic; this version runs only fp32"}
+     .flags = OPTION_SWEEP, .help = "of activations and products; the CPU has only fp32"}
 /* clang-format on */
 
 struct device_choice {

@@ -1,0 +1,295 @@
+/* The back end's calls: memory, streams, events and capture. */
+#include "backend/cuda/gpu.h"
+
+#include "backend/cuda/candidates.h"
+#include "backend/cuda/modules.h"
+#include "base/memory.h"
+
+#include <omp.h>
+
+bool gpu_failed(const struct gpu *gpu)
+{
+    return gpu->device.error.status != ST_OK;
+}
+
+bool gpu_fail(struct gpu *gpu, enum status status, const char *format, ...)
+{
+    struct error *error = &gpu->device.error;
+    /* A refusal is no fault of the device, and must not hide one. */
+    if (gpu_failed(gpu) && (error->status != ST_UNSUPPORTED || status == ST_UNSUPPORTED))
+        return false;
+    FORMAT_INTO(error->text, format);
+    error->status = status;
+    error_prefix(error, "GPU %d (%s)", gpu->facts->index, gpu->facts->name);
+    return false;
+}
+
+enum status gpu_status(const struct gpu *gpu, struct error *error)
+{
+    if (gpu_failed(gpu))
+        *error = gpu->device.error;
+    return gpu->device.error.status;
+}
+
+bool gpu_accept(struct gpu *gpu, const char *call, CUresult result)
+{
+    return result == CUDA_SUCCESS ||
+           gpu_fail(gpu, result == CUDA_ERROR_OUT_OF_MEMORY ? ST_NO_MEMORY : ST_DEVICE,
+                    "%s failed with %s", call, driver_error_phrase(gpu->driver, result).text);
+}
+
+const struct gpu_facts *cuda_facts(const struct device *device)
+{
+    return device->backend == &cuda_backend ? ((const struct gpu *)device)->facts : NULL;
+}
+
+void gpu_make_current(struct gpu *gpu)
+{
+    DRIVER(gpu, cuCtxSetCurrent, gpu->context);
+}
+
+static void cuda_close(struct device *device)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    if (gpu->context)
+        gpu_make_current(gpu);
+    for (int i = 0; i < gpu->graph_count; i++)
+        DRIVER(gpu, cuGraphExecDestroy, gpu->graphs[i]);
+    if (gpu->cudnn)
+        gpu->libraries->cudnnDestroy(gpu->cudnn);
+    if (gpu->cublas)
+        gpu->libraries->cublasLtDestroy(gpu->cublas);
+    modules_release(gpu);
+    for (int i = 0; i < DEVICE_EVENTS; i++)
+        if (gpu->events[i])
+            DRIVER(gpu, cuEventDestroy, gpu->events[i]);
+    for (int i = 0; i < STREAMS && gpu->streams[i]; i++)
+        DRIVER(gpu, cuStreamDestroy, gpu->streams[i]);
+    if (gpu->context)
+        DRIVER(gpu, cuDevicePrimaryCtxRelease, gpu->handle);
+    free((void *)device->candidates);
+    free(gpu->graphs);
+    free(gpu);
+}
+
+static enum status keep_if_sound(struct gpu *gpu, struct error *error)
+{
+    const enum status status = gpu_status(gpu, error);
+    if (status != ST_OK)
+        cuda_close(&gpu->device);
+    return status;
+}
+
+enum status gpu_open_bare(int index, struct gpu **opened, struct error *error)
+{
+    const struct driver_api *driver;
+    const struct gpu_facts *gpus;
+    int count, lowest, highest;
+    TRY(driver_load(&driver, error));
+    TRY(cuda_list_gpus(&gpus, &count, error));
+    if (index >= count)
+        return FAIL(error, ST_UNSUPPORTED, "there is no GPU %d", index);
+    struct gpu *gpu = xcalloc(1, sizeof *gpu);
+    gpu->device = (struct device){&cuda_backend, .threads = 1};
+    gpu->driver = driver;
+    gpu->facts = &gpus[index];
+    /* The primary context is the one that the libraries use. Gradients leave ahead of other work.
+     */
+    if (DRIVER(gpu, cuDeviceGet, &gpu->handle, index) &&
+        DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) &&
+        DRIVER(gpu, cuCtxSetCurrent, gpu->context) &&
+        DRIVER(gpu, cuCtxGetStreamPriorityRange, &lowest, &highest))
+        for (int i = 0; i < STREAMS && !gpu_failed(gpu); i++)
+            DRIVER(gpu, cuStreamCreateWithPriority, &gpu->streams[i], CU_STREAM_NON_BLOCKING,
+                   i == STREAM_COMMUNICATION ? highest : lowest);
+    TRY(keep_if_sound(gpu, error));
+    *opened = gpu;
+    return ST_OK;
+}
+
+static void start_libraries(struct gpu *gpu)
+{
+    const struct cuda_libraries *libraries = gpu->libraries;
+    const cublasStatus_t made = libraries->cublasLtCreate(&gpu->cublas);
+    if (made != CUBLAS_STATUS_SUCCESS)
+        gpu_fail(gpu, ST_DEVICE, "cuBLASLt does not start: %s",
+                 libraries->cublasLtGetStatusName(made));
+    cudnnStatus_t status = libraries->cudnnCreate(&gpu->cudnn);
+    if (status == CUDNN_STATUS_SUCCESS)
+        status = libraries->cudnnSetStream(gpu->cudnn, gpu->streams[STREAM_COMPUTE]);
+    if (status != CUDNN_STATUS_SUCCESS)
+        gpu_fail(gpu,
+                 status == CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH ? ST_UNSUPPORTED : ST_DEVICE,
+                 "cuDNN does not start: %s", libraries->cudnnGetErrorString(status));
+}
+
+static enum status cuda_open(const struct device_settings *settings, struct device **device,
+                             struct error *error)
+{
+    const struct cuda_libraries *libraries;
+    struct gpu *gpu;
+    TRY(cuda_libraries_load(&libraries, error));
+    TRY(gpu_open_bare(settings->gpu, &gpu, error));
+    /* The host's threads make initial weights, and what the checks expect. */
+    omp_set_num_threads(settings->threads);
+    gpu->libraries = libraries;
+    gpu->device.threads = settings->threads;
+    gpu->device.precision = settings->precision;
+    gpu->device.is_eager = settings->is_eager;
+    gpu->device.candidates = cuda_list_candidates();
+    gpu->device.plain = &cuda_plain_kernel;
+    if (compiler_knows(gpu))
+        start_libraries(gpu);
+    TRY(keep_if_sound(gpu, error));
+    *device = &gpu->device;
+    return ST_OK;
+}
+
+static size_t cuda_available_bytes(struct device *device)
+{
+    size_t available, total;
+    return DRIVER((struct gpu *)device, cuMemGetInfo, &available, &total) ? available : 0;
+}
+
+static void cuda_set(struct device *device, enum stream stream, void *memory, uint8_t byte,
+                     size_t bytes)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    DRIVER(gpu, cuMemsetD8Async, (CUdeviceptr)memory, byte, bytes, gpu->streams[stream]);
+}
+
+static enum status cuda_sync(struct device *device, struct error *error)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    for (int i = 0; i < STREAMS; i++)
+        DRIVER(gpu, cuStreamSynchronize, gpu->streams[i]);
+    return gpu_status(gpu, error);
+}
+
+static enum status cuda_allocate(struct device *device, size_t bytes, void **memory,
+                                 struct error *error)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    CUdeviceptr address = 0;
+    const CUresult result = gpu->driver->cuMemAlloc(&address, MAX(bytes, 1));
+    *memory = NULL;
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        return FAIL(error, ST_NO_MEMORY,
+                    "GPU %d (%s) is out of memory: %s were asked for, and %s are free",
+                    gpu->facts->index, gpu->facts->name, format_bytes((double)bytes).text,
+                    format_bytes((double)cuda_available_bytes(device)).text);
+    if (!gpu_accept(gpu, "cuMemAlloc", result))
+        return gpu_status(gpu, error);
+    memcpy(memory, &address, sizeof *memory);
+    gpu->allocated += bytes;
+    device->most_allocated = MAX(device->most_allocated, gpu->allocated);
+    cuda_set(device, STREAM_COMPUTE, *memory, 0, MAX(bytes, 1));
+    return cuda_sync(device, error);
+}
+
+static void cuda_deallocate(struct device *device, void *memory, size_t bytes)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    struct error ignored;
+    cuda_sync(device, &ignored);
+    if (memory && DRIVER(gpu, cuMemFree, (CUdeviceptr)memory))
+        gpu->allocated -= bytes;
+}
+
+static void cuda_copy(struct device *device, enum stream stream, void *to, const void *from,
+                      size_t bytes)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    if (bytes)
+        DRIVER(gpu, cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, gpu->streams[stream]);
+}
+
+static enum status cuda_pin(struct device *device, void *memory, size_t bytes, struct error *error)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    const CUresult result =
+        gpu->driver->cuMemHostRegister(memory, bytes, CU_MEMHOSTREGISTER_PORTABLE);
+    if (result != CUDA_SUCCESS)
+        return FAIL(error, ST_NO_MEMORY, "cannot pin %s of host memory: %s",
+                    format_bytes((double)bytes).text,
+                    driver_error_phrase(gpu->driver, result).text);
+    return ST_OK;
+}
+
+static void cuda_unpin(struct device *device, void *memory)
+{
+    struct error ignored;
+    cuda_sync(device, &ignored);
+    DRIVER((struct gpu *)device, cuMemHostUnregister, memory);
+}
+
+static void cuda_record(struct device *device, enum stream stream, int event)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    if (gpu->events[event] || DRIVER(gpu, cuEventCreate, &gpu->events[event], CU_EVENT_DEFAULT))
+        DRIVER(gpu, cuEventRecord, gpu->events[event], gpu->streams[stream]);
+}
+
+static void cuda_wait(struct device *device, enum stream stream, int event)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    if (gpu->events[event])
+        DRIVER(gpu, cuStreamWaitEvent, gpu->streams[stream], gpu->events[event],
+               CU_EVENT_WAIT_DEFAULT);
+}
+
+static double cuda_seconds(struct device *device, int from_event, int to_event)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    float milliseconds = NAN;
+    DRIVER(gpu, cuEventElapsedTime, &milliseconds, gpu->events[from_event], gpu->events[to_event]);
+    return 1e-3 * milliseconds;
+}
+
+/* Local to this thread, since NCCL's own threads make calls that would end a global capture. */
+static void cuda_capture_begin(struct device *device)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    DRIVER(gpu, cuStreamBeginCapture, gpu->streams[STREAM_COMPUTE],
+           CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+}
+
+static void *cuda_capture_end(struct device *device)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    CUgraph graph;
+    CUgraphExec ready = NULL;
+    if (!DRIVER(gpu, cuStreamEndCapture, gpu->streams[STREAM_COMPUTE], &graph))
+        return NULL;
+    if (DRIVER(gpu, cuGraphInstantiateWithFlags, &ready, graph, 0))
+        APPEND(gpu->graphs, gpu->graph_count, ready);
+    DRIVER(gpu, cuGraphDestroy, graph);
+    return ready;
+}
+
+static void cuda_replay(struct device *device, void *captured)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    DRIVER(gpu, cuGraphLaunch, captured, gpu->streams[STREAM_COMPUTE]);
+}
+
+const struct backend cuda_backend = {
+    .name = "cuda",
+    .epilogues = EPILOGUE_ALL,
+    .open = cuda_open,
+    .close = cuda_close,
+    .available_bytes = cuda_available_bytes,
+    .allocate = cuda_allocate,
+    .deallocate = cuda_deallocate,
+    .copy = cuda_copy,
+    .set = cuda_set,
+    .pin = cuda_pin,
+    .unpin = cuda_unpin,
+    .record = cuda_record,
+    .wait = cuda_wait,
+    .seconds = cuda_seconds,
+    .sync = cuda_sync,
+    .capture_begin = cuda_capture_begin,
+    .capture_end = cuda_capture_end,
+    .replay = cuda_replay,
+};
