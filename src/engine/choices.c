@@ -124,10 +124,12 @@ static enum status examine(struct choices *choices, const struct trial *trial,
     return ST_OK;
 }
 
-static void reject(struct choice *choice, const struct kernel *kernel, double seconds,
-                   struct phrase mismatch)
+static void reject(struct choice *choice, const struct kernel *kernel,
+                   const struct trial_result *result)
 {
-    struct rejection rejection = {.seconds = seconds, .mismatch = mismatch};
+    struct rejection rejection = {.seconds = result->seconds,
+                                  .mismatch = result->mismatch,
+                                  .was_refused = result->was_refused};
     memcpy(rejection.name, kernel->name, sizeof rejection.name);
     APPEND(choice->rejections, choice->rejection_count, rejection);
 }
@@ -145,7 +147,7 @@ static enum status find_correct(struct choices *choices, struct choice *choice,
             return ST_OK;
         if (choice_is_plain(choice))
             return fail_kernel(&choice->kernel, "disagrees with itself", &result, error);
-        reject(choice, &choice->kernel, result.seconds, result.mismatch);
+        reject(choice, &choice->kernel, &result);
         take_next_candidate(choices->device, choice);
     }
 }
@@ -165,11 +167,11 @@ static enum status duel(struct choices *choices, struct choice *choice, const st
         choice->seconds = fmin(choice->seconds, defence.seconds);
     }
     if (!result.correct || result.seconds >= CLEAR_WIN * choice->seconds) {
-        reject(choice, challenger, result.seconds, result.mismatch);
+        reject(choice, challenger, &result);
         return ST_OK;
     }
     const struct kernel loser = choice->kernel;
-    reject(choice, &loser, choice->seconds, (struct phrase){""});
+    reject(choice, &loser, &(struct trial_result){choice->seconds});
     choice->kernel = *challenger;
     choice->seconds = result.seconds;
     *challenger = loser;

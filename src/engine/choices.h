@@ -8,6 +8,7 @@ struct rejection {
     char name[64];
     double seconds;
     struct phrase mismatch; /* empty if it was right, but slower */
+    bool was_refused;
 };
 
 struct choice {

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/statistics.h"
 #include "engine/fuse.h"
+#include "engine/narrow.h"
 #include "graph/planner.h"
 
 #include <stdlib.h>
@@ -12,7 +13,7 @@ const char *const role_names[ROLES] = {"weights", "gradients", "optimizer", "act
 
 void engine_init(struct engine *engine, const struct backend *backend)
 {
-    *engine = (struct engine){.backend = backend, .reuses_memory = true};
+    *engine = (struct engine){.backend = backend, .activations = DT_F32, .reuses_memory = true};
 }
 
 static void deallocate(struct engine *engine, void *memory, size_t bytes)
@@ -61,6 +62,8 @@ enum status engine_finish_plan(struct plan *plan, struct error *error)
     const struct graph *graph = &plan->graph;
     plan_fuse(plan);
     TRY(graph_finish(&plan->graph, error));
+    if (engine->activations != DT_F32)
+        narrow_graph(&plan->graph, engine->activations);
 
     plan->offsets = xcalloc((size_t)graph->value_count, sizeof *plan->offsets);
     plan->arena_bytes = plan_arena(graph, engine->reuses_memory, plan->offsets);
@@ -82,6 +85,8 @@ void engine_attach(struct engine *engine, struct device *device)
 {
     engine->device = engine->choices.device = device;
     store_place_rest(&engine->store);
+    if (engine->activations != DT_F32)
+        engine->store.bytes[REGION_NARROW] = engine->store.bytes[REGION_WEIGHTS] / 2;
     for (int p = 0; p < engine->plan_count; p++) {
         struct plan *plan = engine->plans[p];
         plan->steps = xcalloc((size_t)plan->graph.node_count, sizeof *plan->steps);
@@ -111,7 +116,7 @@ struct memory_use engine_memory(const struct engine *engine)
         activations = MAX(activations, engine->plans[i]->arena_bytes);
     struct memory_use use = {
         .by_role = {
-            [ROLE_WEIGHTS] = packed_bytes_needed(engine),
+            [ROLE_WEIGHTS] = packed_bytes_needed(engine) + store->bytes[REGION_NARROW],
             [ROLE_GRADIENTS] = store->bytes[REGION_GRADIENTS],
             [ROLE_OPTIMIZER] = store->bytes[REGION_STATE_1] + store->bytes[REGION_STATE_2],
             [ROLE_ACTIVATIONS] = activations + engine->input_bytes,
@@ -205,7 +210,7 @@ static void bind_plan(struct plan *plan, char **packed)
         operands->packed = *packed;
         *packed += align_bytes(plan->steps[i].choice->kernel.packed_bytes);
     }
-    if (engine->backend->capture_begin) {
+    if (engine->backend->capture_begin && !engine->device->is_eager) {
         engine->backend->capture_begin(engine->device);
         plan_run_nodes(plan, 0, plan->graph.node_count);
         plan->captured = engine->backend->capture_end(engine->device);
@@ -234,6 +239,7 @@ enum status engine_start(struct engine *engine, uint64_t seed, double tune_secon
 
 enum status engine_pack_weights(struct engine *engine, struct error *error)
 {
+    TRY(engine_narrow_weights(engine, error));
     for (int p = 0; p < engine->plan_count; p++) {
         for (int i = 0; i < engine->plans[p]->graph.node_count; i++) {
             const struct plan_step *step = &engine->plans[p]->steps[i];

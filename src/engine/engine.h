@@ -32,7 +32,8 @@ struct plan {
 struct engine {
     const struct backend *backend;
     struct device *device;
-    bool reuses_memory; /* on, except to test the planner */
+    enum dtype activations; /* floats, unless it is changed before the first plan */
+    bool reuses_memory;     /* on, except to test the planner */
     struct store store;
     struct plan **plans;
     int plan_count;
@@ -64,7 +65,7 @@ struct memory_use {
 struct memory_use engine_memory(const struct engine *);
 
 enum status engine_start(struct engine *, uint64_t seed, double tune_seconds, struct error *);
-/* For plans with fixed weights, once those are final and before the first run. */
+/* Once the weights are loaded, and before the first run. */
 enum status engine_pack_weights(struct engine *, struct error *);
 /* Overwrites the arena, and with it the plans' outputs. */
 enum status engine_recheck(struct engine *, struct error *);

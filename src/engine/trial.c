@@ -9,8 +9,11 @@
 /* Summing in fp32 errs by about 1e-6 of the typical output, and TF32 by 3e-4. */
 static const double TOLERANCE = 1e-4;
 
-/* Wide enough to reach both corners of ReLU6. */
-static const struct range DEFAULT_RANGE = {-8, 8};
+/* A product rounds its operands, what lies between its stages, and its result. */
+enum { ROUNDINGS_OF_PRODUCT = 8 };
+
+/* Wide enough to reach both corners of ReLU6. In fp16, long sums of that would overflow. */
+static const struct range DEFAULT_RANGE = {-8, 8}, HALF_RANGE = {-2, 2};
 
 /* Samples are cut back, to no fewer than the minimum, until they cost this many terms. */
 enum { MIN_SAMPLES = 12, SAMPLE_BUDGET = 1 << 18 };
@@ -22,7 +25,9 @@ void scratch_init(struct scratch *scratch, struct device *device, void *memory, 
 {
     *scratch = (struct scratch){.device = device, .memory = memory, .bytes = bytes};
     scratch->host = device->backend->uses_host_memory ? memory : xcalloc(bytes, 1);
-    /* Otherwise the first candidate to write to a page would be timed with its fault. */
+    if (scratch->host != memory)
+        return;
+        /* Otherwise the first candidate to write to a page would be timed with its fault. */
 #pragma omp parallel for
     for (size_t at = 0; at < bytes; at += SMALLEST_PAGE)
         scratch->host[at] = 0;
@@ -45,13 +50,27 @@ size_t trial_bytes(const struct op_def *op, const struct call *call)
     return bytes;
 }
 
-static struct range input_range(const struct trial *trial, int slot)
+static enum dtype shared_dtype(const struct scratch *scratch)
+{
+    return precision_dtype(scratch->device->precision);
+}
+
+static struct range usual_range(enum dtype dtype)
+{
+    return dtype == DT_F16        ? HALF_RANGE
+           : dtype_is_real(dtype) ? DEFAULT_RANGE
+                                  : (struct range){0, 8};
+}
+
+struct range trial_range(const struct op_def *op, const struct call *call, int slot)
 {
     struct range ranges[MAX_INPUTS];
     for (int i = 0; i < MAX_INPUTS; i++)
-        ranges[i] = trial->call->in[i].dtype == DT_F32 ? DEFAULT_RANGE : (struct range){0, 8};
-    if (trial->op->restrict_inputs)
-        trial->op->restrict_inputs(trial->call, ranges);
+        ranges[i] = call->activation == ACTIVATION_RELU6 && i >= OWN_INPUTS
+                        ? DEFAULT_RANGE
+                        : usual_range(call->in[i].dtype);
+    if (op->restrict_inputs)
+        op->restrict_inputs(call, ranges);
     return ranges[slot];
 }
 
@@ -62,9 +81,11 @@ static bool is_updated(const struct trial *trial, int slot)
 
 static bool reads_shared_randoms(const struct trial *trial, int slot)
 {
-    const struct range range = input_range(trial, slot);
-    return trial->call->in[slot].dtype == DT_F32 && !is_updated(trial, slot) &&
-           range.low == DEFAULT_RANGE.low && range.high == DEFAULT_RANGE.high;
+    const enum dtype dtype = shared_dtype(trial->scratch);
+    const struct range range = trial_range(trial->op, trial->call, slot),
+                       usual = usual_range(dtype);
+    return trial->call->in[slot].dtype == dtype && !is_updated(trial, slot) &&
+           range.low == usual.low && range.high == usual.high;
 }
 
 static void upload(const struct scratch *scratch, size_t at, size_t bytes)
@@ -74,18 +95,29 @@ static void upload(const struct scratch *scratch, size_t at, size_t bytes)
                                        scratch->host + at, bytes);
 }
 
+/* Elements `first` to `end` of the tensor at `at`. */
+static void fill_randoms(const struct scratch *scratch, size_t at, enum dtype dtype,
+                         struct range range, uint64_t key, int64_t first, int64_t end)
+{
+    const size_t size = dtype_bytes(dtype);
+    void *data = scratch->host + at;
+    if (dtype == DT_F32) {
+        random_fill_uniform((float *)data + first, key, first, end - first, range.low, range.high);
+    } else {
+#pragma omp parallel for
+        for (int64_t i = first; i < end; i++)
+            element_store(dtype, data, i,
+                          range.low + (range.high - range.low) * random_unit(key, (uint64_t)i));
+    }
+    upload(scratch, at + (size_t)first * size, (size_t)(end - first) * size);
+}
+
 static void fill_own_input(const struct trial *trial, int slot)
 {
     const struct shape *shape = &trial->call->in[slot];
-    const struct range range = input_range(trial, slot);
-    const uint64_t key = random_key((uint64_t)slot, "trial input");
-    const int64_t elements = shape_elements(shape);
-    void *data = trial->scratch->host + trial->in_at[slot];
-#pragma omp parallel for
-    for (int64_t i = 0; i < elements; i++)
-        element_store(shape->dtype, data, i,
-                      range.low + (range.high - range.low) * random_unit(key, (uint64_t)i));
-    upload(trial->scratch, trial->in_at[slot], shape_bytes(shape));
+    fill_randoms(trial->scratch, trial->in_at[slot], shape->dtype,
+                 trial_range(trial->op, trial->call, slot),
+                 random_key((uint64_t)slot, "trial input"), 0, shape_elements(shape));
 }
 
 /* Shared inputs go at the front; everything that is written goes at the back. */
@@ -113,13 +145,10 @@ static void lay_out(struct trial *trial)
     }
 
     const size_t have = MIN(scratch->random_bytes, back);
-    if (front > have) {
-        random_fill_uniform((float *)(scratch->host + have), random_key(0, "trial"),
-                            (int64_t)(have / sizeof(float)),
-                            (int64_t)((front - have) / sizeof(float)), DEFAULT_RANGE.low,
-                            DEFAULT_RANGE.high);
-        upload(scratch, have, front - have);
-    }
+    const enum dtype dtype = shared_dtype(scratch);
+    if (front > have)
+        fill_randoms(scratch, 0, dtype, usual_range(dtype), random_key(0, "trial"),
+                     (int64_t)(have / dtype_bytes(dtype)), (int64_t)(front / dtype_bytes(dtype)));
     scratch->random_bytes = MAX(have, front);
 }
 
@@ -197,12 +226,23 @@ enum status trial_init(struct trial *trial, struct scratch *scratch, const struc
     return scratch->device->backend->sync(scratch->device, error);
 }
 
-bool trial_accepts(double got, double expected, double scale)
+double trial_rounding(enum precision precision, const struct op_def *op, const struct call *call,
+                      int slot)
+{
+    const double half_step = precision == PRECISION_FP32   ? 0
+                             : precision == PRECISION_BF16 ? 0x1p-8
+                                                           : 0x1p-11;
+    return op->flops                         ? ROUNDINGS_OF_PRODUCT * half_step
+           : call->out[slot].dtype == DT_F32 ? 0
+                                             : half_step;
+}
+
+bool trial_accepts(double got, double expected, double scale, double rounding)
 {
     /* The logarithm of a probability of 0. */
     if (isinf(expected))
         return got == expected;
-    return fabs(got - expected) <= TOLERANCE * fmax(scale, fabs(expected));
+    return fabs(got - expected) <= (TOLERANCE + rounding) * fmax(scale, fabs(expected));
 }
 
 static char *sample_address(const struct trial *trial, int sample, int slot)
@@ -214,14 +254,18 @@ static char *sample_address(const struct trial *trial, int sample, int slot)
 /* So that an element which the kernel leaves alone cannot pass on an earlier run's value. */
 static void reset_outputs(const struct trial *trial)
 {
-    static const uint64_t poison = UINT64_MAX;
     struct device *device = trial->scratch->device;
     for (int slot = 0; slot < trial->call->outputs; slot++) {
+        const struct shape *shape = &trial->call->out[slot];
         if (is_updated(trial, slot))
             fill_own_input(trial, slot);
-        for (int i = 0; !is_updated(trial, slot) && i < trial->samples; i++)
-            device->backend->copy(device, STREAM_COMPUTE, sample_address(trial, i, slot), &poison,
-                                  dtype_bytes(trial->call->out[slot].dtype));
+        else if (!device->backend->uses_host_memory)
+            device->backend->set(device, STREAM_COMPUTE,
+                                 trial->scratch->memory + trial->out_at[slot], UINT8_MAX,
+                                 shape_bytes(shape));
+        else
+            for (int i = 0; i < trial->samples; i++)
+                memset(sample_address(trial, i, slot), UINT8_MAX, dtype_bytes(shape->dtype));
     }
 }
 
@@ -234,17 +278,21 @@ static void download_outputs(const struct trial *trial)
             scratch->memory + trial->out_at[slot], shape_bytes(&trial->call->out[slot]));
 }
 
-static void judge(const struct trial *trial, const struct expectation *all, int sample, int slot,
+static bool judge(const struct trial *trial, const struct expectation *all, int sample, int slot,
                   const void *bits, struct trial_result *result)
 {
     const enum dtype dtype = trial->call->out[slot].dtype;
     const double got = element_load(dtype, bits, 0), expected = all->value[sample][slot];
-    const bool matches =
-        dtype_is_real(dtype) ? trial_accepts(got, expected, all->scale[slot]) : got == expected;
+    const double rounding =
+        trial_rounding(trial->scratch->device->precision, trial->op, trial->call, slot);
+    const bool matches = dtype_is_real(dtype)
+                             ? trial_accepts(got, expected, all->scale[slot], rounding)
+                             : got == expected;
     if (result->correct && !matches)
         result->mismatch = format_phrase("element %" PRId64 " of output %d is %.7g, not %.7g",
                                          trial->index[sample][slot], slot, got, expected);
     result->correct &= matches;
+    return matches;
 }
 
 enum status trial_run(const struct trial *trial, const struct kernel *kernel, void *workspace,
@@ -275,7 +323,14 @@ enum status trial_run(const struct trial *trial, const struct kernel *kernel, vo
                           dtype_bytes(call->out[slot].dtype));
     if (trial->op->direction)
         download_outputs(trial);
-    TRY(backend->sync(device, error));
+    const enum status status = backend->sync(device, error);
+    if (status == ST_UNSUPPORTED) {
+        *result = (struct trial_result){.was_refused = true,
+                                        .mismatch = format_phrase("%s", error->text)};
+        device->error = (struct error){0};
+        return ST_OK;
+    }
+    TRY(status);
 
     struct expectation expected = trial->expected;
     if (trial->op->direction)
@@ -284,8 +339,8 @@ enum status trial_run(const struct trial *trial, const struct kernel *kernel, vo
                                     .correct = true};
     for (int i = 0; i < trial->samples; i++) {
         for (int slot = 0; slot < call->outputs; slot++) {
-            judge(trial, &expected, i, slot, &got[i][slot], result);
-            result->digest = random_bits(result->digest, got[i][slot]);
+            const bool matches = judge(trial, &expected, i, slot, &got[i][slot], result);
+            result->digest = random_bits(result->digest, kernel->varies ? matches : got[i][slot]);
         }
     }
     return ST_OK;

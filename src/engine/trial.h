@@ -45,14 +45,18 @@ enum status trial_init(struct trial *, struct scratch *, const struct op_def *, 
 
 struct trial_result {
     double seconds;
-    bool correct;
-    struct phrase mismatch; /* the first, if not correct */
-    uint64_t digest;        /* of the sampled outputs' bits */
+    bool correct, was_refused; /* the second by a library, which would not run it */
+    struct phrase mismatch;    /* the first, if not correct */
+    uint64_t digest; /* of the samples' bits or, if the kernel varies, of which were right */
 };
 
 /* Fails only if the device does. */
 enum status trial_run(const struct trial *, const struct kernel *, void *workspace,
                       struct trial_result *, struct error *);
 
+/* What a trial feeds that input. */
+struct range trial_range(const struct op_def *, const struct call *, int slot);
+/* The relative error that a precision below fp32 adds to that output. */
+double trial_rounding(enum precision, const struct op_def *, const struct call *, int slot);
 /* Whether `got` is within the checks' tolerance of `expected`, among outputs of size `scale`. */
-bool trial_accepts(double got, double expected, double scale);
+bool trial_accepts(double got, double expected, double scale, double rounding);

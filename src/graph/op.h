@@ -62,6 +62,11 @@ struct op_def {
      * miss them: such an element near `index`. */
     int64_t (*rare_element)(const struct call *, void *const *in, int64_t index);
 
+    /* With 16-bit activations, these operands are all of that type or all floats, and the others
+     * stay as they are. Bit k is slot k. The epilogue's inputs have the type of output 0. */
+    unsigned narrow_inputs, narrow_outputs;
+    bool widens; /* output 0, and with it a bias in slot 2, may be floats all the same */
+
     unsigned epilogues;     /* those that may be fused into it */
     unsigned may_overwrite; /* bit k: output 0 may take the place of input k */
     bool updates; /* inputs from 0 to the first absent one change in place, and are the outputs */

@@ -71,7 +71,8 @@ void store_place_rest(struct store *store)
 void *store_address(const struct store *store, struct store_place place)
 {
     const size_t start = place.variable < 0 ? 0 : store->variables[place.variable].offset;
-    return (char *)store->base[place.region] + start + place.offset;
+    return (char *)store->base[place.region] + (place.region == REGION_NARROW ? start / 2 : start) +
+           place.offset;
 }
 
 int64_t store_parameter_count(const struct store *store)

@@ -9,7 +9,14 @@
 
 #include "graph/shape.h"
 
-enum region { REGION_WEIGHTS, REGION_GRADIENTS, REGION_STATE_1, REGION_STATE_2, REGION_COUNT };
+enum region {
+    REGION_WEIGHTS,
+    REGION_GRADIENTS,
+    REGION_STATE_1,
+    REGION_STATE_2,
+    REGION_NARROW, /* the weights in 16 bits, at half their offsets */
+    REGION_COUNT
+};
 
 enum variable_kind {
     VARIABLE_TRAINED,

@@ -23,3 +23,7 @@ static inline tensor batch_part(struct graph *graph)
     return graph_variable(graph, BATCH_PART_NAME, SCALAR(DT_I64), VARIABLE_CONTROL,
                           (struct initializer){INIT_CONSTANT, 0});
 }
+
+/* With loss scaling: the scale, and the steps so far that were not skipped. */
+#define LOSS_SCALE_NAME "trainmark.loss_scale"
+#define UPDATES_NAME "trainmark.updates"

@@ -67,7 +67,8 @@ static void differentiate_node(struct backward *backward, const struct node *nod
         accumulate(backward, node->in[slot], d_in[slot]);
 }
 
-void weighted_gradient(tensor y, double weight, int count, const tensor *xs, tensor *gradients)
+void weighted_gradient(tensor y, double weight, tensor scale, int count, const tensor *xs,
+                       tensor *gradients)
 {
     struct graph *graph = y.graph;
     for (int i = 0; i < count; i++)
@@ -88,7 +89,8 @@ void weighted_gradient(tensor y, double weight, int count, const tensor *xs, ten
     const enum pass pass = graph->pass;
     const int node_count = graph->node_count;
     graph->pass = PASS_BACKWARD;
-    accumulate(&backward, y.id, constant(graph, shape_of(y), weight));
+    accumulate(&backward, y.id,
+               scale.id ? scaled_seed(scale, weight) : constant(graph, shape_of(y), weight));
     for (int i = node_count - 1; i >= 0 && !graph_failed(graph); i--)
         differentiate_node(&backward, graph->nodes[i]);
     graph->scope = scope;
@@ -102,5 +104,5 @@ void weighted_gradient(tensor y, double weight, int count, const tensor *xs, ten
 
 void gradient(tensor y, int count, const tensor *xs, tensor *gradients)
 {
-    weighted_gradient(y, 1, count, xs, gradients);
+    weighted_gradient(y, 1, NO_TENSOR, count, xs, gradients);
 }

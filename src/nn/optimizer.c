@@ -78,13 +78,13 @@ static void keep_gradient(tensor of, tensor gradient)
 }
 
 /* Returns, for each variable of the store, whether it got a gradient. */
-static bool *add_backward_pass(tensor loss, double weight)
+static bool *add_backward_pass(tensor loss, double weight, tensor scale)
 {
     struct graph *graph = loss.graph;
     tensor *trained;
     const int count = find_trained(graph, &trained);
     tensor *gradients = xcalloc((size_t)count, sizeof *gradients);
-    weighted_gradient(loss, weight, count, trained, gradients);
+    weighted_gradient(loss, weight, scale, count, trained, gradients);
     graph->pass = PASS_BACKWARD;
     for (int i = 0; i < count; i++)
         if (gradients[i].id > 0)
@@ -153,23 +153,35 @@ static tensor share_of(struct graph *graph, enum region region, struct share sha
     return graph_store_range(graph, region, share.offset, share.elements);
 }
 
-static tensor clipping_of(struct graph *graph, const struct share *shares, int count, double clip)
+static tensor control(struct graph *graph, const char *name, enum dtype dtype, double start)
 {
-    tensor squares = NO_TENSOR;
-    for (int i = 0; clip > 0 && i < count; i++)
-        squares = add_squares(share_of(graph, REGION_GRADIENTS, shares[i]), squares);
-    return squares.id ? clipping_factor(squares, clip) : NO_TENSOR;
+    return graph_variable(graph, name, SCALAR(dtype), VARIABLE_CONTROL,
+                          (struct initializer){INIT_CONSTANT, start});
 }
 
-static void add_updates(const struct recipe *recipe, const bool *has_gradient, tensor rate)
+/* What clipping and loss scaling multiply the gradients by. `scale` may be absent. */
+static tensor factor_of(struct graph *graph, const struct share *shares, int count, double clip,
+                        tensor scale)
+{
+    tensor squares = NO_TENSOR;
+    for (int i = 0; (clip > 0 || scale.id) && i < count; i++)
+        squares = add_squares(share_of(graph, REGION_GRADIENTS, shares[i]), squares);
+    if (!squares.id)
+        return NO_TENSOR;
+    return scale.id ? unscaling_factor(squares, scale, clip) : clipping_factor(squares, clip);
+}
+
+static void add_updates(const struct recipe *recipe, const bool *has_gradient, tensor rate,
+                        tensor scale)
 {
     struct graph *graph = rate.graph;
     struct share *shares;
     const int count = list_shares(graph->store, has_gradient, &shares);
     const struct update_rule rule = update_rule_of(recipe);
     struct node_spec spec = {rule.op, WITH_ATTRS(&rule.attrs), .in = {[UPDATE_RATE] = rate}};
-    spec.in[UPDATE_STEP] = step_counter(graph);
-    spec.in[UPDATE_CLIP] = clipping_of(graph, shares, count, recipe->clip);
+    /* Adam does not count a skipped step, though the schedule does. */
+    spec.in[UPDATE_STEP] = scale.id ? control(graph, UPDATES_NAME, DT_I64, 0) : step_counter(graph);
+    spec.in[UPDATE_CLIP] = factor_of(graph, shares, count, recipe->clip, scale);
     for (int i = 0; i < count; i++) {
         spec.in[UPDATE_WEIGHT] = share_of(graph, REGION_WEIGHTS, shares[i]);
         spec.in[UPDATE_GRADIENT] = share_of(graph, REGION_GRADIENTS, shares[i]);
@@ -178,6 +190,9 @@ static void add_updates(const struct recipe *recipe, const bool *has_gradient, t
                 share_of(graph, (enum region)(REGION_STATE_1 + state), shares[i]);
         graph_add(graph, &spec);
     }
+    if (scale.id)
+        adjust_scale(scale, control(graph, "trainmark.clean_steps", DT_I64, 0),
+                     spec.in[UPDATE_STEP], spec.in[UPDATE_CLIP]);
     free(shares);
 }
 
@@ -185,14 +200,16 @@ void add_training_step(tensor loss, const struct recipe *recipe, int64_t schedul
 {
     struct graph *graph = loss.graph;
     const tensor step = step_counter(graph);
-    bool *has_gradient = add_backward_pass(loss, 1 / (double)MAX(recipe->parts, 1));
+    const tensor scale =
+        recipe->scales_loss ? control(graph, LOSS_SCALE_NAME, DT_F32, FIRST_LOSS_SCALE) : NO_TENSOR;
+    bool *has_gradient = add_backward_pass(loss, 1 / (double)MAX(recipe->parts, 1), scale);
 
     graph->pass = PASS_UPDATE;
     scope_push(loss, "optimizer");
     const tensor rate =
         scheduled_rate(step, (struct schedule_attrs){recipe->rate, schedule_steps, recipe->schedule,
                                                      recipe->warmup_steps, recipe->warmup_start});
-    add_updates(recipe, has_gradient, rate);
+    add_updates(recipe, has_gradient, rate, scale);
     increment(step);
     scope_pop(loss);
     free(has_gradient);

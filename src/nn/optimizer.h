@@ -12,7 +12,7 @@ extern const char *const schedule_names[];
 struct recipe {
     enum optimizer optimizer;
     double rate, momentum, weight_decay;
-    bool nesterov;
+    bool nesterov, scales_loss;
     double second_beta, epsilon; /* 0 for PyTorch's */
     double clip;                 /* the largest norm of all gradients together; 0 for any */
     enum schedule schedule;

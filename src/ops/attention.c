@@ -61,6 +61,8 @@ const struct op_def op_attention = {
     .gradient = attention_gradient,
     .flops = attention_flops,
     .restrict_inputs = restrict_attention,
+    .narrow_inputs = 1U << ATTENTION_QUERIES | 1U << ATTENTION_MEMORY,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_attention_grad = {
@@ -69,4 +71,7 @@ const struct op_def op_attention_grad = {
     PLAIN_OF_OUTPUT(1, attention_grad_memory_plain),
     .flops = attention_grad_flops,
     .restrict_inputs = restrict_attention,
+    .narrow_inputs = 1U << ATTENTION_QUERIES | 1U << ATTENTION_MEMORY | 1U << ATTENTION_RESULT |
+                     1U << ATTENTION_D_RESULT,
+    .narrow_outputs = 1U << 0 | 1U << 1,
 };

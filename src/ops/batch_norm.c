@@ -71,6 +71,7 @@ static void restrict_statistics(const struct call *call, struct range *by_slot)
 const struct op_def op_batch_stats = {
     .name = "batch_stats",
     PLAIN(batch_stats_plain),
+    .narrow_inputs = 1U << 0,
 };
 
 const struct op_def op_running_stats = {
@@ -87,12 +88,15 @@ const struct op_def op_batch_norm = {
     .restrict_inputs = restrict_statistics,
     .epilogues = EPILOGUE_ADDEND | EPILOGUE_ACTIVATION,
     .may_overwrite = 1U << BN_X | 1U << IN_ADDEND,
+    .narrow_inputs = 1U << BN_X,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_batch_norm_grad_affine = {
     .name = "batch_norm_grad_affine",
     PLAIN(batch_norm_grad_affine_plain),
     .restrict_inputs = restrict_statistics,
+    .narrow_inputs = 1U << BN_X | 1U << BN_DY,
 };
 
 const struct op_def op_batch_norm_grad_input = {
@@ -100,4 +104,6 @@ const struct op_def op_batch_norm_grad_input = {
     PLAIN(batch_norm_grad_input_plain),
     .restrict_inputs = restrict_statistics,
     .may_overwrite = 1U << BN_X | 1U << BN_DY,
+    .narrow_inputs = 1U << BN_X | 1U << BN_DY,
+    .narrow_outputs = 1U << 0,
 };

@@ -68,6 +68,8 @@ const struct op_def op_conv = {
     .gradient = conv_gradient,
     .flops = conv_flops,
     .epilogues = EPILOGUE_ALL,
+    .narrow_inputs = 1U << 0 | 1U << 1 | 1U << 2,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_conv_grad_input = {
@@ -76,6 +78,8 @@ const struct op_def op_conv_grad_input = {
     .gradient = grad_input_gradient,
     .flops = conv_flops,
     .epilogues = EPILOGUE_ALL,
+    .narrow_inputs = 1U << 0 | 1U << 1,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_conv_grad_weight = {
@@ -83,4 +87,6 @@ const struct op_def op_conv_grad_weight = {
     PLAIN(conv_grad_weight_plain),
     .gradient = grad_weight_gradient,
     .flops = conv_flops,
+    .narrow_inputs = 1U << 0 | 1U << 1,
+    .narrow_outputs = 1U << 0,
 };

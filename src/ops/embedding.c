@@ -57,6 +57,7 @@ const struct op_def op_embedding = {
     PLAIN(embedding_plain),
     .gradient = embedding_gradient,
     .restrict_inputs = restrict_to_table,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_embedding_grad = {
@@ -65,6 +66,7 @@ const struct op_def op_embedding_grad = {
     .restrict_inputs = restrict_to_gradient,
     .rare_element = in_a_used_row,
     .epilogues = EPILOGUE_ADDEND,
+    .narrow_inputs = 1U << 0,
 };
 
 const struct op_def op_sinusoids = {

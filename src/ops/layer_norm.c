@@ -37,12 +37,15 @@ const struct op_def op_layer_norm = {
     PLAIN_OF_OUTPUT(0, layer_norm_plain),
     PLAIN_OF_OUTPUT(1, layer_norm_moments_plain),
     .gradient = layer_norm_gradient,
+    .narrow_inputs = 1U << LN_X,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_layer_norm_grad_affine = {
     .name = "layer_norm_grad_affine",
     PLAIN(layer_norm_grad_affine_plain),
     .restrict_inputs = restrict_moments,
+    .narrow_inputs = 1U << LN_X | 1U << LN_DY,
 };
 
 const struct op_def op_layer_norm_grad_input = {
@@ -50,4 +53,6 @@ const struct op_def op_layer_norm_grad_input = {
     PLAIN(layer_norm_grad_input_plain),
     .restrict_inputs = restrict_moments,
     .epilogues = EPILOGUE_ADDEND,
+    .narrow_inputs = 1U << LN_X | 1U << LN_DY,
+    .narrow_outputs = 1U << 0,
 };

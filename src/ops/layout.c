@@ -101,12 +101,16 @@ const struct op_def op_reshape = {
     .name = "reshape",
     PLAIN(reshape_plain),
     .gradient = reshape_gradient,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_concat = {
     .name = "concat",
     PLAIN(concat_plain),
     .gradient = concat_gradient,
+    .narrow_inputs = (1U << OWN_INPUTS) - 1,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_slice = {
@@ -114,12 +118,15 @@ const struct op_def op_slice = {
     PLAIN(slice_plain),
     .gradient = slice_gradient,
     .epilogues = EPILOGUE_ALL,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_sum_rows = {
     .name = "sum_rows",
     PLAIN(sum_rows_plain),
     .gradient = sum_rows_gradient,
+    .narrow_inputs = 1U << 0,
 };
 
 const struct op_def op_repeat_row = {
@@ -127,4 +134,6 @@ const struct op_def op_repeat_row = {
     PLAIN(repeat_row_plain),
     .gradient = repeat_row_gradient,
     .epilogues = EPILOGUE_ADDEND,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };

@@ -52,6 +52,7 @@ const struct op_def op_cross_entropy = {
     PLAIN(cross_entropy_plain),
     .gradient = cross_entropy_gradient,
     .restrict_inputs = restrict_loss_inputs,
+    .narrow_inputs = 1U << CE_LOGITS,
 };
 
 const struct op_def op_cross_entropy_grad = {
@@ -60,6 +61,8 @@ const struct op_def op_cross_entropy_grad = {
     .restrict_inputs = restrict_loss_inputs,
     .rare_element = target_of_row,
     .may_overwrite = 1U << CE_LOGITS,
+    .narrow_inputs = 1U << CE_LOGITS,
+    .narrow_outputs = 1U << 0,
 };
 
 tensor binary_cross_entropy(tensor logits, tensor target)
@@ -91,10 +94,13 @@ const struct op_def op_binary_cross_entropy = {
     PLAIN(binary_cross_entropy_plain),
     .gradient = binary_cross_entropy_gradient,
     .restrict_inputs = restrict_to_bits,
+    .narrow_inputs = 1U << 0,
 };
 
 const struct op_def op_binary_cross_entropy_grad = {
     .name = "binary_cross_entropy_grad",
     PLAIN(binary_cross_entropy_grad_plain),
     .restrict_inputs = restrict_to_bits,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };

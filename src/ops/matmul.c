@@ -46,4 +46,7 @@ const struct op_def op_matmul = {
     .gradient = matmul_gradient,
     .flops = matmul_flops,
     .epilogues = EPILOGUE_ALL,
+    .narrow_inputs = 1U << 0 | 1U << 1,
+    .narrow_outputs = 1U << 0,
+    .widens = true,
 };

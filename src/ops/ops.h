@@ -35,7 +35,7 @@ tensor normalize_by_batch(tensor x, tensor gamma, tensor beta, tensor running_me
 tensor normalize_by(tensor x, tensor gamma, tensor beta, tensor mean, tensor variance,
                     double epsilon);
 
-extern const struct op_def op_pointwise, op_fill, op_increment, op_dropout, op_standardize;
+extern const struct op_def op_pointwise, op_cast, op_fill, op_increment, op_dropout, op_standardize;
 tensor copy_of(tensor x);
 tensor add(tensor a, tensor b);
 tensor relu(tensor x);
@@ -122,3 +122,11 @@ extern const struct op_def op_sgd, op_adam, op_rmsprop, op_schedule, op_sum_squa
 tensor add_squares(tensor x, tensor sum);
 tensor clipping_factor(tensor squares, double largest_norm);
 tensor scheduled_rate(tensor step, struct schedule_attrs);
+
+extern const struct op_def op_scale_seed, op_unscale, op_adjust_scale;
+/* weight * scale: what the gradient of a scaled loss starts as. */
+tensor scaled_seed(tensor scale, double weight);
+/* What the updates multiply scaled gradients by, or SKIP_UPDATE. `largest_norm` may be 0 for any.
+ */
+tensor unscaling_factor(tensor squares, tensor scale, double largest_norm);
+void adjust_scale(tensor scale, tensor clean_steps, tensor updates, tensor factor);

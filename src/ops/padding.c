@@ -35,6 +35,8 @@ const struct op_def op_mask_steps = {
     .gradient = mask_gradient,
     .restrict_inputs = restrict_lengths,
     .may_overwrite = 1U << 0,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_divide_lengths = {

@@ -91,6 +91,13 @@ const struct op_def op_pointwise = {
     .gradient = pointwise_gradient,
     .epilogues = EPILOGUE_ALL,
     .may_overwrite = 1U << 0 | 1U << IN_ADDEND | 1U << IN_GATE,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
+};
+
+const struct op_def op_cast = {
+    .name = "cast",
+    PLAIN(pointwise_plain),
 };
 
 const struct op_def op_fill = {
@@ -110,6 +117,8 @@ const struct op_def op_dropout = {
     .gradient = dropout_gradient,
     .epilogues = EPILOGUE_ALL,
     .may_overwrite = 1U << 0 | 1U << IN_ADDEND | 1U << IN_GATE,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };
 
 tensor standardize(tensor bytes, const struct standardize_attrs *attrs)
@@ -130,4 +139,5 @@ const struct op_def op_standardize = {
     .name = "standardize",
     PLAIN(standardize_plain),
     .restrict_inputs = restrict_to_bytes,
+    .narrow_outputs = 1U << 0,
 };

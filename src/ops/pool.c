@@ -76,6 +76,8 @@ const struct op_def op_max_pool = {
     .name = "max_pool",
     PLAIN(max_pool_plain),
     .gradient = max_pool_gradient,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_max_pool_grad = {
@@ -83,12 +85,16 @@ const struct op_def op_max_pool_grad = {
     PLAIN(max_pool_grad_plain),
     .restrict_inputs = restrict_winners,
     .epilogues = EPILOGUE_ALL,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_avg_pool = {
     .name = "avg_pool",
     PLAIN(avg_pool_plain),
     .gradient = avg_pool_gradient,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_avg_pool_grad = {
@@ -96,4 +102,6 @@ const struct op_def op_avg_pool_grad = {
     PLAIN(avg_pool_grad_plain),
     .gradient = avg_pool_grad_gradient,
     .epilogues = EPILOGUE_ALL,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };

@@ -78,6 +78,8 @@ const struct op_def op_recurrent = {
     .gradient = recurrent_gradient,
     .flops = recurrent_flops,
     .restrict_inputs = restrict_recurrent,
+    .narrow_inputs = 1U << RNN_PROJECTED | 1U << RNN_WEIGHT,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_recurrent_grad = {
@@ -88,6 +90,8 @@ const struct op_def op_recurrent_grad = {
     .direction = backward_direction,
     .flops = recurrent_flops,
     .restrict_inputs = restrict_recurrent,
+    .narrow_inputs = 1U << RNN_D_HIDDEN | 1U << RNN_WEIGHT | 1U << RNN_HIDDEN,
+    .narrow_outputs = 1U << RNN_D_PRODUCT | 1U << RNN_D_PROJECTED,
 };
 
 const struct op_def op_lstm_cell = {

@@ -27,6 +27,8 @@ const struct op_def op_smooth = {
     .gradient = smooth_gradient,
     .restrict_inputs = restrict_to_the_bend,
     .may_overwrite = 1U << 0,
+    .narrow_inputs = 1U << 0,
+    .narrow_outputs = 1U << 0,
 };
 
 const struct op_def op_smooth_grad = {
@@ -34,4 +36,6 @@ const struct op_def op_smooth_grad = {
     PLAIN(smooth_grad_plain),
     .restrict_inputs = restrict_to_the_bend,
     .may_overwrite = 1U << 0 | 1U << 1,
+    .narrow_inputs = 1U << 0 | 1U << 1,
+    .narrow_outputs = 1U << 0,
 };

@@ -18,11 +18,16 @@ static json_t *describe_rejections(json_t *record, const struct choice *choice)
         const struct rejection *rejection = &choice->rejections[i];
         const char *mismatch = rejection->mismatch.text;
         json_t *entry = json_pack("{s:s, s:s, s:f}", "kernel", rejection->name, "reason",
-                                  *mismatch ? "wrong" : "slower", "seconds", rejection->seconds);
+                                  rejection->was_refused ? "refused"
+                                  : *mismatch            ? "wrong"
+                                                         : "slower",
+                                  "seconds", rejection->seconds);
         json_array_append_new(list, entry);
         if (!*mismatch)
             continue;
-        record_set(entry, "detail", json_string(mismatch));
+        record_set(entry, "detail", json_text(mismatch));
+        if (rejection->was_refused)
+            continue;
         record_warn(record,
                     "The %s kernel for %s (%s) was wrong in the same way twice (%s), and "
                     "was passed over.",
@@ -58,7 +63,7 @@ void record_kernels(json_t *record, const struct plan *timed)
     double wrong = 0;
     FOR_EACH (kernel, kernels)
         FOR_EACH (rejection, json_at(kernel, "rejected"))
-            wrong += json_object_get(rejection, "detail") != NULL;
+            wrong += strcmp(text_at(rejection, "reason"), "wrong") == 0;
     record_count(record, "kernels_wrong", wrong, "1");
 
     const double share = plan_plain_share(timed);

@@ -14,6 +14,7 @@ enum status job_build(const struct job *job, int64_t batch, struct engine *engin
                       struct error *error)
 {
     engine_init(engine, job->device.backend);
+    engine->activations = precision_dtype(job->device.settings.precision);
     if (job_add_plans(job, batch, engine, error) == ST_OK)
         return ST_OK;
     if (job->model->task != TASK_IMAGES)

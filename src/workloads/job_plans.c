@@ -89,7 +89,9 @@ static void add_training(struct planning *p, struct plan *plan)
     scope_pop(logits);
     graph_output(loss, "loss");
     plan_fuse(plan);
-    add_training_step(loss, &p->job->recipe, p->job->schedule_steps);
+    struct recipe recipe = p->job->recipe;
+    recipe.scales_loss = plan->engine->activations == DT_F16;
+    add_training_step(loss, &recipe, p->job->schedule_steps);
 }
 
 static void add_decoding(struct planning *p, struct plan *plan, bool is_start)

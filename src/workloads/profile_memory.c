@@ -22,8 +22,9 @@ static void add_variables(const struct store *store, json_t *layers)
                 ? format_phrase("optimizer")
                 : format_phrase("%.*s", dot ? (int)(dot - variable->name) : 0, variable->name);
         const double bytes = (double)align_bytes(shape_bytes(&variable->shape));
-        add_bytes(layers, layer.text, ROLE_WEIGHTS, bytes);
-        for (int region = REGION_GRADIENTS; region < REGION_COUNT; region++)
+        add_bytes(layers, layer.text, ROLE_WEIGHTS,
+                  store->bytes[REGION_NARROW] ? 1.5 * bytes : bytes);
+        for (int region = REGION_GRADIENTS; region <= REGION_STATE_2; region++)
             if (variable->offset < store->bytes[region])
                 add_bytes(layers, layer.text,
                           region == REGION_GRADIENTS ? ROLE_GRADIENTS : ROLE_OPTIMIZER, bytes);

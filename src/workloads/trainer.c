@@ -35,7 +35,8 @@ enum status trainer_init(struct trainer *trainer, struct train_job *job, struct 
                      progress, error));
     TRY(team_agree(trainer->team, ST_OK, error));
     team_note_phase(trainer->team, "sharing the weights");
-    return start_exchange(trainer, job->exchange, record, error);
+    TRY(start_exchange(trainer, job->exchange, record, error));
+    return engine_pack_weights(engine, error);
 }
 
 void trainer_release(struct trainer *trainer)

@@ -9,12 +9,13 @@
 enum { STREAMS = 3, CAPACITY = 1 << 28, MAX_CAPTURES = 8 };
 
 struct work {
-    enum { WORK_KERNEL, WORK_COPY, WORK_RECORD, WORK_WAIT } kind;
+    enum { WORK_KERNEL, WORK_COPY, WORK_SET, WORK_RECORD, WORK_WAIT } kind;
     const struct kernel *kernel;
     struct operands operands;
     void *to;
     const void *from;
     size_t bytes;
+    uint8_t byte;
     int event;
     enum stream awaited;
     int awaited_count;
@@ -51,6 +52,8 @@ static void perform(struct deferred *self, struct work work)
 {
     if (work.kind == WORK_COPY)
         memcpy(translate(self, work.to), translate(self, work.from), work.bytes);
+    if (work.kind == WORK_SET)
+        memset(translate(self, work.to), work.byte, work.bytes);
     if (work.kind == WORK_RECORD)
         host_record(&self->host.device, STREAM_COMPUTE, work.event);
     if (work.kind != WORK_KERNEL)
@@ -93,6 +96,12 @@ static void deferred_copy(struct device *device, enum stream stream, void *to, c
                           size_t bytes)
 {
     enqueue(device, stream, (struct work){WORK_COPY, .to = to, .from = from, .bytes = bytes});
+}
+
+static void deferred_set(struct device *device, enum stream stream, void *to, uint8_t byte,
+                         size_t bytes)
+{
+    enqueue(device, stream, (struct work){WORK_SET, .to = to, .bytes = bytes, .byte = byte});
 }
 
 static void deferred_record(struct device *device, enum stream stream, int event)
@@ -192,6 +201,7 @@ const struct backend deferred_backend = {
     .allocate = deferred_allocate,
     .deallocate = never_reuse,
     .copy = deferred_copy,
+    .set = deferred_set,
     .record = deferred_record,
     .wait = deferred_wait,
     .seconds = host_seconds,

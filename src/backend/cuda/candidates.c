@@ -2,10 +2,18 @@
 
 #include "base/memory.h"
 
+static const struct kernel_def *const families[] = {
+    cuda_conv_kernels,      cuda_matmul_kernels,    cuda_fused_attention_kernels,
+    cuda_attention_kernels, cuda_recurrent_kernels, cuda_elementwise_kernels,
+    cuda_reduction_kernels};
+
 const struct kernel_def *const *cuda_list_candidates(void)
 {
     const struct kernel_def **candidates = NULL;
     int count = 0;
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        for (const struct kernel_def *def = families[i]; def->op; def++)
+            APPEND(candidates, count, def);
     APPEND(candidates, count, NULL);
     return candidates;
 }

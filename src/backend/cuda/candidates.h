@@ -3,6 +3,9 @@
 
 #include "backend/backend.h"
 
+extern const struct kernel_def cuda_conv_kernels[], cuda_matmul_kernels[],
+    cuda_fused_attention_kernels[], cuda_attention_kernels[], cuda_recurrent_kernels[],
+    cuda_elementwise_kernels[], cuda_reduction_kernels[];
 extern const struct kernel_def cuda_plain_kernel;
 
 /* To be freed. */

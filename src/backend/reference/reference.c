@@ -62,6 +62,7 @@ static enum status reference_open(const struct device_settings *settings, struct
     (void)error;
     struct host_device *host = xcalloc(1, sizeof *host);
     host_device_init(host, &reference_backend, settings->threads);
+    host->device.precision = settings->precision;
     *device = &host->device;
     return ST_OK;
 }

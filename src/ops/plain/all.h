@@ -9,6 +9,7 @@
 #include "ops/plain/layer_norm.h"
 #include "ops/plain/layout.h"
 #include "ops/plain/loss.h"
+#include "ops/plain/loss_scale.h"
 #include "ops/plain/matmul.h"
 #include "ops/plain/optimizer.h"
 #include "ops/plain/padding.h"

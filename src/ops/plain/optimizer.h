@@ -11,9 +11,11 @@ enum {
     UPDATE_GRADIENT,
     UPDATE_RATE,
     UPDATE_STEP,
-    UPDATE_CLIP,
-    /* optional: scales the gradient */
+    UPDATE_CLIP, /* optional: scales the gradient */
 };
+
+/* As UPDATE_CLIP, this leaves weights and state as they are. Only loss scaling gives it. */
+enum { SKIP_UPDATE = -1 };
 
 struct update_attrs {
     double momentum; /* Adam's first beta */
@@ -31,6 +33,13 @@ PORTABLE double decayed_gradient(const struct call *call, void *const *in, int64
     return clip * INPUT(UPDATE_GRADIENT, index) + decay * INPUT(UPDATE_WEIGHT, index);
 }
 
+PORTABLE void undo_if_skipped(const struct call *call, void *const *in, int64_t index, double *out)
+{
+    if (has_input(call, UPDATE_CLIP) && INPUT(UPDATE_CLIP, 0) == SKIP_UPDATE)
+        for (int slot = 0; slot < call->outputs; slot++)
+            out[slot] = INPUT(slot, index);
+}
+
 /* State: the velocity, if there is momentum. */
 PLAIN_KERNEL(sgd_plain)
 {
@@ -41,6 +50,7 @@ PLAIN_KERNEL(sgd_plain)
         change = attrs->nesterov ? change + attrs->momentum * out[1] : out[1];
     }
     out[0] = INPUT(UPDATE_WEIGHT, index) - INPUT(UPDATE_RATE, 0) * change;
+    undo_if_skipped(call, in, index, out);
 }
 
 /* State: the mean, and the mean square. */
@@ -56,6 +66,7 @@ PLAIN_KERNEL(adam_plain)
     const double root = sqrt(out[2] / (1 - pow(attrs->decay, step)));
     const double shrink = attrs->decoupled ? 1 - rate * attrs->weight_decay : 1;
     out[0] = shrink * INPUT(UPDATE_WEIGHT, index) - rate * mean / (root + attrs->epsilon);
+    undo_if_skipped(call, in, index, out);
 }
 
 /* State: the mean square, and the velocity if there is momentum. */
@@ -68,6 +79,7 @@ PLAIN_KERNEL(rmsprop_plain)
     if (has_input(call, UPDATE_STATE_2))
         change = out[2] = attrs->momentum * INPUT(UPDATE_STATE_2, index) + change;
     out[0] = INPUT(UPDATE_WEIGHT, index) - INPUT(UPDATE_RATE, 0) * change;
+    undo_if_skipped(call, in, index, out);
 }
 
 /* x -> the sum of its squares */

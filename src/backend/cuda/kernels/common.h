@@ -114,3 +114,27 @@ PORTABLE void store_one(void *reals, int64_t index, float value)
 {
     ((real *)reals)[index] = to_real(value);
 }
+
+PORTABLE float load_float(const void *floats, int64_t index)
+{
+    return ((const float *)floats)[index];
+}
+
+PORTABLE void store_float(void *floats, int64_t index, float value)
+{
+    ((float *)floats)[index] = value;
+}
+
+PORTABLE int64_t load_number(const void *numbers, int64_t index)
+{
+    return ((const int64_t *)numbers)[index];
+}
+
+struct alignas(WIDTH) stored_bytes {
+    uint8_t at[WIDTH];
+};
+
+PORTABLE float logistic(float x)
+{
+    return 1 / (1 + expf(-x));
+}

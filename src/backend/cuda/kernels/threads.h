@@ -5,6 +5,7 @@
 
 /* Its arguments are called `a`. */
 #define KERNEL(name, arguments) extern "C" __global__ void name(const struct arguments a)
+#define NODE_KERNEL(name) KERNEL(name, node_arguments)
 
 /* Neighbouring threads take neighbouring items, so that their accesses coalesce. */
 #define FOR_ITEMS(item, count)                                                                     \
@@ -50,3 +51,10 @@ PORTABLE float block_max(float value)
 {
     return block_reduce(value, false);
 }
+
+/* A warp for each row. */
+#define FOR_ROWS(row, count)                                                                       \
+    for (int64_t row = ((int64_t)blockIdx.x * blockDim.x + threadIdx.x) / WARP; row < (count);     \
+         row += (int64_t)gridDim.x * (blockDim.x / WARP))
+#define FOR_LANES(item, count)                                                                     \
+    for (int item = (int)threadIdx.x % WARP; item < (count); item += WARP)
