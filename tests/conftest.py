@@ -4,14 +4,20 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("running", "parity")
+pytest.register_assert_rewrite("running", "parity", "gpu_doubles")
 
+from gpu_doubles import OnDoubles  # noqa: E402
 from running import FASHION_MNIST, Trainmark  # noqa: E402
 
 
 @pytest.fixture
 def trainmark(tmp_path):
     return Trainmark(tmp_path)
+
+
+@pytest.fixture
+def gpu(tmp_path):
+    return OnDoubles(tmp_path)
 
 
 @pytest.fixture
