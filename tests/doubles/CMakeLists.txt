@@ -28,8 +28,10 @@ foreach(name driver nvrtc cublas cudnn)
 endforeach()
 add_double(driver libcuda.so.1 ${driver_sources})
 add_double(nvrtc libnvrtc.so.13 ${nvrtc_sources})
-add_double(cublas libcublasLt.so.13 ${cublas_sources})
-add_double(cudnn libcudnn.so.9 ${cudnn_sources})
+add_double(cublas libcublasLt.so.13 ${cublas_sources} numbers.c)
+add_double(cudnn libcudnn.so.9 ${cudnn_sources} numbers.c)
+# Tests spend their time here, and its callers have checked the ranges.
+set_source_files_properties(numbers.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 
 # NVRTC's double looks for these beside itself.
 configure_file(nvrtc/kernel_shim.h ${folder}/ COPYONLY)
