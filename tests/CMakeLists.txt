@@ -1,6 +1,6 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
-add_library(test_support STATIC unit/support.c unit/op_cases.c unit/deferred_device.c)
+add_library(test_support STATIC unit/support.c unit/op_cases.c unit/comparison.c unit/deferred_device.c)
 target_link_libraries(test_support PUBLIC trainmark_core PkgConfig::CMOCKA)
 
 # Sixteen lanes on any processor, so that AVX-512's code paths are tested where it cannot run.
@@ -22,4 +22,5 @@ endforeach()
 
 if(TRAINMARK_HAS_CUDA)
     add_subdirectory(doubles)
+    add_subdirectory(cuda)
 endif()

@@ -282,6 +282,27 @@ const struct op_case op_cases[] = {
     {"gru, wide", recurred, {F(7, 4, 111), F(111, 37), F(111)}, .number = CELL_GRU + REVERSE, LARGE},
     {"ctc", transcript_loss, {F(3, 9, 4)}, .number = 3, .longest = 9},
     {"ctc, long", transcript_loss, {F(2, 40, 29)}, .number = 17, LARGE},
+
+    /* Whole vectors on a GPU, which the odd sizes above never reach. */
+    {"whole residual", residual, {F(2, 8, 4, 5), F(8, 8, 3, 3), F(8)}, SQUARE(3, 1, 1), LARGE},
+    {"whole dense", dense_relu, {F(2, 12, 32), F(24, 32), F(24)}, .number = 2, LARGE},
+    {"whole max pool", maximum, {F(2, 16, 7, 8)}, SQUARE(3, 2, 1), .number = 1, LARGE},
+    {"whole average pool", average, {F(2, 16, 5, 4)}, SQUARE(3, 2, 1), LARGE},
+    {"whole batch norm", by_batch, {F(3, 24, 29, 31), F(24), F(24)}, .number = ACTIVATION_RELU6, LARGE},
+    {"whole batch norm, wide", by_batch, {F(2, 280, 3, 3), F(280), F(280), F(2, 280, 3, 3)}, .number = ACTIVATION_RELU, LARGE},
+    {"whole dropout", dropped, {F(3, 8, 3, 3)}, LARGE},
+    {"whole concat", joined, {F(2, 8, 2, 3), F(2, 16, 2, 3), F(2, 8, 2, 3)}, LARGE},
+    {"whole flatten", flattened, {F(2, 8, 3, 4)}, LARGE},
+    {"whole cross entropy", loss, {F(8, 2051)}, .number = 1, LARGE},
+    {"whole cross entropy, few classes", loss, {F(8, 3)}, LARGE},
+    {"whole standardize", plus_bytes, {F(2, 3, 4, 4)}, LARGE},
+    {"whole gelu", curved, {F(3, 40)}, .number = CURVE_GELU, LARGE},
+    {"whole layer norm", by_row, {F(2, 9, 264), F(264), F(264)}, LARGE},
+    {"whole embedding", embedded, {F(9, 16)}, .number = 1, LARGE},
+    {"whole mask", masked, {F(3, 8, 9, 5)}, LARGE},
+    {"whole attention", attended, {F(3, 13, 48)}, .number = 2 * HEADS, LARGE},
+    {"whole attention, causal", attended, {F(1, 37, 48)}, .number = 2 * HEADS + CAUSAL + RAGGED + DROPPING, LARGE},
+    {"whole attention to memory", attended, {F(3, 4, 16), F(3, 11, 32)}, .number = 2 * HEADS + RAGGED, LARGE},
     {0},
 };
 /* clang-format on */
