@@ -3,6 +3,7 @@
 
 #include "graph/op.h"
 
+struct collectives;
 struct device;
 struct kernel;
 
@@ -59,6 +60,7 @@ struct backend {
     const char *name;
     unsigned epilogues; /* those that it wants fused */
     bool uses_host_memory;
+    const struct collectives *collectives; /* unless it does */
 
     enum status (*open)(const struct device_settings *, struct device **, struct error *);
     void (*close)(struct device *);

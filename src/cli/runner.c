@@ -14,6 +14,7 @@
 #include "report/page.h"
 #include "report/terminal.h"
 #include "system/cpus.h"
+#include "workloads/gpu_ranks.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -130,7 +131,7 @@ static json_t *run_case(const struct runner *runner, const struct bench_case *ne
     json_t *record = NULL;
     struct error error = next->obstacle;
     if (error.status == ST_OK && wish.config)
-        error.status = placement_resolve(&placement, wish.config, wish.usual_ranks, &error);
+        error.status = ranks_resolve(&placement, &wish, &error);
     if (error.status == ST_OK)
         error.status = placement.starter == START_IN_PLACE
                            ? crew_run_case(runner->crew, next, placement.ranks, stamp, progress,

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scratch.h"
 #include "system/host_memory.h"
+#include "workloads/gpu_ranks.h"
 
 #include <unistd.h>
 
@@ -40,10 +41,12 @@ enum status run_together(struct team *team, const struct joint_case *joint, json
     struct noted_progress noted = {{note_and_pass_on}, team, progress};
     team_note_phase(team, "starting");
     team_begin_case(team, joint->ranks);
+    enum status status =
+        ranks_take_seats(team, joint->workload->wish(joint->config).device, record, error);
     host_memory_forget_peak();
     scratch_set_owner(team->members[team->seating.host_leader].process);
-    enum status status =
-        joint->workload->run_together(joint->config, team, record, &noted.progress, error);
+    if (status == ST_OK)
+        status = joint->workload->run_together(joint->config, team, record, &noted.progress, error);
     status = team_agree(team, status, error);
     clear_footprint(joint->workload->footprint(joint->config), getpid());
     scratch_set_owner(0);

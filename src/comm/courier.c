@@ -48,6 +48,22 @@ static _Noreturn void end_job(struct courier *courier, const struct fault *fault
     _exit(code);
 }
 
+static void note_failure(struct courier *courier, const struct error *error)
+{
+    struct pulse *own = &courier->watchdog.own;
+    if (!*own->failure)
+        text_append(own->failure, sizeof own->failure, "%s", error->text);
+}
+
+static void watch_device(struct courier *courier)
+{
+    const double since = atomic_load(&courier->on_device_since);
+    struct error error;
+    courier->watchdog.own.on_device = since ? courier->watched_at - since : 0;
+    if (courier->check_device && courier->check_device(courier->device, &error) != ST_OK)
+        note_failure(courier, &error);
+}
+
 static void watch(struct courier *courier)
 {
     struct watchdog *watchdog = &courier->watchdog;
@@ -56,11 +72,15 @@ static void watch(struct courier *courier)
     if (clock_seconds() - courier->watched_at > SUSPENDED_SECONDS) {
         courier->moved_at = clock_seconds();
         watchdog_forgive_silence(watchdog);
+        double since = atomic_load(&courier->on_device_since);
+        if (since)
+            atomic_compare_exchange_strong(&courier->on_device_since, &since, courier->moved_at);
     }
     courier->watched_at = clock_seconds();
     watchdog->own.awaited = lanes_awaited(&courier->lanes);
     watchdog->own.stuck = courier->lanes.last ? courier->watched_at - courier->moved_at : 0;
     snprintf(watchdog->own.phase, sizeof watchdog->own.phase, "%s", atomic_load(&courier->phase));
+    watch_device(courier);
     watchdog_exchange(watchdog);
     /* Between cases, rank 0 has nothing to record a fault for. The next case finds it. */
     if ((watchdog->active || watchdog->rank) &&
@@ -136,6 +156,28 @@ void courier_watch_case(struct courier *courier, int ranks, double timeout)
     courier->watchdog.timeout = timeout;
     courier->watchdog.deadline = clock_seconds() + timeout;
     pthread_mutex_unlock(&courier->lock);
+}
+
+void courier_watch_device(struct courier *courier,
+                          enum status (*check)(void *device, struct error *), void *device)
+{
+    pthread_mutex_lock(&courier->lock);
+    courier->check_device = check;
+    courier->device = device;
+    pthread_mutex_unlock(&courier->lock);
+}
+
+void courier_await_device(struct courier *courier, bool is_waiting)
+{
+    atomic_store(&courier->on_device_since, is_waiting ? clock_seconds() : 0);
+}
+
+void courier_give_up(struct courier *courier, const struct error *error)
+{
+    pthread_mutex_lock(&courier->lock);
+    note_failure(courier, error);
+    for (;; nap(IDLE_NAP))
+        poll_once(courier);
 }
 
 static void add(struct courier *courier, struct operation *operation)

@@ -21,6 +21,9 @@ struct courier {
     pthread_cond_t has_work;
     pthread_t thread;
     _Atomic(const char *) phase;
+    _Atomic double on_device_since; /* 0 unless the main thread waits for collectives there */
+    enum status (*check_device)(void *device, struct error *);
+    void *device;
     bool must_stop;
     double moved_at, watched_at;
 };
@@ -32,6 +35,14 @@ bool courier_stop(struct courier *);
 
 /* For a case of that many ranks, or with 0 for the time between cases. `timeout` may be NaN. */
 void courier_watch_case(struct courier *, int ranks, double timeout);
+
+/* Has `check` asked from time to time whether the device's collectives are sound. NULL ends that.
+ */
+void courier_watch_device(struct courier *, enum status (*check)(void *device, struct error *),
+                          void *device);
+void courier_await_device(struct courier *, bool is_waiting);
+/* Has rank 0 end the job, for this rank's error. */
+_Noreturn void courier_give_up(struct courier *, const struct error *);
 
 void courier_send(struct courier *, struct operation *);
 /* Returns when the operation has finished. After a fault it does not return. */

@@ -50,6 +50,13 @@ static void add_host_list(struct words *command, const struct placement *placeme
     free(list);
 }
 
+static bool starts_with_any(const char *entry, const char *const *prefixes)
+{
+    while (*prefixes && !starts_with(entry, *prefixes))
+        prefixes++;
+    return *prefixes != NULL;
+}
+
 /* Ranks split the cores themselves, so no launcher may bind them. Nor should one end the job when a
  * rank dies, where it can be told not to: the others still have to say which it was. */
 static void add_mpirun_flags(struct words *command, const struct placement *placement,
@@ -59,10 +66,14 @@ static void add_mpirun_flags(struct words *command, const struct placement *plac
                           ? "--allow-run-as-root --oversubscribe --bind-to none --map-by slot"
                           : "-disable-auto-cleanup -bind-to none");
     /* MPICH passes on the whole environment, but Open MPI only its own variables. */
-    static const char *const needed[] = {"LD_LIBRARY_PATH", "TRAINMARK_MPI_MODULE"};
-    for (size_t i = 0; is_open_mpi && i < COUNT_OF(needed); i++)
-        if (getenv(needed[i]))
-            add_each(command, format_phrase("-x %s", needed[i]).text);
+    static const char *const needed[] = {
+        "LD_LIBRARY_PATH=", "TRAINMARK_MPI_MODULE=", "TRAINMARK_CUDA_PATH=", "NCCL_", NULL};
+    for (char **entry = environ; is_open_mpi && *entry; entry++) {
+        if (starts_with_any(*entry, needed)) {
+            words_add(command, "-x");
+            words_add(command, "%.*s", (int)strcspn(*entry, "="), *entry);
+        }
+    }
     if (placement->hosts.count) {
         words_add(command, is_open_mpi ? "--host" : "-hosts");
         add_host_list(command, placement);
@@ -103,13 +114,6 @@ enum status launcher_command(const struct placement *placement, struct words *co
     free(program);
     free(launcher);
     return ST_OK;
-}
-
-static bool starts_with_any(const char *entry, const char *const *prefixes)
-{
-    while (*prefixes && !starts_with(entry, *prefixes))
-        prefixes++;
-    return *prefixes != NULL;
 }
 
 struct words launcher_environment(const struct placement *placement)

@@ -92,11 +92,27 @@ enum status network_check_name(const char *network, struct error *error)
     return FAIL(error, ST_INVALID, "--network: '%s' is not ib, tcp or tcp:INTERFACE", network);
 }
 
+/* NCCL takes a name for a prefix unless it starts with "=". */
+static void select_tcp_for_gpus(const char *interface, bool is_one_host)
+{
+    setenv("NCCL_NET", "Socket", true);
+    setenv("NCCL_IB_DISABLE", "1", true);
+    setenv("NCCL_MNNVL_ENABLE", "0", true);
+    if (interface || is_one_host)
+        setenv("NCCL_SOCKET_IFNAME", format_phrase("=%s", interface ? interface : "lo").text, true);
+    if (!is_one_host)
+        return;
+    setenv("NCCL_P2P_DISABLE", "1", true);
+    setenv("NCCL_SHM_DISABLE", "1", true);
+    setenv("NCCL_NVLS_ENABLE", "0", true);
+}
+
 /* Each library reads its own variables, so all are set. */
 static enum status select_tcp(const char *interface, bool is_one_host, struct error *error)
 {
     if (interface && !if_nametoindex(interface))
         return FAIL(error, ST_UNSUPPORTED, "--network: this host has no interface '%s'", interface);
+    select_tcp_for_gpus(interface, is_one_host);
     setenv("OMPI_MCA_pml", "ob1", true);
     setenv("OMPI_MCA_btl", is_one_host ? "self,tcp" : "self,vader,tcp", true);
     setenv("UCX_TLS", is_one_host ? "self,tcp" : "self,sm,tcp", true);
@@ -120,7 +136,11 @@ enum status network_select(const char *network, bool is_one_host, struct error *
                           error);
     if (network && !infiniband_is_up(""))
         return FAIL(error, ST_UNSUPPORTED, "--network ib: this host has no active InfiniBand port");
+    if (is_one_host)
+        setenv("NCCL_SOCKET_IFNAME", "=lo", false);
     if (network) {
+        setenv("NCCL_NET", "IB", true);
+        setenv("NCCL_IB_DISABLE", "0", true);
         setenv("OMPI_MCA_btl", "^tcp", true);
         setenv("UCX_TLS", "^tcp", true);
     } else if (is_one_host && !getenv("OMPI_MCA_pml") && !getenv("OMPI_MCA_btl")) {

@@ -1,4 +1,4 @@
-/* Finding MPI at run time, and telling it which network to use. */
+/* Finding MPI at run time, and telling it and NCCL which network to use. */
 #pragma once
 
 #include "base/error.h"

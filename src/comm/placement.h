@@ -23,7 +23,7 @@ struct placement_config {
     {"hostfile", "FILE", TEXT_AT(S, placement.hostfile), .replaces = " hosts ",                    \
      .help = "the same, with a host on each line"},                                                \
     {"network", "NAME", TEXT_AT(S, placement.network), .flags = OPTION_SWEEP,                      \
-     .help = "ib, tcp or tcp:INTERFACE (default: what MPI chooses)"},                              \
+     .help = "ib, tcp or tcp:INTERFACE (default: what MPI and NCCL choose)"},                     \
     {"rank-timeout", "SECONDS", "30", REAL_AT(S, placement.silence_limit), .min = 2, .max = 1e8,   \
      .help = "fail when a rank has not answered for this long"}
 /* clang-format on */

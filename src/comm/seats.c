@@ -38,9 +38,14 @@ struct member member_describe(void)
     return member;
 }
 
-static bool is_same_machine(const struct member *a, const struct member *b)
+bool is_same_machine(const struct member *a, const struct member *b)
 {
     return strcmp(a->machine, b->machine) == 0;
+}
+
+bool has_same_cpus(const struct member *a, const struct member *b)
+{
+    return is_same_machine(a, b) && CPU_EQUAL(&a->cpus, &b->cpus);
 }
 
 struct phrase host_key(const struct member *member)
@@ -58,18 +63,21 @@ struct seat seat_take(const struct member *members, int size, int rank)
     const struct member *me = &members[rank];
     int place = 0, peers = 0;
     for (int other = 0; other < size; other++) {
-        const bool is_peer =
-            is_same_machine(me, &members[other]) && CPU_EQUAL(&me->cpus, &members[other].cpus);
+        const bool is_peer = has_same_cpus(me, &members[other]);
         peers += is_peer;
         place += is_peer && other < rank;
     }
     struct topology topology;
     topology_init(&topology);
     /* With OMP_PLACES, OpenMP puts its threads where it has decided to, whatever we do. */
-    const bool splits = omp_get_num_places() == 0 && peers > 1;
-    if (splits)
+    const cpu_set_t launched = set_of(&topology, topology.usable);
+    const bool moves = omp_get_num_places() == 0 && (peers > 1 || !CPU_EQUAL(&launched, &me->cpus));
+    if (moves) {
+        hwloc_cpuset_from_glibc_sched_affinity(topology.machine, topology.usable, &me->cpus,
+                                               sizeof me->cpus);
         topology_keep_share(&topology, place, peers);
-    if (splits && hwloc_set_cpubind(topology.machine, topology.usable, HWLOC_CPUBIND_PROCESS) != 0)
+    }
+    if (moves && hwloc_set_cpubind(topology.machine, topology.usable, HWLOC_CPUBIND_PROCESS) != 0)
         hwloc_get_cpubind(topology.machine, topology.usable, HWLOC_CPUBIND_THREAD);
     hwloc_bitmap_t cores = topology_core_leaders(&topology);
     const struct seat seat = {set_of(&topology, topology.usable), set_of(&topology, cores)};

@@ -20,7 +20,7 @@ struct seat {
     cpu_set_t cores; /* each by its first CPU, whichever of its threads the rank has */
 };
 
-/* Binds every thread of this process to its share. */
+/* Binds every thread of this process to its share of its member's cores. */
 struct seat seat_take(const struct member *, int size, int rank);
 void seat_leave(const struct member *);
 
@@ -37,3 +37,5 @@ struct seating seating_of(const struct member *, const struct seat *, int size, 
 /* Two fresh nodes may both be called localhost. */
 struct phrase host_key(const struct member *);
 bool is_same_host(const struct member *, const struct member *);
+bool is_same_machine(const struct member *, const struct member *);
+bool has_same_cpus(const struct member *, const struct member *);

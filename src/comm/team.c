@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/interruption.h"
 #include "base/memory.h"
+#include "comm/gpu_seats.h"
 #include "comm/library.h"
 
 #include <math.h>
@@ -66,6 +67,13 @@ static void gather(struct team *team, const void *mine, void *all, size_t bytes)
     memset(all, 0, (size_t)team->size * bytes);
     memcpy((char *)all + (size_t)team->rank * bytes, mine, bytes);
     team_run(team, &(struct operation){MERGE, all, (size_t)team->size * bytes});
+}
+
+void *team_gather(struct team *team, const void *mine, size_t bytes)
+{
+    void *all = xcalloc((size_t)team->size, bytes);
+    gather(team, mine, all, bytes);
+    return all;
 }
 
 void team_broadcast(struct team *team, void *data, size_t bytes)
@@ -315,11 +323,20 @@ void team_begin_case(struct team *team, int size)
 {
     team->size = size;
     team->failure.status = ST_OK;
-    struct seat mine = seat_take(team->members, size, team->rank),
-                *all = xcalloc((size_t)size, sizeof *all);
-    gather(team, &mine, all, sizeof mine);
-    team->seating = seating_of(team->members, all, size, team->rank);
+}
+
+void team_take_seats(struct team *team, const cpu_set_t *near)
+{
+    cpu_set_t *all_near = team_gather(team, near, sizeof *near);
+    struct member *moved = xcalloc((size_t)team->size, sizeof *moved);
+    memcpy(moved, team->members, (size_t)team->size * sizeof *moved);
+    members_move_near(moved, all_near, team->size, team->rank);
+    const struct seat mine = seat_take(moved, team->size, team->rank);
+    struct seat *all = team_gather(team, &mine, sizeof mine);
+    team->seating = seating_of(team->members, all, team->size, team->rank);
     free(all);
+    free(moved);
+    free(all_near);
 }
 
 void team_end_case(struct team *team)

@@ -25,6 +25,9 @@ struct team {
     int size;               /* the first so many of those launched work on the current case */
     struct member *members; /* by rank */
     struct seating seating; /* of the current case */
+    int gpu;                /* this rank's in that case, among those that it can see */
+    struct device *device;  /* while it is linked: see link.h */
+    double linked_bytes;    /* about what it has sent that way, to tell which counter saw it */
     struct ballot *ballots;
     struct error failure; /* of the current case, once it is agreed */
     struct courier courier;
@@ -44,8 +47,10 @@ struct team_request {
 enum status team_join(struct team **, const struct team_request *, struct error *);
 void team_leave(struct team *);
 
-/* The first `size` ranks split their cores. Between cases, `size` is all that were launched. */
+/* For the first `size` ranks. Between cases, `size` is all that were launched. */
 void team_begin_case(struct team *, int size);
+/* They split their cores, and keep to those that are `near` if there are enough. */
+void team_take_seats(struct team *, const cpu_set_t *near);
 void team_end_case(struct team *);
 
 int team_rank(const struct team *);
@@ -61,6 +66,8 @@ void team_wait(struct team *, const struct operation *);
 void team_run(struct team *, struct operation *);
 
 void team_broadcast(struct team *, void *data, size_t bytes);
+/* Every rank's bytes, by rank. To be freed. It needs a team. */
+void *team_gather(struct team *, const void *mine, size_t bytes);
 /* Takes over rank 0's value, and drops the others'. Returns rank 0's. */
 json_t *team_broadcast_json(struct team *, json_t *);
 /* Takes over each rank's value. Returns an array of them all on rank 0, and NULL elsewhere. */

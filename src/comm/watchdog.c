@@ -17,6 +17,11 @@ static const double DEFERENCE_SECONDS = 2;
 /* Without --timeout, how long all ranks wait for one that is alive, but hangs. */
 static const double HANG_SECONDS = 3600;
 
+/* A device does not show that a long collective is moving, so it gets this many times the limit. */
+static const double DEVICE_PATIENCE = 10;
+/* A pulse that comes this long after a rank's failure was not sent before it. */
+static const double TRAVEL_SECONDS = 0.2;
+
 static const char DEATH_ADVICE[] =
     ". It crashed or was killed, which the kernel does when memory runs out";
 
@@ -32,6 +37,7 @@ void watchdog_init(struct watchdog *dog)
     dog->contacts = xcalloc((size_t)dog->end_contact, sizeof *dog->contacts);
     dog->own = (struct pulse){dog->rank, PULSE_ALIVE, -1, .phase = "starting"};
     dog->leaving_since = NAN;
+    dog->failed_rank = -1;
     for (int rank = 0; rank < dog->end_contact; rank++)
         dog->contacts[rank] = (struct contact){dog->own, .heard_at = clock_seconds()};
 }
@@ -76,8 +82,9 @@ static void send_pulse(struct watchdog *dog, int rank)
     bool is_sent = true;
     if (contact->is_sending)
         contact->is_sending = dog->mpi->test(&contact->send, &is_sent) && !is_sent;
-    const bool is_news =
-        contact->told.kind != dog->own.kind || strcmp(contact->told.phase, dog->own.phase) != 0;
+    const bool is_news = contact->told.kind != dog->own.kind ||
+                         strcmp(contact->told.phase, dog->own.phase) != 0 ||
+                         *contact->told.failure != *dog->own.failure;
     if (contact->is_sending || contact->told.kind == PULSE_DONE ||
         (!is_news && clock_seconds() - contact->told_at < pulse_seconds(dog)))
         return;
@@ -87,9 +94,25 @@ static void send_pulse(struct watchdog *dog, int rank)
         dog->mpi->send(&contact->told, sizeof contact->told, rank, PULSE_TAG, &contact->send);
 }
 
+static const struct pulse *pulse_of(const struct watchdog *dog, int rank)
+{
+    return rank != dog->rank && rank < dog->end_contact ? &dog->contacts[rank].heard : &dog->own;
+}
+
+static void note_first_failure(struct watchdog *dog)
+{
+    for (int rank = 0; dog->rank == 0 && dog->failed_rank < 0 && rank < dog->ranks; rank++) {
+        if (*pulse_of(dog, rank)->failure) {
+            dog->failed_rank = rank;
+            dog->failed_at = clock_seconds();
+        }
+    }
+}
+
 void watchdog_exchange(struct watchdog *dog)
 {
     take_pulses(dog);
+    note_first_failure(dog);
     bool is_leaving = interruption_requested();
     dog->own.was_signalled = is_leaving;
     FOR_EACH_CONTACT (rank, dog) {
@@ -117,11 +140,6 @@ bool watchdog_is_done(const struct watchdog *dog)
             return false;
     }
     return !expects_pulses(dog);
-}
-
-static const struct pulse *pulse_of(const struct watchdog *dog, int rank)
-{
-    return rank != dog->rank && rank < dog->end_contact ? &dog->contacts[rank].heard : &dog->own;
 }
 
 static bool blame(const struct watchdog *dog, int rank, const char *what, const char *advice,
@@ -192,6 +210,44 @@ static bool judge_standstill(const struct watchdog *dog, double limit, double ha
                  ". A link may be down, or a firewall in the way", fault);
 }
 
+/* A rank that dies breaks the collectives of others. So all must answer before one is blamed. */
+static bool judge_failure(const struct watchdog *dog, struct fault *fault)
+{
+    if (dog->failed_rank < 0)
+        return false;
+    FOR_EACH_CONTACT (rank, dog) {
+        if (dog->contacts[rank].heard_at < dog->failed_at + TRAVEL_SECONDS)
+            return judge_silence(dog, DEFERENCE_SECONDS, fault);
+    }
+    const struct pulse *pulse = pulse_of(dog, dog->failed_rank);
+    char cause[sizeof pulse->failure + 2];
+    snprintf(cause, sizeof cause, ": %s", pulse->failure);
+    return blame(dog, dog->failed_rank, "failed", cause, fault);
+}
+
+/* On rank 0, when some have long waited for their devices, and the rest for those. */
+static bool judge_devices(const struct watchdog *dog, struct fault *fault)
+{
+    const double limit = DEVICE_PATIENCE * dog->silence_limit;
+    int first = -1, waiting = 0;
+    for (int rank = 0; dog->rank == 0 && rank < dog->active; rank++) {
+        const struct pulse *pulse = pulse_of(dog, rank);
+        if (fmax(pulse->on_device, pulse->stuck) <= limit)
+            return false;
+        waiting += pulse->on_device > limit;
+        first = first < 0 && waiting ? rank : first;
+    }
+    if (first < 0)
+        return false;
+    const struct phrase what =
+        format_phrase("%shas waited %.0f s for its GPU or for NCCL,",
+                      waiting > 1 ? format_phrase("(one of %d) ", waiting).text : "",
+                      pulse_of(dog, first)->on_device);
+    return blame(dog, first, what.text,
+                 ". A GPU may hang or a link be down: see NCCL_DEBUG=INFO, and --rank-timeout",
+                 fault);
+}
+
 static bool judge_deadline(const struct watchdog *dog, struct fault *fault)
 {
     const double overdue = clock_seconds() - dog->deadline;
@@ -221,7 +277,8 @@ bool watchdog_judge(const struct watchdog *dog, int broken_peer, struct fault *f
     /* Another rank that meets such an error waits, or else it would seem to be the cause. */
     if (broken_peer >= 0 && (dog->rank == 0 || broken_peer == 0))
         return blame(dog, broken_peer, "could no longer be reached", "", fault);
-    return judge_silence(dog, dog->silence_limit, fault) ||
+    return judge_failure(dog, fault) || judge_silence(dog, dog->silence_limit, fault) ||
+           judge_devices(dog, fault) ||
            judge_standstill(dog, dog->silence_limit, HANG_SECONDS, fault) ||
            judge_deadline(dog, fault);
 }

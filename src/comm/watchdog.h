@@ -19,7 +19,9 @@ struct pulse {
     int awaited;       /* the rank that an operation is waiting for, or -1 */
     int was_signalled; /* with a farewell */
     double stuck;      /* seconds since an operation last moved, while there is one */
+    double on_device;  /* seconds for which it has waited for collectives there, if it does */
     char phase[64];
+    char failure[512]; /* why it cannot go on, while the others may be waiting for its device */
 };
 
 /* A rank that this one watches. */
@@ -45,6 +47,8 @@ struct watchdog {
     struct request receive;
     bool is_receiving;
     double leaving_since; /* NaN until a farewell */
+    int failed_rank;      /* on rank 0, the first that told of a failure, or -1 */
+    double failed_at;
 };
 
 /* Fill in the members of the first group. */

@@ -28,6 +28,7 @@ void engine_release(struct engine *engine)
         free(engine->plans[i]->offsets);
         free(engine->plans[i]->steps);
         free(engine->plans[i]->folds);
+        free(engine->plans[i]->stretches);
         free(engine->plans[i]);
     }
     free(engine->plans);
@@ -283,6 +284,26 @@ void plan_run(const struct plan *plan)
         plan->engine->backend->replay(plan->engine->device, plan->captured);
     else
         plan_run_nodes(plan, 0, plan->graph.node_count);
+}
+
+void plan_capture_stretch(struct plan *plan, int first, int end)
+{
+    struct device *device = plan->engine->device;
+    if (first == end || !device->backend->capture_begin || device->is_eager)
+        return;
+    if (!plan->stretches)
+        plan->stretches = xcalloc((size_t)plan->graph.node_count, sizeof *plan->stretches);
+    device->backend->capture_begin(device);
+    plan_run_nodes(plan, first, end);
+    plan->stretches[first] = (struct stretch){end, device->backend->capture_end(device)};
+}
+
+void plan_run_stretch(const struct plan *plan, int first, int end)
+{
+    if (first < end && plan->stretches && plan->stretches[first].end == end && !plan->times_nodes)
+        plan->engine->backend->replay(plan->engine->device, plan->stretches[first].captured);
+    else
+        plan_run_nodes(plan, first, end);
 }
 
 static int32_t named_tensor(const struct plan *plan, const char *name)

@@ -23,6 +23,10 @@ struct plan {
     size_t arena_bytes;
     struct plan_step *steps; /* one for each node */
     void *captured;
+    struct stretch {
+        int end;
+        void *captured;
+    } * stretches;      /* by first node; NULL until one is captured */
     struct fold *folds; /* see freeze.h */
     int fold_count;
     bool borrows_inputs; /* they share memory with those of other such plans */
@@ -76,6 +80,10 @@ enum status engine_check_finite(const struct engine *, struct error *);
 void plan_run(const struct plan *);
 /* Part of a run, which is never replayed. */
 void plan_run_nodes(const struct plan *, int first, int end);
+
+/* Part of a run that is replayed if it was captured. No two stretches start at one node. */
+void plan_capture_stretch(struct plan *, int first, int end);
+void plan_run_stretch(const struct plan *, int first, int end);
 
 /* Events below this are free for other uses. */
 enum { FIRST_NODE_EVENT = 16 };

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "comm/link.h"
+#include "engine/device_exchange.h"
 #include "nn/control.h"
 
 #include <math.h>
@@ -67,7 +69,7 @@ enum status exchange_init(struct exchange *exchange, const struct plan *plan,
     *exchange = (struct exchange){*settings, plan,
                                   .part_variable = store_find(graph->store, BATCH_PART_NAME),
                                   .is_alone = team_size(settings->team) == 1};
-    if (!engine->backend->uses_host_memory)
+    if (!engine->backend->uses_host_memory && !engine->backend->collectives)
         return FAIL(error, ST_UNSUPPORTED,
                     "the %s back end cannot sum gradients over ranks or batches",
                     engine->backend->name);
@@ -75,16 +77,19 @@ enum status exchange_init(struct exchange *exchange, const struct plan *plan,
            graph->nodes[exchange->first_update]->pass != PASS_UPDATE)
         exchange->first_update++;
     fill_buckets(exchange);
-    if (settings->batches == 1)
-        return ST_OK;
-    return engine->backend->allocate(engine->device, graph->store->bytes[REGION_GRADIENTS],
-                                     (void **)&exchange->earlier, error);
+    if (settings->batches > 1)
+        TRY(engine->backend->allocate(engine->device, graph->store->bytes[REGION_GRADIENTS],
+                                      (void **)&exchange->earlier, error));
+    return engine->backend->collectives ? device_exchange_prepare(exchange, error) : ST_OK;
 }
 
 void exchange_release(struct exchange *exchange)
 {
-    const struct engine *engine = exchange->earlier ? exchange->plan->engine : NULL;
-    if (engine)
+    const struct engine *engine = exchange->plan ? exchange->plan->engine : NULL;
+    if (engine && exchange->wire)
+        engine->backend->deallocate(engine->device, exchange->wire,
+                                    engine->store.bytes[REGION_GRADIENTS] / 2);
+    if (engine && exchange->earlier)
         engine->backend->deallocate(engine->device, exchange->earlier,
                                     engine->store.bytes[REGION_GRADIENTS]);
     free(exchange->buckets);
@@ -131,11 +136,18 @@ void exchange_run(struct exchange *exchange, const struct plan *plan, int64_t ba
     exchange->plan = plan;
     const struct team *team = exchange->settings.team;
     const struct store *store = exchange->plan->graph.store;
+    struct device *device = plan->engine->device;
+    exchange->part = batch * team_size(team) + team_rank(team);
     if (exchange->part_variable >= 0)
-        *(int64_t *)store_address(store,
-                                  (struct store_place){REGION_WEIGHTS, exchange->part_variable}) =
-            batch * team_size(team) + team_rank(team);
+        device->backend->copy(
+            device, STREAM_COMPUTE,
+            store_address(store, (struct store_place){REGION_WEIGHTS, exchange->part_variable}),
+            &exchange->part, sizeof exchange->part);
     exchange->started = clock_seconds();
+    if (device->backend->collectives) {
+        device_exchange_run(exchange, batch);
+        return;
+    }
     if (!exchange->earlier || batch + 1 == exchange->settings.batches) {
         run_last_batch(exchange);
         return;
@@ -162,27 +174,49 @@ static double fastest_all_reduce(struct team *team, void *data, size_t bytes)
     double fastest = INFINITY;
     for (int i = 0; i < TRIES; i++) {
         struct operation sum = {ALL_REDUCE, data, bytes};
-        team_run(team, &sum);
+        link_run(team, &sum);
         fastest = fmin(fastest, sum.finished - sum.started);
     }
     return fastest;
 }
 
-/* Each bucket costs a delay, and the last one cannot be hidden. With n bytes in buckets of b, that
- * is n / b * delay + b / rate, which is least at b = sqrt(n * delay * rate). */
-int64_t choose_bucket_bytes(struct team *team, size_t gradient_bytes)
+struct bucket_cost {
+    double delay, rate;
+};
+
+static struct bucket_cost cost_on_hosts(struct team *team, size_t gradient_bytes)
 {
-    enum { SAMPLE_BYTES = 4 << 20, LEAST_BYTES = 256 << 10 };
+    enum { SAMPLE_BYTES = 4 << 20 };
     static const double WAKE_SECONDS = 100e-6; /* of the thread that communicates */
     const size_t bytes = MIN(gradient_bytes, SAMPLE_BYTES);
     float *zeros = xcalloc(bytes, 1);
     const double round = fastest_all_reduce(team, zeros, sizeof(float)) / ceil(log2(team->size));
-    const double delay = WAKE_SECONDS + 2 * (team->size - 1) * round;
     const double rate = (double)bytes / fastest_all_reduce(team, zeros, bytes);
+    free(zeros);
+    return (struct bucket_cost){WAKE_SECONDS + 2 * (team->size - 1) * round, rate};
+}
+
+/* The gradients are still zeros, and stay so. Links between GPUs need far more to fill them. */
+static struct bucket_cost cost_on_devices(struct team *team, const struct store *store)
+{
+    enum { SAMPLE_BYTES = 64 << 20 };
+    const size_t bytes = MIN(store->bytes[REGION_GRADIENTS], SAMPLE_BYTES);
+    void *zeros = store->base[REGION_GRADIENTS];
+    const double delay = fastest_all_reduce(team, zeros, sizeof(float));
+    return (struct bucket_cost){delay, (double)bytes / fastest_all_reduce(team, zeros, bytes)};
+}
+
+/* Each bucket costs a delay, and the last one cannot be hidden. With n bytes in buckets of b, that
+ * is n / b * delay + b / rate, which is least at b = sqrt(n * delay * rate). */
+int64_t choose_bucket_bytes(struct team *team, const struct store *store)
+{
+    enum { LEAST_BYTES = 256 << 10 };
+    const size_t bytes = store->bytes[REGION_GRADIENTS];
+    const struct bucket_cost cost =
+        team->device ? cost_on_devices(team, store) : cost_on_hosts(team, bytes);
     /* A power of two, so that runs on one machine mostly choose alike. */
     int64_t chosen =
-        (int64_t)exp2(rint(log2(fmax(sqrt((double)gradient_bytes * delay * rate), LEAST_BYTES))));
-    free(zeros);
+        (int64_t)exp2(rint(log2(fmax(sqrt((double)bytes * cost.delay * cost.rate), LEAST_BYTES))));
     team_broadcast(team, &chosen, sizeof chosen);
     return chosen;
 }

@@ -1,8 +1,6 @@
 /*
  * A training step whose gradients are summed over ranks, or over several batches. The plan runs in
  * stretches, and after each a bucket of finished gradients sets off while backward goes on.
- *
- * The sums are taken on the host, so the back end must keep its store there.
  */
 #pragma once
 
@@ -30,8 +28,13 @@ struct exchange {
     int bucket_count, first_update, part_variable;
     float *earlier; /* the sum of the step's earlier batches */
     bool is_alone;  /* nothing is sent, to time one rank by itself */
+    int64_t part;   /* of the global batch */
 
-    /* Of the last batch, on clock_seconds. */
+    /* On a device with memory of its own. */
+    uint16_t *wire; /* the gradients as they travel, if they are compressed */
+    int events;     /* it takes the device's last so many */
+
+    /* Of the last batch, on clock_seconds. Such a device gives the last two only if it sent. */
     double started, computed, summed;
 };
 
@@ -46,5 +49,6 @@ void exchange_run(struct exchange *, const struct plan *, int64_t batch);
 /* Of the last step: how long any bucket was on its way. */
 double exchange_busy_seconds(const struct exchange *);
 
-/* A bucket size for that many bytes of gradients, from a short measurement on all ranks. */
-int64_t choose_bucket_bytes(struct team *, size_t gradient_bytes);
+/* A bucket size for the store's gradients, from a short measurement on all ranks. Before the first
+ * step. */
+int64_t choose_bucket_bytes(struct team *, const struct store *);

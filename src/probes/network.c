@@ -3,7 +3,6 @@
 #include "bench/timing.h"
 #include "probes/messages.h"
 #include "probes/probe.h"
-#include "system/host_memory.h"
 #include "workloads/latency.h"
 #include "workloads/team_record.h"
 
@@ -31,11 +30,26 @@ struct sweep {
     const struct probe *probe;
     struct team *team;
     int partner; /* of rank 0 */
-    void *buffer;
+    struct mailbox box;
     struct messages messages;
     double *pings;
     size_t ping_count;
 };
+
+/* Links between GPUs level off later. */
+static size_t usual_largest(const struct team *team)
+{
+    return (size_t)USUAL_LARGEST * (team->device ? GROWTH : 1);
+}
+
+/* NCCL's blocks are all equal, and slow unless they are whole vectors. */
+static size_t fit_blocks(const struct team *team, enum collective kind, size_t bytes)
+{
+    const size_t unit = 16 * (size_t)team->size;
+    if (!team->device || (kind != ALL_GATHER && kind != REDUCE_SCATTER))
+        return bytes;
+    return MAX(bytes / unit, 1) * unit;
+}
 
 /* A step ends when its slowest rank ends. */
 static enum status send_messages(void *context, struct error *error)
@@ -58,10 +72,12 @@ static enum status time_messages(struct sweep *sweep, enum collective kind, size
                                  struct timing_policy policy, struct timing *timing,
                                  struct error *error)
 {
-    sweep->messages = (struct messages){sweep->team,
-                                        {kind, sweep->buffer, bytes, 0, sweep->partner},
+    bytes = fit_blocks(sweep->team, kind, bytes);
+    sweep->messages = (struct messages){&sweep->box,
+                                        {kind, NULL, bytes, 0, sweep->partner},
                                         (int)MIN(MAX(RUN_BYTES / bytes, 1), MOST_IN_RUN),
                                         sweep->messages.salt};
+    messages_pace(&sweep->messages);
     messages_fill(&sweep->messages);
     *timing = (struct timing){0};
     TRY(team_agree(sweep->team, ST_OK, error));
@@ -85,7 +101,9 @@ static enum status measure(struct sweep *sweep, const struct pattern *pattern, s
     const enum status status =
         time_messages(sweep, pattern->kind, bytes,
                       (struct timing_policy){.warmup = 1, .duration = seconds}, &timing, error);
-    const double ranks = sweep->team->size, moved = (double)bytes * sweep->messages.count;
+    const struct messages *messages = &sweep->messages;
+    const double ranks = sweep->team->size,
+                 moved = (double)messages->shape.bytes * messages->count * messages->repeats;
     if (status == ST_OK && pattern->prefix) {
         record_rate(sweep, &timing, format_phrase("%salgbw", pattern->prefix).text, moved,
                     is_plateau);
@@ -105,12 +123,12 @@ static enum status measure(struct sweep *sweep, const struct pattern *pattern, s
 static enum status find_largest(struct sweep *sweep, size_t *largest, struct error *error)
 {
     const double affordable = PLATEAU_SHARE * sweep->probe->seconds / PATTERN_COUNT / 2;
-    for (*largest = LEAST_LARGEST; *largest < USUAL_LARGEST; *largest *= GROWTH) {
+    for (*largest = LEAST_LARGEST; *largest < usual_largest(sweep->team); *largest *= GROWTH) {
         struct timing timing;
         const enum status status = time_messages(
             sweep, ALL_REDUCE, *largest,
             (struct timing_policy){.steps = 2, .warmup = 1, .duration = INFINITY}, &timing, error);
-        bool is_enough = GROWTH * timing.step.mean > affordable;
+        bool is_enough = GROWTH * timing.step.mean / sweep->messages.repeats > affordable;
         timing_release(&timing);
         TRY(team_follow(sweep->team, status, &is_enough, error));
         if (is_enough)
@@ -145,7 +163,7 @@ static enum status send_pings(void *context, struct error *error)
     (void)error;
     for (int i = 0;
          i < PINGS_IN_STEP && (sweep->team->rank == 0 || sweep->team->rank == sweep->partner); i++)
-        APPEND(sweep->pings, sweep->ping_count, ping_pong(sweep->team, 0, sweep->partner));
+        APPEND(sweep->pings, sweep->ping_count, ping_pong(&sweep->box, 0, sweep->partner));
     return ST_OK;
 }
 
@@ -198,7 +216,7 @@ static enum status measure_all(struct sweep *sweep, const struct probe_config *c
     TRY(measure_sizes(sweep, largest, error));
     traffic_end(&traffic, sweep->team);
     if (config->tests_pairs)
-        TRY(probe_pairs(sweep->probe, sweep->team, sweep->buffer, largest, error));
+        TRY(probe_pairs(sweep->probe, &sweep->box, largest, error));
     TRY(team_agree(sweep->team, ST_OK, error));
     record_count(sweep->probe->record, "message_size", (double)largest, "B");
     record_set(sweep->probe->record, "partner", json_integer(sweep->partner));
@@ -210,20 +228,13 @@ enum status probe_network(const struct probe *probe, const struct probe_config *
                           struct team *team, struct error *error)
 {
     const size_t bytes = config->largest_message == UNSET
-                             ? USUAL_LARGEST
+                             ? usual_largest(team)
                              : MAX((size_t)config->largest_message, RUN_BYTES);
-    const size_t available = host_memory_available() / (size_t)team->seating.on_machine;
-    TRY(team_agree(team,
-                   bytes <= available ? ST_OK
-                                      : FAIL(error, ST_NO_MEMORY,
-                                             "messages of %s do not fit in the %s of memory that "
-                                             "each rank has: see --max-size",
-                                             format_bytes((double)bytes).text,
-                                             format_bytes((double)available).text),
-                   error));
-    struct sweep sweep = {probe, team, choose_partner(team), xcalloc(bytes, 1)};
-    const enum status status = measure_all(&sweep, config, error);
-    free(sweep.buffer);
+    struct sweep sweep = {probe, team, choose_partner(team)};
+    enum status status = team_agree(team, mailbox_init(&sweep.box, team, bytes, error), error);
+    if (status == ST_OK)
+        status = measure_all(&sweep, config, error);
+    mailbox_release(&sweep.box);
     free(sweep.pings);
     return status;
 }

@@ -36,25 +36,27 @@ static int opponent(int seat, int round, int seats)
 /* The best of a few, since the question is what the link can do. The sender keeps the figures. */
 static enum status measure_link(struct messages *messages, json_t *links, struct error *error)
 {
-    struct team *team = messages->team;
+    struct team *team = messages->box->team;
     const int from = messages->shape.root, to = messages->shape.target;
     double latency = INFINITY, seconds = INFINITY;
     enum status status = ST_OK;
     for (int i = 0; i < PINGS; i++)
-        latency = fmin(latency, ping_pong(team, from, to));
+        latency = fmin(latency, ping_pong(messages->box, from, to));
+    messages_pace(messages);
     for (int i = 0; i < TRIES; i++) {
         messages_fill(messages);
-        ping_pong(team, from, to);
+        ping_pong(messages->box, from, to);
         const double start = clock_seconds();
         messages_run(messages);
-        ping_pong(team, from, to);
+        ping_pong(messages->box, from, to);
         seconds = fmin(seconds, clock_seconds() - start - latency);
         status = status == ST_OK ? messages_verify(messages, error) : status;
     }
     if (team->rank == from)
-        json_array_append_new(links, json_pack("{s:i, s:i, s:f, s:f}", "from", from, "to", to,
-                                               "latency", latency, "bandwidth",
-                                               (double)messages->shape.bytes / seconds));
+        json_array_append_new(
+            links,
+            json_pack("{s:i, s:i, s:f, s:f}", "from", from, "to", to, "latency", latency,
+                      "bandwidth", (double)messages->shape.bytes * messages->repeats / seconds));
     return status == ST_OK ? ST_OK
                            : error_prefix(error, "from %s", team_name_rank(team, from).text);
 }
@@ -100,9 +102,10 @@ static void record_links(json_t *record, const struct team *team, const json_t *
     json_decref(keyed);
 }
 
-enum status probe_pairs(const struct probe *probe, struct team *team, void *buffer, size_t bytes,
+enum status probe_pairs(const struct probe *probe, const struct mailbox *box, size_t bytes,
                         struct error *error)
 {
+    struct team *team = box->team;
     int *ranks = xcalloc((size_t)team->size, sizeof *ranks), seat = 0;
     const int ends = choose_ends(team, ranks), seats = ends + ends % 2;
     while (seat < ends && ranks[seat] != team->rank)
@@ -111,7 +114,7 @@ enum status probe_pairs(const struct probe *probe, struct team *team, void *buff
     enum status status = ST_OK;
     for (int round = 0; round < seats - 1 && status == ST_OK; round++) {
         const int other = seat < ends ? opponent(seat, round, seats) : ends;
-        struct messages messages = {team, {TRANSFER, buffer, bytes}, 1, round};
+        struct messages messages = {box, {TRANSFER, NULL, bytes}, 1, round};
         probe->progress->report(probe->progress, "timing pairs of hosts", NAN,
                                 format_phrase("round %d of %d", round + 1, seats - 1).text);
         if (other < ends)

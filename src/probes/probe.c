@@ -1,6 +1,8 @@
 #include "probes/probe.h"
 
+#include "comm/link.h"
 #include "system/telemetry.h"
+#include "workloads/gpu_ranks.h"
 #include "workloads/team_record.h"
 
 enum { PROBE_COMPUTE, PROBE_MEMORY, PROBE_STORAGE, PROBE_NETWORK };
@@ -29,7 +31,8 @@ const struct option_def probe_options[] = {
      .help = "storage: read only with this many threads (default: 1, 4 and 16)"},
     {"max-size", "BYTES", INT_AT(S, largest_message), .min = 1 << 10, .max = 0x1p40,
      .flags = OPTION_BYTES,
-     .help = "network: the largest message (default: 64MiB, or less on a slow link)"},
+     .help =
+         "network: the largest message (default: 64MiB, or 256MiB on GPUs; less on a slow link)"},
     {"pairs", SWITCH_AT(S, tests_pairs),
      .help = "network: also test the link between every two hosts"},
     PLACEMENT_OPTIONS(S, placement),
@@ -70,13 +73,25 @@ static enum status describe_storage(const struct probe_config *config, json_t *r
     return storage_check(config, error);
 }
 
-static enum status describe_network(const struct probe_config *config, const struct team *team,
-                                    json_t *record, struct error *error)
+static struct ranks_wish probe_wish(const void *untyped)
 {
+    const struct probe_config *config = untyped;
+    return (struct ranks_wish){config->probe == PROBE_NETWORK ? &config->placement : NULL,
+                               USUAL_RANKS, config->device.name};
+}
+
+/* Between hosts no device is opened, and the choice stays without a back end. */
+static enum status describe_network(const struct probe_config *config, const struct team *team,
+                                    struct device_choice *choice, json_t *record,
+                                    struct error *error)
+{
+    const struct ranks_wish wish = probe_wish(config);
     struct placement placement = {.ranks = team_size(team)};
-    const enum status status =
-        team ? ST_OK : placement_resolve(&placement, &config->placement, USUAL_RANKS, error);
+    const enum status status = team ? ST_OK : ranks_resolve(&placement, &wish, error);
     const int ranks = placement.ranks;
+    const int ranks_here = team                              ? team->seating.on_machine
+                           : ranks_run_elsewhere(&placement) ? RANKS_ELSEWHERE
+                                                             : 1;
     record_set_config(record, "ranks", json_integer(ranks));
     record_placement(record, team, &placement, &config->placement);
     placement_release(&placement);
@@ -85,8 +100,11 @@ static enum status describe_network(const struct probe_config *config, const str
     if (config->tests_pairs)
         record_set_config(record, "pairs", json_true());
     TRY(status);
-    return ranks > 1 ? ST_OK
-                     : FAIL(error, ST_INVALID, "--ranks: the network probe needs at least two");
+    if (ranks == 1)
+        return FAIL(error, ST_INVALID, "--ranks: the network probe needs at least two");
+    if (!device_means_gpu(config->device.name))
+        return ST_OK;
+    return device_choose(&config->device, ranks_here, choice, record, error);
 }
 
 static enum status describe(const struct probe_config *config, const struct team *team,
@@ -106,7 +124,7 @@ static enum status describe(const struct probe_config *config, const struct team
     warn_unused(record, config->path && config->probe != PROBE_STORAGE, "path",
                 "only the storage probe takes one");
     if (config->probe == PROBE_NETWORK)
-        return describe_network(config, team, record, error);
+        return describe_network(config, team, choice, record, error);
     const struct placement_config *placement = &config->placement;
     if (placement->hosts || placement->hostfile || placement->nodes > 1)
         record_warn(record,
@@ -153,17 +171,21 @@ static enum status probe_together(const void *untyped_config, struct team *team,
 {
     const struct probe_config *config = untyped_config;
     const struct probe probe = {.seconds = measuring_seconds(config), record, progress};
-    struct device_choice unused;
-    TRY(check_team_settings(team, describe(config, team, &unused, record, error),
+    struct device_choice choice = {0};
+    struct device *device = NULL;
+    TRY(check_team_settings(team, describe(config, team, &choice, record, error),
                             &config->placement, record, error));
-    return probe_network(&probe, config, team, error);
-}
-
-static struct ranks_wish probe_wish(const void *untyped)
-{
-    const struct probe_config *config = untyped;
-    return (struct ranks_wish){config->probe == PROBE_NETWORK ? &config->placement : NULL,
-                               USUAL_RANKS};
+    if (!choice.backend)
+        return probe_network(&probe, config, team, error);
+    choice.settings.gpu = team->gpu;
+    enum status status = device_open(&choice, &device, record, error);
+    status = link_open(team, status, device, error);
+    if (status == ST_OK)
+        status = probe_network(&probe, config, team, error);
+    status = link_close(team, status, error);
+    if (device)
+        device->backend->close(device);
+    return status;
 }
 
 static struct footprint probe_footprint(const void *untyped)

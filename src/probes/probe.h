@@ -37,8 +37,8 @@ enum status storage_check(const struct probe_config *, struct error *);
 /* Needs no device. */
 enum status probe_storage(const struct probe *, const struct probe_config *, struct error *);
 
-/* These need no device either, and run on every rank. */
+/* These run on every rank: between their devices if the team is linked, and else between hosts. */
 enum status probe_network(const struct probe *, const struct probe_config *, struct team *,
                           struct error *);
-enum status probe_pairs(const struct probe *, struct team *, void *buffer, size_t bytes,
-                        struct error *);
+struct mailbox;
+enum status probe_pairs(const struct probe *, const struct mailbox *, size_t bytes, struct error *);

@@ -1,5 +1,6 @@
 #include "workloads/devices.h"
 
+#include "backend/collectives.h"
 #include "backend/cpu/onednn.h"
 #include "backend/cuda/cuda_backend.h"
 #include "base/memory.h"
@@ -16,8 +17,10 @@ enum status feature_check(const char *feature, struct error *error)
     static const char *const features[] = {"cpu", "cuda", "nccl", "mpi"};
     if (strcmp(feature, "cpu") == 0)
         return ST_OK;
-    if (strcmp(feature, "cuda") == 0 || strcmp(feature, "nccl") == 0)
+    if (strcmp(feature, "cuda") == 0)
         return cuda_check(error);
+    if (strcmp(feature, "nccl") == 0)
+        return cuda_check(error) == ST_OK ? cuda_backend.collectives->load(error) : error->status;
     const struct mpi_module *mpi;
     if (strcmp(feature, "mpi") == 0)
         return mpi_load(&mpi, error);
@@ -36,12 +39,23 @@ static bool names_a_gpu(const char *name)
     return strcmp(which, "all") == 0 || (*which && !which[strspn(which, "0123456789")]);
 }
 
+bool device_means_gpu(const char *name)
+{
+    return names_a_gpu(name) || (strcmp(name, "auto") == 0 && cuda_gpu_is_present());
+}
+
+int64_t device_gpu_number(const char *name)
+{
+    const bool is_numbered = names_a_gpu(name) && strchr(name, ':') && !ends_with(name, "all");
+    return is_numbered ? strtoll(strchr(name, ':') + 1, NULL, 10) : -1;
+}
+
 static enum status choose_gpu(const char *name, struct device_choice *choice, struct error *error)
 {
     const struct gpu_facts *gpus;
     int count;
     TRY(cuda_list_gpus(&gpus, &count, error));
-    const long long number = strchr(name, ':') ? strtoll(strchr(name, ':') + 1, NULL, 10) : 0;
+    const int64_t number = MAX(device_gpu_number(name), 0);
     if (number >= count)
         return FAIL(error, ST_UNSUPPORTED, "--device %s: the GPUs here are numbered 0 to %d", name,
                     count - 1);
@@ -74,21 +88,34 @@ static enum status choose_backend(const char *name, struct device_choice *choice
                 name, suggestion_phrase(&suggestion, "").text);
 }
 
+/* Only the ranks can tell what they have. Until then, `auto` is whatever could do the job. */
+static enum status assume_backend(const struct device_config *config, struct device_choice *choice,
+                                  struct error *error)
+{
+    const bool is_auto = strcmp(config->name, "auto") == 0;
+    if (!is_auto && !names_a_gpu(config->name))
+        return choose_backend(config->name, choice, error);
+    choice->backend = is_auto && config->precision == PRECISION_FP32 ? &cpu_backend : &cuda_backend;
+    return ST_OK;
+}
+
 enum status device_choose(const struct device_config *config, int ranks_here,
                           struct device_choice *choice, json_t *record, struct error *error)
 {
     struct cpus cpus;
     cpus_detect(&cpus);
-    cpus.quota /= ranks_here;
+    cpus.quota /= MAX(ranks_here, 1);
     cpus.threads = (int)fmax(fmin(cpus.threads, floor(cpus.quota)), 1);
     choice->settings = (struct device_settings){
         .threads = config->threads == UNSET ? cpus.threads : (int)config->threads,
         .isa = config->isa == UNSET ? NULL : cpu_isa_names[config->isa],
         .precision = (enum precision)config->precision,
     };
-    const enum status status = choose_backend(config->name, choice, error);
-    record_set_config(record, "device",
-                      json_text(status == ST_OK ? choice->backend->name : config->name));
+    const bool is_here = ranks_here != RANKS_ELSEWHERE;
+    const enum status status = is_here ? choose_backend(config->name, choice, error)
+                                       : assume_backend(config, choice, error);
+    const bool is_known = status == ST_OK && (is_here || strcmp(config->name, "auto") != 0);
+    record_set_config(record, "device", json_text(is_known ? choice->backend->name : config->name));
     record_set_config(record, "threads", json_integer(choice->settings.threads));
     if (choice->settings.isa)
         record_set_config(record, "isa", json_string(choice->settings.isa));

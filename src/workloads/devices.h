@@ -30,6 +30,14 @@ struct device_choice {
     struct device_settings settings;
 };
 
+/* Whether --device means a GPU on this host. */
+bool device_means_gpu(const char *name);
+/* The N of "cuda:N", or -1. */
+int64_t device_gpu_number(const char *name);
+
+/* For `ranks_here` in the parent of ranks on other hosts, whose GPUs it cannot see. */
+enum { RANKS_ELSEWHERE = 0 };
+
 /* Fills in the record's config, even when the answer is ST_UNSUPPORTED. Opens nothing. The ranks on
  * this machine share its cgroup quota. */
 enum status device_choose(const struct device_config *, int ranks_here, struct device_choice *,

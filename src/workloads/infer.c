@@ -181,9 +181,10 @@ static enum status infer_run(const void *config, json_t *record, struct progress
     return infer_together(config, NULL, record, progress, error);
 }
 
-static struct ranks_wish infer_wish(const void *config)
+static struct ranks_wish infer_wish(const void *untyped)
 {
-    return (struct ranks_wish){&((const struct infer_config *)config)->placement, 1};
+    const struct infer_config *config = untyped;
+    return (struct ranks_wish){&config->placement, 1, config->job.device.name};
 }
 
 static struct footprint infer_footprint(const void *untyped)

@@ -1,6 +1,7 @@
 #include "workloads/job.h"
 
 #include "base/clock.h"
+#include "workloads/gpu_ranks.h"
 #include "workloads/team_record.h"
 
 #include <inttypes.h>
@@ -12,9 +13,11 @@ enum status job_place(struct job *job, const struct placement_config *config, js
                       struct error *lack, struct error *error)
 {
     struct placement placement = {.ranks = team_size(job->team)};
-    if (!job->team && placement_resolve(&placement, config, 1, lack) == ST_INVALID)
+    const struct ranks_wish wish = {config, 1, job->config->device.name};
+    if (!job->team && ranks_resolve(&placement, &wish, lack) == ST_INVALID)
         *error = *lack;
     job->ranks = placement.ranks;
+    job->runs_elsewhere = ranks_run_elsewhere(&placement);
     record_placement(record, job->team, &placement, config);
     placement_release(&placement);
     return lack->status == ST_INVALID ? ST_INVALID : ST_OK;
@@ -104,6 +107,21 @@ static enum status settle_images(struct job *job, json_t *record, struct error *
     return feed_settle(&job->feed, shape, record, error);
 }
 
+static enum status choose_device(struct job *job, json_t *record, struct error *error)
+{
+    const int ranks_here = job->team             ? job->team->seating.on_machine
+                           : job->runs_elsewhere ? RANKS_ELSEWHERE
+                                                 : 1;
+    if (device_choose(&job->config->device, ranks_here, &job->device, record, &job->lack) ==
+        ST_INVALID) {
+        *error = job->lack;
+        return ST_INVALID;
+    }
+    if (job->team)
+        job->device.settings.gpu = job->team->gpu;
+    return ST_OK;
+}
+
 enum status job_open(struct job *job, json_t *record, struct progress *progress,
                      struct error *error)
 {
@@ -115,11 +133,7 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
     job->settings = model->defaults;
     job->batch = job->batch ? job->batch : config->batch != UNSET ? config->batch : model->batch;
     record_request(job, is_tiny, record);
-    if (device_choose(&config->device, job->team ? job->team->seating.on_machine : 1, &job->device,
-                      record, &job->lack) == ST_INVALID) {
-        *error = job->lack;
-        return ST_INVALID;
-    }
+    TRY(choose_device(job, record, error));
     job->checkpoint.dialect = &model->dialect;
     if (config->weights)
         TRY(safetensors_open(&job->checkpoint.file, config->weights, error));

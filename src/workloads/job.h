@@ -66,8 +66,10 @@ struct job {
     bool trains;
     struct team *team;
     int ranks;
-    int64_t batches; /* of each rank in one step */
-    int64_t batch;   /* 0 for --batch, or the model's */
+    bool runs_elsewhere; /* as seen from the parent */
+    bool compresses;     /* its gradients */
+    int64_t batches;     /* of each rank in one step */
+    int64_t batch;       /* 0 for --batch, or the model's */
 
     const struct model *model;
     struct device_choice device;
@@ -84,7 +86,8 @@ struct job {
     int64_t schedule_steps;
 };
 
-/* Sets `ranks`. What this machine lacks for them is left in `lack`, since bad input outranks it. */
+/* Sets `ranks` and `runs_elsewhere`. What this machine lacks for them is left in `lack`, since bad
+ * input outranks it. */
 enum status job_place(struct job *, const struct placement_config *, json_t *record,
                       struct error *lack, struct error *);
 

@@ -32,7 +32,9 @@ static size_t bytes_needed(const struct job *job, int64_t batch, struct engine *
     const size_t loaders = job->trains && job->plan_kinds & 1U << PLAN_SCORING ? 2 : 1;
     const size_t held = loading.dataset->repeats_one_batch ? (size_t)job->batches - 1 : 0;
     const size_t batches = (loaders + held) * loading_bytes(&loading);
-    const size_t sums = job->batches > 1 ? engine->store.bytes[REGION_GRADIENTS] : 0;
+    const size_t gradients = engine->store.bytes[REGION_GRADIENTS];
+    const size_t sums = (job->batches > 1 ? gradients : 0) +
+                        (job->compresses && device->backend->collectives ? gradients / 2 : 0);
     const struct plan *scoring =
         job->plan_kinds & 1U << PLAN_SCORING
             ? job_plan(job, engine, PLAN_SCORING, job_bucket_count(job) - 1)
@@ -66,8 +68,9 @@ enum status job_fit(const struct job *job, struct device *device, struct engine 
                     struct error *error)
 {
     TRY(job_build(job, job->batch, engine, error));
+    const bool is_shared = job->team && device->backend->uses_host_memory;
     const size_t available = device->backend->available_bytes(device) /
-                             (size_t)(job->team ? job->team->seating.on_machine : 1);
+                             (size_t)(is_shared ? job->team->seating.on_machine : 1);
     const size_t needed = bytes_needed(job, job->batch, engine, device, available);
     if (needed <= available)
         return ST_OK;

@@ -271,7 +271,7 @@ enum status profile_training(struct trainer *trainer, double flop_ceiling, json_
     const struct plan *plan = trainer->supply.plan;
     const int buckets = job_bucket_count(trainer->supply.job);
     double bandwidth;
-    if (2 * plan->graph.node_count + FIRST_NODE_EVENT > DEVICE_EVENTS)
+    if (2 * plan->graph.node_count + FIRST_NODE_EVENT + trainer->exchange.events > DEVICE_EVENTS)
         return FAIL(error, ST_UNSUPPORTED, "--profile: the model has too many operators");
     TRY(peak_bandwidth(trainer->device, &bandwidth, error));
 

@@ -85,7 +85,7 @@ static void name_straggler(json_t *record, const struct team *team, size_t timed
 /* Rank 0's own figures become the job's. */
 static void combine_ranks(json_t *record)
 {
-    double peak = 0, sent = 0, power = 0, energy = 0;
+    double peak = 0, sent = NAN, power = 0, energy = 0;
     FOR_EACH (row, json_at(record, "ranks")) {
         for (size_t i = 0; i < COUNT_OF(WORST_OF_RANKS); i++)
             if (number_at(row, WORST_OF_RANKS[i]) > record_value(record, WORST_OF_RANKS[i]))
@@ -99,7 +99,10 @@ static void combine_ranks(json_t *record)
         json_object_del(row, "energy");
     }
     record_count(record, "peak_memory", peak, "B");
-    record_count(record, "bytes_sent", sent, "B");
+    if (isnan(sent))
+        record_unknown(record, "bytes_sent", "B", "NCCL does not say what it sends");
+    else
+        record_count(record, "bytes_sent", sent, "B");
     if (isnan(record_value(record, "energy")))
         return;
     record_unknown(record, "energy", "J", "a host has no power counter");
@@ -124,15 +127,16 @@ void scaling_record(const struct scaling *scaling, const struct job *job,
         all += timing->seconds[warmup + i];
     }
 
+    const double sent = steps[0].bytes_sent;
     const bool counts_power = team->seating.leads_machine;
-    json_t *row = json_pack("{s:i, s:f, s:f, s:f, s:I, s:o, s:o, s:o}", "threads",
-                            job->device.settings.threads, "compute_seconds",
-                            ESTIMATE(steps, timed, own_compute).mean, "wait_seconds",
-                            ESTIMATE(steps, timed, own_wait).mean, "slowest_share", slowest / all,
-                            "bytes_sent", (json_int_t)steps[0].bytes_sent, "peak_memory",
-                            json_number(record_value(record, "peak_memory")), "power",
-                            json_number(counts_power ? record_value(record, "power") : 0), "energy",
-                            json_number(counts_power ? record_value(record, "energy") : 0));
+    json_t *row = json_pack(
+        "{s:i, s:f, s:f, s:f, s:o, s:o, s:o, s:o}", "threads", job->device.settings.threads,
+        "compute_seconds", ESTIMATE(steps, timed, own_compute).mean, "wait_seconds",
+        ESTIMATE(steps, timed, own_wait).mean, "slowest_share", slowest / all, "bytes_sent",
+        isnan(sent) ? json_null() : json_integer((json_int_t)sent), "peak_memory",
+        json_number(record_value(record, "peak_memory")), "power",
+        json_number(counts_power ? record_value(record, "power") : 0), "energy",
+        json_number(counts_power ? record_value(record, "energy") : 0));
     for (size_t i = 0; i < COUNT_OF(WORST_OF_RANKS); i++)
         record_set(row, WORST_OF_RANKS[i], json_number(record_value(record, WORST_OF_RANKS[i])));
     record_team(record, team, &scaling->traffic, row);

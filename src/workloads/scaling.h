@@ -12,7 +12,7 @@ struct step_times {
      */
     double communication, exposed;
     bool was_slowest;
-    double bytes_sent; /* of gradients, by this rank */
+    double bytes_sent; /* of gradients, by this rank; NaN from a GPU's library */
 };
 
 struct scaling {

@@ -61,15 +61,22 @@ enum status check_team_settings(struct team *team, enum status status,
     return team_compare(team, status, json_at(record, "config"), free_keys, error);
 }
 
+static double bytes_sent(struct team *team)
+{
+    /* NCCL chooses which ranks of a host send for it, and may spread that over all of them. */
+    return team->device ? team->linked_bytes / team->seating.on_machine
+                        : courier_bytes_sent(&team->courier);
+}
+
 void traffic_begin(struct rank_traffic *traffic, struct team *team)
 {
     traffic->before = traffic_counters_read("");
-    traffic->bytes = -courier_bytes_sent(&team->courier);
+    traffic->bytes = -bytes_sent(team);
 }
 
 void traffic_end(struct rank_traffic *traffic, struct team *team)
 {
-    traffic->bytes += courier_bytes_sent(&team->courier);
+    traffic->bytes += bytes_sent(team);
     traffic->after = traffic_counters_read("");
 }
 
@@ -78,8 +85,15 @@ static void describe_rank(json_t *row, const struct team *team, const struct ran
 {
     const struct member *me = &team->members[team->rank],
                         *next = &team->members[(team->rank + 1) % team->size];
-    const struct phrase transport =
+    struct phrase transport =
         transport_name(&traffic->before, &traffic->after, traffic->bytes, is_same_host(me, next));
+    /* No counter tells NVLink from PCIe or the host's memory. */
+    if (team->device && strcmp(transport.text, "shared memory") == 0)
+        transport = (struct phrase){"local links"};
+    if (json_at(record, "gpu"))
+        record_set(row, "gpu",
+                   json_pack("{s:O, s:O, s:O}", "name", json_at(record, "gpu.name"), "uuid",
+                             json_at(record, "gpu.uuid"), "bus_id", json_at(record, "gpu.bus_id")));
     struct cpus cpus;
     cpus_detect(&cpus);
     json_object_update_new(
@@ -147,19 +161,28 @@ static void warn_of_placement(json_t *record, const struct team *team, const jso
                     number_at(first, "cpus_present"));
 }
 
-static void record_transport(json_t *record, const json_t *rows)
+/* Each once, with commas between. */
+static struct phrase list_values(const json_t *rows, const char *key)
 {
     json_t *seen = json_array();
     struct phrase all = {""};
     FOR_EACH (row, rows) {
-        if (contains(seen, json_at(row, "transport")))
+        if (contains(seen, json_at(row, key)))
             continue;
-        json_array_append(seen, json_at(row, "transport"));
-        text_append(all.text, sizeof all.text, "%s%s", *all.text ? ", " : "",
-                    text_at(row, "transport"));
+        json_array_append(seen, json_at(row, key));
+        text_append(all.text, sizeof all.text, "%s%s", *all.text ? ", " : "", text_at(row, key));
     }
-    record_set(record, "transport", json_text(all.text));
     json_decref(seen);
+    return all;
+}
+
+static void record_gpus(json_t *record, const json_t *rows)
+{
+    const struct phrase names = list_values(rows, "gpu.name");
+    if (strcmp(names.text, text_at(record, "config.gpu")) == 0)
+        return;
+    record_set_config(record, "gpu", json_text(names.text));
+    record_warn(record, "The ranks' GPUs differ (%s), and all wait for the slowest.", names.text);
 }
 
 void record_team(json_t *record, struct team *team, const struct rank_traffic *traffic, json_t *row)
@@ -171,7 +194,9 @@ void record_team(json_t *record, struct team *team, const struct rank_traffic *t
         return;
     adopt_warnings(record, team, rows);
     warn_of_placement(record, team, rows);
-    record_transport(record, rows);
+    record_set(record, "transport", json_text(list_values(rows, "transport").text));
+    if (json_at(record, "gpu"))
+        record_gpus(record, rows);
     record_set(record, "mpi", json_text(team->mpi->name()));
     record_set(record, "ranks", rows);
 }

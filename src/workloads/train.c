@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "bench/ceilings.h"
+#include "comm/link.h"
 #include "system/host_memory.h"
 #include "workloads/evaluate.h"
 #include "workloads/profile.h"
@@ -188,10 +189,8 @@ static enum status time_steps(struct training *run, json_t *record, struct error
 
 static enum status record_ceiling(const struct training *run, json_t *record, struct error *error)
 {
-    const struct ballot mine = {ST_OK,
-                                {run->others && run->others->seating.sharers > 1 ? NAN
-                                                                                 : run->ceiling}},
-                        *all;
+    const bool is_shared = run->others && !run->others->device && run->others->seating.sharers > 1;
+    const struct ballot mine = {ST_OK, {is_shared ? NAN : run->ceiling}}, *all;
     double ceiling = 0;
     TRY(team_vote(run->others, &mine, &all, error));
     for (int rank = 0; rank < team_size(run->others); rank++)
@@ -321,8 +320,10 @@ static enum status train_together(const void *config, struct team *team, json_t 
     enum status status = open_job(&job, config, team, record, progress, error);
     if (status == ST_OK)
         status = device_open(&job.base.device, &device, record, error);
+    status = link_open(team, status, device, error);
     if (status == ST_OK)
         status = train_on(&job, device, record, progress, error);
+    status = link_close(team, status, error);
     if (device)
         device->backend->close(device);
     job_release(&job.base);
@@ -335,9 +336,10 @@ static enum status train_run(const void *config, json_t *record, struct progress
     return train_together(config, NULL, record, progress, error);
 }
 
-static struct ranks_wish train_wish(const void *config)
+static struct ranks_wish train_wish(const void *untyped)
 {
-    return (struct ranks_wish){&((const struct train_config *)config)->placement, 1};
+    const struct train_config *config = untyped;
+    return (struct ranks_wish){&config->placement, 1, config->job.device.name};
 }
 
 static struct footprint train_footprint(const void *untyped)

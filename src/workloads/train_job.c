@@ -59,6 +59,7 @@ static enum status resolve_exchange(struct train_job *job, json_t *record, struc
         record_set_config(record, "global_batch", json_integer(config->global_batch));
     if (job->base.ranks == 1)
         return ST_OK;
+    job->base.compresses = exchange->compression != COMPRESS_NONE;
     record_set_config(record, "bucket_size",
                       is_auto ? json_string("auto") : json_integer(exchange->bucket_bytes));
     record_set_config(record, "overlap", json_boolean(exchange->overlaps));

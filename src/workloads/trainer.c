@@ -1,6 +1,7 @@
 #include "workloads/trainer.h"
 
 #include "base/clock.h"
+#include "comm/link.h"
 
 #include <zlib.h>
 
@@ -9,14 +10,23 @@ static const double ALONE_SHARE = 0.3, ALONE_LEAST_SECONDS = 0.2, ALONE_MOST_SEC
 
 enum { VOTE_LOSS, VOTE_COMPUTE, VOTE_COMMUNICATION, VOTE_EXPOSED };
 
+/* From that byte on. */
+static void share_weights(const struct trainer *trainer, size_t first)
+{
+    const struct store *store = &trainer->engine->store;
+    if (team_size(trainer->team) > 1)
+        link_run(trainer->team,
+                 &(struct operation){BROADCAST, (char *)store->base[REGION_WEIGHTS] + first,
+                                     store->bytes[REGION_WEIGHTS] - first});
+}
+
 static enum status start_exchange(struct trainer *trainer, struct exchange_settings settings,
                                   json_t *record, struct error *error)
 {
     const struct store *store = &trainer->engine->store;
     const bool has_others = team_size(trainer->team) > 1;
-    team_broadcast(trainer->team, store->base[REGION_WEIGHTS], store->bytes[REGION_WEIGHTS]);
     if (has_others && settings.bucket_bytes == BUCKET_BYTES_AUTO)
-        settings.bucket_bytes = choose_bucket_bytes(trainer->team, store->bytes[REGION_GRADIENTS]);
+        settings.bucket_bytes = choose_bucket_bytes(trainer->team, store);
     if (has_others || settings.batches > 1)
         TRY(exchange_init(&trainer->exchange, trainer->supply.plan, &settings, error));
     if (has_others) {
@@ -35,6 +45,7 @@ enum status trainer_init(struct trainer *trainer, struct train_job *job, struct 
                      progress, error));
     TRY(team_agree(trainer->team, ST_OK, error));
     team_note_phase(trainer->team, "sharing the weights");
+    share_weights(trainer, 0);
     return start_exchange(trainer, job->exchange, record, error);
 }
 
@@ -89,7 +100,7 @@ static enum status step_in_parts(struct trainer *trainer, struct error *error)
     const double bytes = team ? courier_bytes_sent(&team->courier) - sent : 0;
     TRY(team_vote(team, &mine, &all, error));
     count_votes(trainer, all, team_size(team), team_rank(team));
-    trainer->times.bytes_sent = bytes;
+    trainer->times.bytes_sent = team && team->device ? NAN : bytes;
     return ST_OK;
 }
 
@@ -105,25 +116,42 @@ enum status trainer_step(struct trainer *trainer, struct error *error)
 
 void trainer_share_statistics(const struct trainer *trainer)
 {
+    share_weights(trainer, trainer->engine->store.bytes[REGION_GRADIENTS]);
+}
+
+static enum status checksum_weights(const struct trainer *trainer, uLong *checksum,
+                                    struct error *error)
+{
+    enum { CHUNK = 1 << 20 };
     const struct store *store = &trainer->engine->store;
     const size_t trained = store->bytes[REGION_GRADIENTS];
-    team_broadcast(trainer->team, (char *)store->base[REGION_WEIGHTS] + trained,
-                   store->bytes[REGION_WEIGHTS] - trained);
+    Bytef *staging = xcalloc(CHUNK, 1);
+    enum status status = ST_OK;
+    for (size_t first = 0; first < trained && status == ST_OK; first += CHUNK) {
+        const size_t bytes = MIN(CHUNK, trained - first);
+        status = device_copy_now(trainer->device, staging,
+                                 (char *)store->base[REGION_WEIGHTS] + first, bytes, error);
+        *checksum = crc32_z(*checksum, staging, bytes);
+    }
+    free(staging);
+    return status;
 }
 
 enum status trainer_prove_equal(const struct trainer *trainer, json_t *record, struct error *error)
 {
-    const struct store *store = &trainer->engine->store;
-    const uLong own = crc32_z(0, store->base[REGION_WEIGHTS], store->bytes[REGION_GRADIENTS]);
+    uLong own = 0;
     const struct ballot *all;
+    TRY(checksum_weights(trainer, &own, error));
     TRY(team_vote(trainer->team, &(struct ballot){ST_OK, {(double)own}}, &all, error));
     for (int rank = 1; rank < team_size(trainer->team); rank++)
         if (all[rank].values[0] != all[0].values[0])
-            return FAIL(error, ST_WRONG_RESULT,
-                        "%s ends with other weights than %s. Its memory or link may be faulty, or "
-                        "its processor of another kind, which --isa can make up for",
-                        team_name_rank(trainer->team, rank).text,
-                        team_name_rank(trainer->team, 0).text);
+            return FAIL(
+                error, ST_WRONG_RESULT,
+                "%s ends with other weights than %s. Its memory or link may be faulty, or "
+                "its %s",
+                team_name_rank(trainer->team, rank).text, team_name_rank(trainer->team, 0).text,
+                trainer->team->device ? "GPU of another kind"
+                                      : "processor of another kind, which --isa can make up for");
     record_set(record, "weights_equal", json_true());
     record_set(record, "weights_checksum", json_sprintf("%08lx", own));
     return ST_OK;

@@ -16,6 +16,7 @@ struct footprint {
 struct ranks_wish {
     const struct placement_config *config; /* NULL for a case that runs in one process */
     int usual_ranks;
+    const char *device;
 };
 
 struct workload {

@@ -276,6 +276,7 @@ static void cuda_replay(struct device *device, void *captured)
 const struct backend cuda_backend = {
     .name = "cuda",
     .epilogues = EPILOGUE_ALL,
+    .collectives = &nccl_collectives,
     .open = cuda_open,
     .close = cuda_close,
     .available_bytes = cuda_available_bytes,

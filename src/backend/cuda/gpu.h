@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cuda/libraries.h"
+#include "backend/cuda/nccl_collectives.h"
 
 enum { STREAMS = STREAM_COMMUNICATION + 1 };
 
@@ -22,6 +23,7 @@ struct gpu {
     int module_count;
     CUgraphExec *graphs;
     int graph_count;
+    struct gpu_sums sums;
 };
 
 static inline struct gpu *gpu_of(const struct kernel *kernel)

@@ -1,5 +1,6 @@
 #include "backend/cuda/libraries.h"
 
+#include "backend/cuda/nccl_collectives.h"
 #include "base/memory.h"
 
 enum { NEWEST_RELEASE = 13 };
@@ -84,6 +85,7 @@ json_t *cuda_describe_libraries(void)
     const struct cuda_libraries *libraries;
     struct error ignored;
     cuda_libraries_load(&libraries, &ignored);
-    return json_pack("[o, o, o, o]", driver_describe(), vendor_library_describe(&cudnn),
-                     vendor_library_describe(&cublas), vendor_library_describe(&nvrtc));
+    return json_pack("[o, o, o, o, o]", driver_describe(), vendor_library_describe(&cudnn),
+                     vendor_library_describe(&cublas), vendor_library_describe(&nvrtc),
+                     nccl_describe());
 }

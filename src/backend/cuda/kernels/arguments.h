@@ -5,6 +5,12 @@
 
 enum { WARP = 32, BLOCK_THREADS = 256, PACK_BYTES = 16 };
 
+struct sum_arguments {
+    void *to;
+    const void *from;
+    int64_t packs;
+};
+
 struct plain_arguments {
     struct call call;
     void *operands[MAX_INPUTS + MAX_OUTPUTS];
