@@ -1,8 +1,10 @@
 #include "bench/ceilings.h"
 
+#include "backend/cuda/cuda_backend.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/random.h"
+#include "bench/gpu_ceilings.h"
 
 #include <omp.h>
 
@@ -10,19 +12,6 @@
 enum { STEP_FLOPS_PER_THREAD = 200 * 1000 * 1000, STEP_BYTES_PER_THREAD = 64 << 20 };
 enum { SMALLEST_PLATEAU = 512 << 20, CACHES_IN_PLATEAU = 8 };
 static const double ARITHMETIC_GLANCE_SECONDS = 0.04, MEMORY_GLANCE_SECONDS = 0.2;
-
-double rate_mean(const struct rate *rate)
-{
-    return rate->amount / rate->timing.step.mean;
-}
-
-double rate_peak(const struct rate *rate)
-{
-    double fastest = INFINITY;
-    for (size_t i = rate->timing.warmup; i < rate->timing.steps; i++)
-        fastest = fmin(fastest, rate->timing.seconds[i]);
-    return rate->amount / fastest;
-}
 
 /* The reference back end runs on the same processor, and has the same ceilings. */
 static const struct cpu_loads *loads_of(const struct device *device)
@@ -122,7 +111,12 @@ struct stream_work {
     uint32_t expected_sum;
 };
 
-static enum status data_changed(struct error *error)
+size_t traffic_arrays(enum traffic traffic)
+{
+    return traffic == TRAFFIC_READ ? 1 : traffic == TRAFFIC_COPY ? 2 : 3;
+}
+
+enum status memory_changed(struct error *error)
 {
     return FAIL(error, ST_WRONG_RESULT,
                 "memory gave back other data than was written. This is how faulty hardware shows");
@@ -143,7 +137,7 @@ static enum status stream_step(void *context, struct error *error)
         else
             work->loads->triad(mine, mine + count, mine + 2 * count, count);
     }
-    return sum == work->expected_sum ? ST_OK : data_changed(error);
+    return sum == work->expected_sum ? ST_OK : memory_changed(error);
 }
 
 static uint32_t scalar_sum(const struct stream_work *work)
@@ -173,7 +167,7 @@ static bool was_written_right(const struct stream_work *work)
 enum status measure_traffic(const struct memory_bench *bench, enum traffic traffic, size_t bytes,
                             double seconds, struct rate *rate, struct error *error)
 {
-    const int64_t arrays = traffic == TRAFFIC_READ ? 1 : traffic == TRAFFIC_COPY ? 2 : 3;
+    const int64_t arrays = (int64_t)traffic_arrays(traffic);
     const int64_t mine = MIN((int64_t)(bytes / sizeof(float)) / bench->threads, bench->part);
     struct stream_work work = {bench, loads_of(bench->device), traffic, .passes = 1};
     work.count = MAX(mine / arrays / LOAD_UNIT, 1) * LOAD_UNIT;
@@ -183,20 +177,71 @@ enum status measure_traffic(const struct memory_bench *bench, enum traffic traff
     }
     rate->amount = (double)(arrays * work.count * work.passes * bench->threads) * sizeof(float);
     TRY(time_for(seconds, stream_step, &work, rate, error));
-    return traffic == TRAFFIC_READ || was_written_right(&work) ? ST_OK : data_changed(error);
+    return traffic == TRAFFIC_READ || was_written_right(&work) ? ST_OK : memory_changed(error);
 }
 
-enum status raise_peak_flop_rate(const struct device *device, double *peak, struct error *error)
+static enum status glance_at_arithmetic(struct device *device, double *peak, struct error *error)
 {
     struct rate rate = {0};
-    const enum status status = measure_arithmetic(device, ARITHMETIC_GLANCE_SECONDS, &rate, error);
+    const enum status status =
+        cuda_facts(device) ? measure_gpu_arithmetic(device, ARITHMETIC_GLANCE_SECONDS, &rate, error)
+                           : measure_arithmetic(device, ARITHMETIC_GLANCE_SECONDS, &rate, error);
     *peak = fmax(*peak, rate_peak(&rate));
+    timing_release(&rate.timing);
+    return status;
+}
+
+static enum status glance_at_gpu(struct device *device, struct ceiling *ceiling,
+                                 struct error *error)
+{
+    double of_products;
+    TRY(glance_at_arithmetic(device, &ceiling->flop_rate, error));
+    const enum status status =
+        peak_gpu_product(device, ARITHMETIC_GLANCE_SECONDS, &of_products, error);
+    if (status == ST_OK)
+        ceiling->flop_rate = fmax(ceiling->flop_rate, of_products);
+    if (status != ST_UNSUPPORTED && status != ST_NO_MEMORY)
+        return status;
+    /* Only a product reaches the tensor cores, which fp32 has no use for. */
+    if (device->precision != PRECISION_FP32)
+        *ceiling = (struct ceiling){NAN, format_phrase("%s", error->text)};
+    return ST_OK;
+}
+
+enum status raise_peak_flop_rate(struct device *device, struct ceiling *ceiling,
+                                 struct error *error)
+{
+    if (!cuda_facts(device))
+        return glance_at_arithmetic(device, &ceiling->flop_rate, error);
+    if (ceiling->flop_rate != 0)
+        return ST_OK;
+    /* What is borrowed here is no part of the run's peak memory. */
+    const size_t most_allocated = device->most_allocated;
+    const enum status status = glance_at_gpu(device, ceiling, error);
+    device->most_allocated = most_allocated;
+    return status;
+}
+
+static enum status peak_gpu_bandwidth(struct device *device, double *bandwidth, struct error *error)
+{
+    struct rate rate = {0};
+    bool is_past_caches;
+    const size_t bytes = gpu_plateau_bytes(device, &is_past_caches);
+    const size_t most_allocated = device->most_allocated;
+    const enum status status =
+        is_past_caches
+            ? measure_gpu_traffic(device, TRAFFIC_READ, bytes, MEMORY_GLANCE_SECONDS, &rate, error)
+            : ST_OK;
+    *bandwidth = is_past_caches ? rate_peak(&rate) : NAN;
+    device->most_allocated = most_allocated;
     timing_release(&rate.timing);
     return status;
 }
 
 enum status peak_bandwidth(struct device *device, double *bandwidth, struct error *error)
 {
+    if (cuda_facts(device))
+        return peak_gpu_bandwidth(device, bandwidth, error);
     struct topology topology;
     struct memory_bench bench;
     struct rate rate = {0};

@@ -1,25 +1,20 @@
-/* A CPU's ceilings, measured under the one timing loop with their results verified. */
+/* A CPU's ceilings, measured under the one timing loop with their results verified, and a glance
+ * at those of any device. */
 #pragma once
 
 #include "backend/cpu/cpu.h"
-#include "bench/timing.h"
+#include "bench/rate.h"
 #include "system/topology.h"
-
-/* A timing, and the FLOPs or bytes of each of its steps. */
-struct rate {
-    struct timing timing;
-    double amount;
-};
-
-double rate_mean(const struct rate *);
-/* Of the fastest step: a disturbance can only lower a ceiling. */
-double rate_peak(const struct rate *);
 
 /* The timings must be released, also on failure. */
 enum status measure_arithmetic(const struct device *, double seconds, struct rate *,
                                struct error *);
 
 enum traffic { TRAFFIC_READ, TRAFFIC_COPY, TRAFFIC_TRIAD };
+
+size_t traffic_arrays(enum traffic);
+/* Fails, for data that came back wrong. */
+enum status memory_changed(struct error *);
 
 /* Random data, in one equal part for each thread. */
 struct memory_bench {
@@ -42,7 +37,15 @@ void memory_bench_release(struct memory_bench *);
 enum status measure_traffic(const struct memory_bench *, enum traffic, size_t bytes, double seconds,
                             struct rate *, struct error *);
 
-/* Short measurements, for a record to set its own figures against. The first only ever raises
- * `*peak`: a disturbance can last for seconds, so call it at several moments. */
-enum status raise_peak_flop_rate(const struct device *, double *peak, struct error *);
+/* The most FLOP/s that a device was seen to do in its precision. It starts as zeros. */
+struct ceiling {
+    double flop_rate;       /* NaN if there is an obstacle */
+    struct phrase obstacle; /* or empty */
+};
+
+/* Short measurements, for a record to set its own figures against. The first only ever raises the
+ * ceiling: a disturbance can last for seconds, so call it at several moments. A GPU is measured
+ * only the first time, which should be while its memory is still free. */
+enum status raise_peak_flop_rate(struct device *, struct ceiling *, struct error *);
+/* NaN if too little memory is free to get past the caches. */
 enum status peak_bandwidth(struct device *, double *bandwidth, struct error *);

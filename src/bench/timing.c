@@ -158,7 +158,8 @@ enum status timing_run(struct timing *timing, const struct timing_policy *policy
         TRY(work->step(work->context, error));
         const double after = work->clock();
         loop.elapsed = after - start;
-        count_step(&loop, timing, after - before, work->size ? *work->size : 1);
+        count_step(&loop, timing, work->own_seconds ? *work->own_seconds : after - before,
+                   work->size ? *work->size : 1);
         if (loop.elapsed >= policy->duration && (int64_t)timing->steps < policy->warmup)
             return FAIL(error, ST_TIMEOUT, "--duration was spent after %zu of the --warmup steps",
                         timing->steps);

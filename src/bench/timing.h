@@ -26,6 +26,8 @@ struct timed_work {
     double (*clock)(void);
     /* Optional, for steps that differ: after each, its work over that of the usual step. */
     const double *size;
+    /* Optional, for steps that a device times by its events: after each, how long it took. */
+    const double *own_seconds;
 };
 
 enum steadiness { STEADINESS_UNKNOWN, STEADY, DRIFTING };

@@ -1,6 +1,7 @@
 /* Bandwidth by working-set size, by kind of traffic, and between NUMA nodes. */
 #include "base/memory.h"
-#include "bench/ceilings.h"
+#include "backend/cuda/cuda_backend.h"
+#include "bench/gpu_ceilings.h"
 #include "probes/probe.h"
 
 #include <omp.h>
@@ -17,11 +18,20 @@ static bool pin_threads(const struct topology *topology, int node, int threads)
     return failures == 0;
 }
 
+/* A GPU's bench has no data, since each measurement makes its own. */
+static enum status measure(const struct memory_bench *bench, enum traffic traffic, size_t bytes,
+                           double seconds, struct rate *rate, struct error *error)
+{
+    return cuda_facts(bench->device)
+               ? measure_gpu_traffic(bench->device, traffic, bytes, seconds, rate, error)
+               : measure_traffic(bench, traffic, bytes, seconds, rate, error);
+}
+
 static enum status read_rate(const struct memory_bench *bench, size_t bytes, double seconds,
                              double *bandwidth, struct error *error)
 {
     struct rate rate = {0};
-    const enum status status = measure_traffic(bench, TRAFFIC_READ, bytes, seconds, &rate, error);
+    const enum status status = measure(bench, TRAFFIC_READ, bytes, seconds, &rate, error);
     *bandwidth = rate_mean(&rate);
     timing_release(&rate.timing);
     return status;
@@ -35,7 +45,7 @@ static enum status measure_plateau(const struct probe *probe, const struct memor
     probe->progress->report(probe->progress, "measuring main memory",
                             CURVE_SHARE + PLATEAU_SHARE * traffic, "");
     const enum status status =
-        measure_traffic(bench, traffic, bytes, PLATEAU_SHARE * probe->seconds, &rate, error);
+        measure(bench, traffic, bytes, PLATEAU_SHARE * probe->seconds, &rate, error);
     if (status == ST_OK)
         timing_record_rate(&rate.timing, probe->record, metrics[traffic], rate.amount, "B/s");
     if (status == ST_OK && traffic == TRAFFIC_READ)
@@ -45,12 +55,11 @@ static enum status measure_plateau(const struct probe *probe, const struct memor
 }
 
 static enum status measure_sizes(const struct probe *probe, const struct memory_bench *bench,
-                                 size_t largest, struct error *error)
+                                 size_t smallest, size_t largest, struct error *error)
 {
     double sizes[MAX_SIZES], rates[MAX_SIZES];
     size_t count = 0;
-    for (size_t bytes = (size_t)bench->threads * SMALLEST_SET_PER_THREAD; bytes < largest;
-         bytes *= 2)
+    for (size_t bytes = smallest; bytes < largest; bytes *= 2)
         sizes[count++] = (double)bytes;
     for (size_t i = 0; i < count; i++) {
         const double share = CURVE_SHARE / (double)count;
@@ -111,8 +120,27 @@ static enum status measure_nodes(const struct probe *probe, const struct topolog
     return ST_OK;
 }
 
+static enum status lack_memory(size_t bytes, struct error *error)
+{
+    return FAIL(error, ST_NO_MEMORY, "only %s of memory is free, too little to get past the caches",
+                format_bytes(2.0 * (double)bytes).text);
+}
+
+static enum status probe_gpu_memory(const struct probe *probe, struct error *error)
+{
+    const struct memory_bench bench = {probe->device};
+    bool is_past_caches;
+    const size_t bytes = gpu_plateau_bytes(probe->device, &is_past_caches);
+    TRY(probe->device->backend->sync(probe->device, error));
+    if (!is_past_caches)
+        return lack_memory(bytes, error);
+    return measure_sizes(probe, &bench, gpu_smallest_set(probe->device), bytes, error);
+}
+
 enum status probe_memory(const struct probe *probe, struct error *error)
 {
+    if (cuda_facts(probe->device))
+        return probe_gpu_memory(probe, error);
     const int threads = probe->device->threads;
     struct topology topology;
     struct memory_bench bench = {0};
@@ -123,14 +151,12 @@ enum status probe_memory(const struct probe *probe, struct error *error)
     if (topology_count(&topology, HWLOC_OBJ_NUMANODE) > 1)
         pin_threads(&topology, ANY_NODE, threads);
 
-    enum status status =
-        is_past_caches
-            ? memory_bench_init(&bench, probe->device, threads, bytes, &topology, ANY_NODE, error)
-            : FAIL(error, ST_NO_MEMORY,
-                   "only %s of memory is free, too little to get past the caches",
-                   format_bytes(2.0 * (double)bytes).text);
+    enum status status = is_past_caches ? memory_bench_init(&bench, probe->device, threads, bytes,
+                                                            &topology, ANY_NODE, error)
+                                        : lack_memory(bytes, error);
     if (status == ST_OK)
-        status = measure_sizes(probe, &bench, bytes, error);
+        status =
+            measure_sizes(probe, &bench, (size_t)threads * SMALLEST_SET_PER_THREAD, bytes, error);
     memory_bench_release(&bench);
     if (status == ST_OK)
         status = measure_nodes(probe, &topology, bytes, error);

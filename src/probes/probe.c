@@ -133,8 +133,12 @@ static enum status probe_run(const void *untyped_config, json_t *record, struct 
     if (config->probe == PROBE_STORAGE)
         return probe_storage(&probe, config, error);
     /* The plain kernels have no ceiling of their own. */
-    choice.backend = &cpu_backend;
-    record_set_config(record, "device", json_string(cpu_backend.name));
+    if (choice.backend == &reference_backend) {
+        choice.backend = &cpu_backend;
+        choice.settings.precision = PRECISION_FP32;
+        record_set_config(record, "device", json_string(cpu_backend.name));
+        record_set_config(record, "precision", json_string(precision_names[PRECISION_FP32]));
+    }
     TRY(device_open(&choice, &probe.device, record, error));
 
     struct watched_progress watched;

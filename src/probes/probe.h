@@ -27,7 +27,7 @@ struct probe {
 };
 
 enum status probe_compute(const struct probe *, struct error *);
-/* Holds a matrix product for `seconds`, comparing every result with the first. */
+/* Holds a matrix product for `seconds`, comparing its results with the first. */
 enum status probe_soak(const struct probe *, double seconds, struct error *);
 enum status probe_memory(const struct probe *, struct error *);
 

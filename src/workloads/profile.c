@@ -194,12 +194,16 @@ static void place_on_roofline(json_t *kernel, double flop_ceiling, double bandwi
     const double flops = number_at(kernel, "flops"), bytes = number_at(kernel, "bytes");
     const double for_arithmetic = flops / flop_ceiling, for_memory = bytes / bandwidth;
     const bool memory_bound = flops == 0 || for_memory > for_arithmetic;
+    const bool is_known = flops == 0 || !isnan(for_arithmetic + for_memory);
     const double least = memory_bound ? for_memory : for_arithmetic;
     record_set(kernel, "flop_rate", json_number(flops / seconds));
     record_set(kernel, "bandwidth", json_number(bytes / seconds));
     record_set(kernel, "intensity", json_number(flops / bytes));
-    record_set(kernel, "bound", json_string(memory_bound ? "memory" : "arithmetic"));
-    record_set(kernel, "ceiling_share", json_number(least / seconds));
+    record_set(kernel, "bound",
+               json_text(!is_known      ? NULL
+                         : memory_bound ? "memory"
+                                        : "arithmetic"));
+    record_set(kernel, "ceiling_share", json_number(is_known ? least / seconds : NAN));
 }
 
 static json_t *longest_below_ceiling(const json_t *kernels)

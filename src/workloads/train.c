@@ -28,7 +28,8 @@ struct training {
     struct timing timing;
     struct team *others; /* NULL for one rank, even one that a launcher started */
     struct scaling scaling;
-    double first_step_at, ceiling;
+    double first_step_at;
+    struct ceiling ceiling;
     struct series loss, quality[QUALITIES], tested_at_step, tested_at_seconds;
 };
 
@@ -188,16 +189,19 @@ static enum status time_steps(struct training *run, json_t *record, struct error
 
 static enum status record_ceiling(const struct training *run, json_t *record, struct error *error)
 {
-    const struct ballot mine = {ST_OK,
-                                {run->others && run->others->seating.sharers > 1 ? NAN
-                                                                                 : run->ceiling}},
-                        *all;
+    const bool is_on_cpu = run->trainer.device->backend->uses_host_memory;
+    const bool shares = is_on_cpu && run->others && run->others->seating.sharers > 1;
+    const struct ballot mine = {ST_OK, {shares ? NAN : run->ceiling.flop_rate}}, *all;
     double ceiling = 0;
     TRY(team_vote(run->others, &mine, &all, error));
     for (int rank = 0; rank < team_size(run->others); rank++)
         ceiling += all[rank].values[0];
     if (isnan(ceiling)) {
-        record_unknown(record, "ceiling_share", "1", "ranks share a core");
+        const char *obstacle = run->ceiling.obstacle.text;
+        record_unknown(record, "ceiling_share", "1",
+                       *obstacle   ? obstacle
+                       : is_on_cpu ? "ranks share a core"
+                                   : "another rank's ceiling is unknown");
         return ST_OK;
     }
     record_metric(record, "ceiling_flop_rate", ceiling, "FLOP/s");
@@ -248,7 +252,7 @@ static enum status conclude(struct training *run, json_t *record, struct error *
     }
     if (config->profile) {
         run->progress->report(run->progress, "profiling", 1, "");
-        TRY(profile_training(&run->trainer, run->ceiling, record, error));
+        TRY(profile_training(&run->trainer, run->ceiling.flop_rate, record, error));
     }
     if (run->others) {
         TRY(trainer_measure_efficiency(&run->trainer, &run->timing, record, run->progress, error));

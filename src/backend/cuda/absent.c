@@ -33,3 +33,9 @@ const struct gpu_facts *cuda_facts(const struct device *device)
     (void)device;
     return NULL;
 }
+
+void cuda_run_load(struct device *device, const char *name, const struct load_arguments *arguments)
+{
+    (void)arguments;
+    BUG("%s needs a GPU, and was given the %s back end", name, device->backend->name);
+}

@@ -27,3 +27,7 @@ json_t *cuda_describe_libraries(void);
 
 /* NULL for a device of another back end. */
 const struct gpu_facts *cuda_facts(const struct device *);
+
+/* Enqueues a kernel of kernels/loads.h, on every multiprocessor. */
+struct load_arguments;
+void cuda_run_load(struct device *, const char *name, const struct load_arguments *);
