@@ -148,16 +148,16 @@ static void prepare(struct device *device, enum dtype wire)
     struct gpu *gpu = (struct gpu *)device;
     const struct flavour flavour = {wire, PACK_BYTES / (int)dtype_bytes(wire)};
     gpu->sums.width = flavour.width;
-    gpu->sums.add = gpu_function(gpu, "sums.h", "add_gradients", flavour);
-    gpu->sums.narrow = gpu_function(gpu, "sums.h", "narrow_gradients", flavour);
-    gpu->sums.widen = gpu_function(gpu, "sums.h", "widen_gradients", flavour);
+    gpu->sums.add = gpu_function(gpu, "exchange.h", "add_gradients", flavour);
+    gpu->sums.narrow = gpu_function(gpu, "exchange.h", "narrow_gradients", flavour);
+    gpu->sums.widen = gpu_function(gpu, "exchange.h", "widen_gradients", flavour);
 }
 
 static void launch(struct device *device, enum stream stream, CUfunction function, void *to,
                    const void *from, size_t count)
 {
     struct gpu *gpu = (struct gpu *)device;
-    const struct sum_arguments arguments = {to, from, divide_up((int64_t)count, gpu->sums.width)};
+    const struct exchange_arguments arguments = {to, from, divide_up((int64_t)count, gpu->sums.width)};
     gpu_launch(gpu, stream, function, grid_over(gpu, arguments.packs), &arguments,
                sizeof arguments);
 }

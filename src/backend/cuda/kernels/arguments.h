@@ -5,7 +5,7 @@
 
 enum { WARP = 32, BLOCK_THREADS = 256, PACK_BYTES = 16 };
 
-struct sum_arguments {
+struct exchange_arguments {
     void *to;
     const void *from;
     int64_t packs;

@@ -1,7 +1,7 @@
 /* Gradients as they are added up over batches, and as they travel between ranks as `real`. */
 #include "backend/cuda/kernels/common.h"
 
-KERNEL(add_gradients, sum_arguments)
+KERNEL(add_gradients, exchange_arguments)
 {
     FOR_ITEMS (i, a.packs) {
         struct pack sum = load_floats(a.to, i);
@@ -12,13 +12,13 @@ KERNEL(add_gradients, sum_arguments)
     }
 }
 
-KERNEL(narrow_gradients, sum_arguments)
+KERNEL(narrow_gradients, exchange_arguments)
 {
     FOR_ITEMS (i, a.packs)
         store(a.to, i, load_floats(a.from, i));
 }
 
-KERNEL(widen_gradients, sum_arguments)
+KERNEL(widen_gradients, exchange_arguments)
 {
     FOR_ITEMS (i, a.packs)
         store_floats(a.to, i, load(a.from, i));
