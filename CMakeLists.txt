@@ -57,6 +57,7 @@ function(choose_sources has_them pattern stand_in)
 endfunction()
 choose_sources(TRAINMARK_ONEDNN backend/cpu/onednn backend/cpu/onednn_absent.c)
 choose_sources(TRAINMARK_HAS_CUDA backend/cuda/ backend/cuda/absent.c)
+choose_sources(TRAINMARK_HAS_CUDA system/nvml system/nvml_absent.c)
 
 # Fills `rows` in a template with the name and text of each file. The name is what the expression's
 # group matches in the path.

@@ -121,8 +121,7 @@ static void pool(struct run_group *group)
         pooled->mean += step / ++pooled->runs;
         squares += step * (value - pooled->mean);
         errors += pow(log_standard_error(record, metric), 2);
-        pooled->disturbed |= json_is_false(json_at(record, "steady")) ||
-                             record_value(record, "contention") > CONTENTION_LIMIT;
+        pooled->disturbed |= json_is_false(json_at(record, "steady")) || is_contended(record);
     }
     pooled->within = sqrt(errors / pooled->runs);
     if (pooled->runs == 1) {

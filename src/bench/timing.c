@@ -158,6 +158,8 @@ enum status timing_run(struct timing *timing, const struct timing_policy *policy
         TRY(work->step(work->context, error));
         const double after = work->clock();
         loop.elapsed = after - start;
+        timing->spans = array_grow(timing->spans, timing->steps, sizeof *timing->spans);
+        timing->spans[timing->steps] = (struct span){before, after};
         count_step(&loop, timing, work->own_seconds ? *work->own_seconds : after - before,
                    work->size ? *work->size : 1);
         if (loop.elapsed >= policy->duration && (int64_t)timing->steps < policy->warmup)
@@ -177,6 +179,7 @@ void timing_release(struct timing *timing)
 {
     free(timing->seconds);
     free(timing->sizes);
+    free(timing->spans);
     *timing = (struct timing){0};
 }
 

@@ -32,8 +32,14 @@ struct timed_work {
 
 enum steadiness { STEADINESS_UNKNOWN, STEADY, DRIFTING };
 
+/* On the work's clock. */
+struct span {
+    double start, end;
+};
+
 struct timing {
     double *seconds, *sizes; /* every step's; the first `warmup` do not count */
+    struct span *spans;      /* likewise */
     size_t steps, warmup;
     enum steadiness steadiness;
     struct estimate step; /* of the usual size, by the timed ones */

@@ -10,13 +10,7 @@ enum { SMALLEST_SIDE = 64, SIZES = 9, SOAK_WINDOWS = 60 };
 static const double PEAK_SHARE = 0.4; /* of the probe's time */
 static const double SOAK_STEP_SECONDS = 0.02, DROP_WARNING = 0.05;
 /* Comparing takes the host longer than a GPU's product does, and the load must stay on. */
-static const double GPU_COMPARING_SHARE = 0.1;
-
-/* In the other precisions, only a product reaches the units that do the work. */
-static bool has_arithmetic_loop(const struct device *device)
-{
-    return device->precision == PRECISION_FP32;
-}
+static const double GPU_COMPARING_SHARE = 0.05;
 
 /* Whether a product of this side takes under `seconds` at this rate, and fits. */
 static bool is_affordable(struct device *device, int64_t side, double flop_rate, double seconds)
@@ -36,79 +30,69 @@ static int size_count(struct device *device, double flop_rate, double seconds)
     return count;
 }
 
-static void record_peak(const struct probe *probe, const struct rate *rate)
+static enum status sweep_products(const struct probe *probe, struct ceiling peak,
+                                  struct error *error)
 {
-    timing_record_rate(&rate->timing, probe->record, "flop_rate", rate->amount, "FLOP/s");
-    timing_record_samples(&rate->timing, probe->record);
-}
-
-/* Leaves the fastest in `best`. */
-static enum status sweep_products(const struct probe *probe, struct ceiling *peak,
-                                  struct rate *best, struct error *error)
-{
-    const double done = has_arithmetic_loop(probe->device) ? PEAK_SHARE : 0;
-    const double seconds = (1 - done) * probe->seconds;
+    const double seconds = (1 - PEAK_SHARE) * probe->seconds;
     /* The largest runs at least five times, with its checks. */
-    const int count = size_count(probe->device, peak->flop_rate, seconds / 12);
-    for (int i = 0; i < count; i++) {
+    const int count = size_count(probe->device, peak.flop_rate, seconds / 12);
+    double sides[SIZES], rates[SIZES], best = 0;
+    enum status status = ST_OK;
+    for (int i = 0; i < count && status == ST_OK; i++) {
         struct rate rate = {0};
+        sides[i] = SMALLEST_SIDE << i;
         probe->progress->report(probe->progress, "multiplying matrices",
-                                done + (1 - done) * i / count, "");
-        enum status status =
-            measure_product(probe->device, SMALLEST_SIDE << i, seconds / count, &rate, error);
+                                PEAK_SHARE + (1 - PEAK_SHARE) * i / count, "");
+        status = measure_product(probe->device, (int64_t)sides[i], seconds / count, &rate, error);
         if (status == ST_OK)
-            status = raise_peak_flop_rate(probe->device, peak, error);
-        if (status == ST_OK) {
-            record_append(probe->record, "matmul_size", SMALLEST_SIDE << i);
-            record_append(probe->record, "matmul_flop_rate", rate_mean(&rate));
-        }
-        if (status == ST_OK && (i == 0 || rate_mean(&rate) > rate_mean(best))) {
-            const struct rate slower = *best;
-            *best = rate;
-            rate = slower;
+            status = raise_peak_flop_rate(probe->device, &peak, error);
+        rates[i] = rate_mean(&rate);
+        if (status == ST_OK && rates[i] > best) {
+            best = rates[i];
+            timing_record_rate(&rate.timing, probe->record, "matmul_flop_rate", rate.amount,
+                               "FLOP/s");
         }
         timing_release(&rate.timing);
-        TRY(status);
     }
+    TRY(status);
+    /* A product is multiply-adds too, so the peak cannot be below it. */
+    record_metric(probe->record, "peak_flop_rate", fmax(peak.flop_rate, best), "FLOP/s");
+    record_series(probe->record, "matmul_size", sides, (size_t)count);
+    record_series(probe->record, "matmul_flop_rate", rates, (size_t)count);
     return ST_OK;
 }
 
-static enum status find_peak(const struct probe *probe, struct ceiling *peak, struct error *error)
+static enum status sustain(struct device *device, double seconds, struct ceiling *peak,
+                           struct rate *rate, struct error *error)
 {
-    const double seconds = PEAK_SHARE * probe->seconds;
-    struct rate rate = {0};
-    probe->progress->report(probe->progress, "measuring peak arithmetic", 0, "");
-    if (!has_arithmetic_loop(probe->device)) {
-        TRY(raise_peak_flop_rate(probe->device, peak, error));
-        return *peak->obstacle.text ? FAIL(error, ST_UNSUPPORTED, "%s", peak->obstacle.text)
-                                    : ST_OK;
-    }
-    const enum status status = cuda_facts(probe->device)
-                                   ? measure_gpu_arithmetic(probe->device, seconds, &rate, error)
-                                   : measure_arithmetic(probe->device, seconds, &rate, error);
-    peak->flop_rate = rate_peak(&rate);
-    if (status == ST_OK)
-        record_peak(probe, &rate);
-    timing_release(&rate.timing);
-    return status;
+    if (!cuda_facts(device))
+        return measure_arithmetic(device, seconds, rate, error);
+    if (device->precision == PRECISION_FP32)
+        return measure_gpu_arithmetic(device, seconds, rate, error);
+    /* Only a product reaches the tensor cores. */
+    TRY(raise_peak_flop_rate(device, peak, error));
+    if (*peak->obstacle.text)
+        return FAIL(error, ST_UNSUPPORTED, "%s", peak->obstacle.text);
+    const int64_t side = SMALLEST_SIDE << (size_count(device, peak->flop_rate, 0) - 1);
+    return measure_product(device, side, seconds, rate, error);
 }
 
 enum status probe_compute(const struct probe *probe, struct error *error)
 {
     struct ceiling peak = {0};
-    struct rate best = {0};
-    TRY(find_peak(probe, &peak, error));
-    const enum status status = sweep_products(probe, &peak, &best, error);
+    struct rate rate = {0};
+    probe->progress->report(probe->progress, "measuring peak arithmetic", 0, "");
+    const enum status status =
+        sustain(probe->device, PEAK_SHARE * probe->seconds, &peak, &rate, error);
+    peak.flop_rate = fmax(peak.flop_rate, rate_peak(&rate));
     if (status == ST_OK) {
-        timing_record_rate(&best.timing, probe->record, "matmul_flop_rate", best.amount, "FLOP/s");
-        /* A product is multiply-adds too, so the peak cannot be below it. */
-        record_metric(probe->record, "peak_flop_rate", fmax(peak.flop_rate, rate_mean(&best)),
-                      "FLOP/s");
-        if (!has_arithmetic_loop(probe->device))
-            record_peak(probe, &best);
+        timing_record_rate(&rate.timing, probe->record, "flop_rate", rate.amount, "FLOP/s");
+        timing_record_samples(&rate.timing, probe->record);
+        gpu_watch_cover(probe->gpu, &rate.timing, NAN);
     }
-    timing_release(&best.timing);
-    return status;
+    timing_release(&rate.timing);
+    TRY(status);
+    return sweep_products(probe, peak, error);
 }
 
 struct soak {
@@ -188,6 +172,7 @@ enum status probe_soak(const struct probe *probe, double seconds, struct error *
     }
     if (status == ST_OK) {
         record_soak(probe->record, &rate.timing, rate.amount);
+        gpu_watch_cover(probe->gpu, &rate.timing, NAN);
         record_count(probe->record, "soak_results_checked", soak.compared, "1");
     }
     timing_release(&rate.timing);

@@ -10,6 +10,12 @@ enum { SMALLEST_SET_PER_THREAD = 8 << 10, MAX_SIZES = 40 };
 /* Shares of the probe's time. Each pair of NUMA nodes takes a plateau's on top. */
 static const double CURVE_SHARE = 0.4, PLATEAU_SHARE = 0.2;
 
+/* A GPU has few sizes to try, and its counters want a longer plateau. */
+static double share_moved_to_reading(const struct probe *probe)
+{
+    return probe->gpu ? CURVE_SHARE / 2 : 0;
+}
+
 static bool pin_threads(const struct topology *topology, int node, int threads)
 {
     int failures = 0;
@@ -41,15 +47,19 @@ static enum status measure_plateau(const struct probe *probe, const struct memor
                                    size_t bytes, enum traffic traffic, struct error *error)
 {
     static const char *const metrics[] = {"bandwidth", "copy_bandwidth", "triad_bandwidth"};
+    const double share =
+        PLATEAU_SHARE + (traffic == TRAFFIC_READ ? share_moved_to_reading(probe) : 0);
     struct rate rate = {0};
-    probe->progress->report(probe->progress, "measuring main memory",
+    probe->progress->report(probe->progress,
+                            probe->gpu ? "measuring the GPU's memory" : "measuring main memory",
                             CURVE_SHARE + PLATEAU_SHARE * traffic, "");
-    const enum status status =
-        measure(bench, traffic, bytes, PLATEAU_SHARE * probe->seconds, &rate, error);
+    const enum status status = measure(bench, traffic, bytes, share * probe->seconds, &rate, error);
     if (status == ST_OK)
         timing_record_rate(&rate.timing, probe->record, metrics[traffic], rate.amount, "B/s");
-    if (status == ST_OK && traffic == TRAFFIC_READ)
+    if (status == ST_OK && traffic == TRAFFIC_READ) {
         timing_record_samples(&rate.timing, probe->record);
+        gpu_watch_cover(probe->gpu, &rate.timing, NAN);
+    }
     timing_release(&rate.timing);
     return status;
 }
@@ -62,7 +72,7 @@ static enum status measure_sizes(const struct probe *probe, const struct memory_
     for (size_t bytes = smallest; bytes < largest; bytes *= 2)
         sizes[count++] = (double)bytes;
     for (size_t i = 0; i < count; i++) {
-        const double share = CURVE_SHARE / (double)count;
+        const double share = (CURVE_SHARE - share_moved_to_reading(probe)) / (double)count;
         probe->progress->report(probe->progress, "measuring the caches", share * (double)i, "");
         TRY(read_rate(bench, (size_t)sizes[i], share * probe->seconds, &rates[i], error));
     }

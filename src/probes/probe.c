@@ -142,12 +142,14 @@ static enum status probe_run(const void *untyped_config, json_t *record, struct 
     TRY(device_open(&choice, &probe.device, record, error));
 
     struct watched_progress watched;
+    probe.gpu = gpu_watch_start(probe.device);
     probe.progress = watched_progress_init(&watched, progress);
     enum status status =
         config->probe == PROBE_COMPUTE ? probe_compute(&probe, error) : probe_memory(&probe, error);
     if (status == ST_OK && !isnan(soak_seconds(config)))
         status = probe_soak(&probe, soak_seconds(config), error);
     telemetry_finish(&watched.telemetry, probe.device->threads, record);
+    status = gpu_watch_finish(probe.gpu, status, record, error);
     probe.device->backend->close(probe.device);
     return status;
 }

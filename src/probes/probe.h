@@ -1,6 +1,7 @@
 /* The `probe` workload: the ceiling of one part of the machine. */
 #pragma once
 
+#include "bench/gpu_watch.h"
 #include "workloads/devices.h"
 #include "workloads/feed.h"
 #include "workloads/workload.h"
@@ -24,6 +25,7 @@ struct probe {
     double seconds; /* for all of its measurements together */
     json_t *record;
     struct progress *progress;
+    struct gpu_watch *gpu; /* covers the main figure, or the soak */
 };
 
 enum status probe_compute(const struct probe *, struct error *);

@@ -112,6 +112,12 @@ double contention_of(struct cpu_times spent, int usable_cpus, int threads)
     return fmin(fmax(others - (usable_cpus - ours), 0) / ours, 1);
 }
 
+bool is_contended(const json_t *record)
+{
+    /* A GPU's work hardly needs the cores, and data_wait shows when its loaders lack them. */
+    return record_value(record, "contention") > CONTENTION_LIMIT && !json_at(record, "config.gpu");
+}
+
 static void record_cpu_use(json_t *record, struct cpu_times spent,
                            const struct telemetry *telemetry, int threads)
 {
@@ -129,7 +135,7 @@ static void record_cpu_use(json_t *record, struct cpu_times spent,
     }
     const double contention = contention_of(spent, usable_cpus, threads);
     record_metric(record, "contention", contention, "1");
-    if (contention > CONTENTION_LIMIT)
+    if (is_contended(record))
         record_warn(record,
                     "Other work took %.0f%% of the cores during the run, so the figures "
                     "are too low.",

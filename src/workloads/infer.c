@@ -1,6 +1,7 @@
 /* The `infer` workload, closed loop: one pass for quality, then batch after batch under the clock.
  * Several ranks each take their own batches, and keep in step. */
 #include "base/clock.h"
+#include "bench/gpu_watch.h"
 #include "engine/freeze.h"
 #include "system/host_memory.h"
 #include "workloads/infer_pass.h"
@@ -80,6 +81,7 @@ static enum status time_batches(struct inference *run, const struct engine *engi
     TRY(team_agree(run->others, ST_OK, error));
     if (run->others)
         traffic_begin(&run->scaling.traffic, run->others);
+    struct gpu_watch *gpu = gpu_watch_start(engine->device);
     run->progress = watched_progress_init(&watched, run->progress);
     const enum status status = timing_run(
         &run->timing, &run->job->policy,
@@ -89,7 +91,8 @@ static enum status time_batches(struct inference *run, const struct engine *engi
     if (run->others)
         traffic_end(&run->scaling.traffic, run->others);
     run->progress = watched.next;
-    return status;
+    gpu_watch_cover(gpu, &run->timing, (double)job->batch);
+    return gpu_watch_finish(gpu, status, record, error);
 }
 
 static enum status measure(struct inference *run, struct engine *engine, struct pass_files *files,

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "bench/ceilings.h"
+#include "bench/gpu_watch.h"
 #include "system/host_memory.h"
 #include "workloads/evaluate.h"
 #include "workloads/profile.h"
@@ -173,6 +174,7 @@ static enum status time_steps(struct training *run, json_t *record, struct error
     TRY(team_agree(run->others, ST_OK, error));
     if (run->others)
         traffic_begin(&run->scaling.traffic, run->others);
+    struct gpu_watch *gpu = gpu_watch_start(run->trainer.device);
     run->progress = watched_progress_init(&watched, run->progress);
     run->progress->report(run->progress, "training", 0, "");
     run->first_step_at = clock_seconds();
@@ -184,7 +186,8 @@ static enum status time_steps(struct training *run, json_t *record, struct error
         traffic_end(&run->scaling.traffic, run->others);
     run->progress = watched.next;
     record_learning(run, record);
-    return status;
+    gpu_watch_cover(gpu, &run->timing, (double)(run->job->base.batch * run->job->base.batches));
+    return gpu_watch_finish(gpu, status, record, error);
 }
 
 static enum status record_ceiling(const struct training *run, json_t *record, struct error *error)
