@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "bench/ceilings.h"
 #include "bench/gpu_watch.h"
+#include "comm/link.h"
 #include "system/host_memory.h"
 #include "workloads/evaluate.h"
 #include "workloads/profile.h"
@@ -328,8 +329,10 @@ static enum status train_together(const void *config, struct team *team, json_t 
     enum status status = open_job(&job, config, team, record, progress, error);
     if (status == ST_OK)
         status = device_open(&job.base.device, &device, record, error);
+    status = link_open(team, status, device, error);
     if (status == ST_OK)
         status = train_on(&job, device, record, progress, error);
+    status = link_close(team, status, error);
     if (device)
         device->backend->close(device);
     job_release(&job.base);
@@ -342,9 +345,10 @@ static enum status train_run(const void *config, json_t *record, struct progress
     return train_together(config, NULL, record, progress, error);
 }
 
-static struct ranks_wish train_wish(const void *config)
+static struct ranks_wish train_wish(const void *untyped)
 {
-    return (struct ranks_wish){&((const struct train_config *)config)->placement, 1};
+    const struct train_config *config = untyped;
+    return (struct ranks_wish){&config->placement, 1, config->job.device.name};
 }
 
 static struct footprint train_footprint(const void *untyped)
