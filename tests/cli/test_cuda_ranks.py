@@ -71,7 +71,7 @@ def test_times_come_from_the_devices(gpu, tmp_path):
     record = gpu.record(
         *TRAIN,
         *("--ranks=2", "--bucket-size=64k", "--overlap=no", "--profile", "--network=tcp"),
-        env=environment(faults=f"nccl-delay-ms={1000 * delay:.0f}") | {"NCCL_DEBUG_FILE": "log"},
+        env=environment(faults=f"nccl-slow-sum={1000 * delay:.0f}") | {"NCCL_DEBUG_FILE": "log"},
     )
     buckets, steps = value(record, "buckets"), record["series"]["step_seconds"]
     assert buckets > 1 and buckets * delay <= value(record, "communication") < max(steps)
@@ -107,10 +107,10 @@ def test_the_probe_and_inference_on_gpus(gpu):
 
 
 def test_repeated_messages_count_once_each(gpu):
-    record = gpu.record(
-        *PROBE[:2], "--max-size=1k", "--duration=0.01", env=environment(faults="nccl-delay-ms=1")
-    )
-    assert 0 < value(record, "algbw") <= 1024 / 1e-3 and value(record, "latency") >= 1e-3
+    """A run of the sweep is 128 messages, and one of a pair is one message several times."""
+    record = gpu.record(*PROBE, "--pairs", env=environment(faults="nccl-slow-send=1"))
+    assert value(record, "bandwidth") <= 1024 / 1e-3 and value(record, "latency") >= 1e-3
+    assert value(record, "bandwidth") / 4 < value(record, "pair_bandwidth_median") <= 1024 / 1e-3
 
 
 @pytest.mark.parametrize(

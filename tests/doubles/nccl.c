@@ -173,8 +173,9 @@ static void run(const void *arguments)
         comm->state = fail(ncclSystemError, "a link went down");
     if (comm->state != ncclSuccess || is_due("nccl-hang", comm, number))
         hang();
-    if (double_fault("nccl-delay-ms", comm->gpu))
-        usleep(1000 * (unsigned)double_fault("nccl-delay-ms", comm->gpu));
+    const long delay = double_fault(kind == SEND ? "nccl-slow-send" : "nccl-slow-sum", comm->gpu);
+    if (delay && (kind == SEND || kind == ALL_REDUCE))
+        usleep(1000 * (unsigned)delay);
     for (int block = 0; block < (kind == REDUCE_SCATTER ? comm->ranks : 1); block++) {
         for (size_t at = 0; at < bytes; at += CHUNK_BYTES) {
             const size_t some = bytes - at < CHUNK_BYTES ? bytes - at : CHUNK_BYTES;

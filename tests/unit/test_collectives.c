@@ -2,6 +2,7 @@
  * delivers messages late and in a random order. */
 #include "support.h"
 
+#include "comm/gpu_seats.h"
 #include "comm/lanes.h"
 #include "comm/transport.h"
 
@@ -217,6 +218,55 @@ TEST(infiniband_is_told_by_its_counters)
     remove_folder(root);
 }
 
+static cpu_set_t cpus_from(int first, int end)
+{
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (int cpu = first; cpu < end; cpu++)
+        CPU_SET(cpu, &cpus);
+    return cpus;
+}
+
+static bool are_cpus(cpu_set_t cpus, int first, int end)
+{
+    const cpu_set_t expected = cpus_from(first, end);
+    return CPU_EQUAL(&cpus, &expected);
+}
+
+TEST(ranks_move_near_their_gpus_if_there_is_room)
+{
+    char *root = make_temporary_folder();
+    write_file(root, "sys/bus/pci/devices/0000:1a:00.0/local_cpulist", "0-3\n");
+    write_file(root, "sys/bus/pci/devices/0000:b1:00.0/local_cpulist", "4-7,12-15\n");
+    const char *const ids[] = {"0000:1A:00.0", "0000:B1:00.0", "0000:B1:00.0"};
+    for (int end = 5; end <= 6; end++) {
+        const cpu_set_t allowed = cpus_from(1, end);
+        struct member members[3];
+        cpu_set_t near[3];
+        for (int rank = 0; rank < 3; rank++) {
+            members[rank] = (struct member){.cpus = allowed};
+            near[rank] = cpus_near(root, ids[rank], &allowed);
+        }
+        members_move_near(members, near, 3, 1);
+        assert_true(are_cpus(members[0].cpus, 1, end == 6 ? 4 : end));
+        assert_true(are_cpus(members[2].cpus, end == 6 ? 4 : 1, end));
+        assert_true(are_cpus(cpus_near(root, "0000:00:00.0", &allowed), 1, end));
+    }
+    remove_folder(root);
+}
+
+TEST(gpus_are_shared_out_within_each_machine)
+{
+    const struct member members[] = {{.machine = "a"}, {.machine = "b"}, {.machine = "a"}, {.machine = "a"}};
+    const struct gpu_offer offers[] = {{2, {7, 8}}, {2, {7, 8}}, {1, {7}}, {2, {8, 7}}};
+    const int places[] = {1, 0, 0, NO_GPU};
+    for (int rank = 0; rank < 4; rank++)
+        assert_int_equal(gpu_match(members, offers, 4, rank).place, places[rank]);
+    assert_int_equal(gpu_match(members, offers, 4, 3).ranks, 3);
+    assert_int_equal(gpu_match(members, offers, 4, 3).offered, 2);
+}
+
 RUN_TESTS(CASE(every_collective_is_right_for_any_ranks_and_size),
           CASE(sums_that_round_have_the_same_bits_on_every_rank),
-          CASE(sixteen_bit_forms_round_to_nearest_even), CASE(infiniband_is_told_by_its_counters))
+          CASE(sixteen_bit_forms_round_to_nearest_even), CASE(infiniband_is_told_by_its_counters),
+ CASE(ranks_move_near_their_gpus_if_there_is_room), CASE(gpus_are_shared_out_within_each_machine))

@@ -157,7 +157,8 @@ static void launch(struct device *device, enum stream stream, CUfunction functio
                    const void *from, size_t count)
 {
     struct gpu *gpu = (struct gpu *)device;
-    const struct exchange_arguments arguments = {to, from, divide_up((int64_t)count, gpu->sums.width)};
+    const struct exchange_arguments arguments = {to, from,
+                                                 divide_up((int64_t)count, gpu->sums.width)};
     gpu_launch(gpu, stream, function, grid_over(gpu, arguments.packs), &arguments,
                sizeof arguments);
 }
