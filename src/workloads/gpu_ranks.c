@@ -47,18 +47,19 @@ static enum status fill_gpus(struct placement_config *config, const struct ranks
     struct error ignored;
     const struct gpu_facts *gpus;
     const enum status status = placement_resolve(&plain, config, 1, &ignored);
-    const bool is_elsewhere = ranks_run_elsewhere(&plain), names_hosts = plain.hosts.count > 0;
+    const bool names_hosts = plain.hosts.count > 0;
+    const bool is_elsewhere = names_hosts || getenv("SLURM_JOB_NUM_NODES");
     const int nodes = plain.nodes, ranks = plain.ranks;
     placement_release(&plain);
     if (status != ST_OK || ranks > nodes)
         return ST_OK;
-    const int allocated = names_hosts ? 0 : gpus_by_slurm();
+    const int allocated = is_elsewhere && !names_hosts ? gpus_by_slurm() : 0;
     const int each = allocated ? allocated : list_gpus(wish->device, &gpus);
     if (!each && is_elsewhere)
         return FAIL(error, ST_INVALID,
                     "--device cuda:all: this host has no GPU to tell how many the others have. Add "
                     "--ranks-per-node");
-    if (each && (is_elsewhere || allocated || each >= wish->usual_ranks))
+    if (each && (is_elsewhere || each >= wish->usual_ranks))
         config->ranks_per_node = each;
     return ST_OK;
 }

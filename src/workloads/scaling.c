@@ -97,7 +97,8 @@ static double sum_over_gpus(const json_t *rows, const char *name)
     json_t *seen = json_object();
     double sum = 0;
     FOR_EACH (row, rows) {
-        const struct phrase card = format_phrase("%s %s", text_at(row, "host"), text_at(row, "gpu.bus_id"));
+        const struct phrase card =
+            format_phrase("%s %s", text_at(row, "host"), text_at(row, "gpu.bus_id"));
         sum += json_object_get(seen, card.text) ? 0 : number_at(row, name);
         record_set(seen, card.text, json_true());
     }
@@ -124,8 +125,9 @@ static void combine_gpus(json_t *record)
     replace_known(record, "gpu_power", power, "W");
     replace_known(record, "gpu_power_limit", sum_over_gpus(rows, "gpu_power_limit"), "W");
     replace_known(record, "gpu_energy", factor * record_value(record, "gpu_energy"), "J");
-    replace_known(record, "energy_per_sample",
-                  factor * record_value(record, "energy_per_sample") / (double)json_array_size(rows), "J");
+    replace_known(
+        record, "energy_per_sample",
+        factor * record_value(record, "energy_per_sample") / (double)json_array_size(rows), "J");
 }
 
 /* Rank 0's own figures become the job's. */

@@ -37,23 +37,26 @@ def test_two_gpus_train_as_two_cpus_do(gpu, tmp_path):
     write_folder(tmp_path / "d", idx_files(test=5))
 
     def train(*flags, **settings):
-        words = (*TRAIN, "--data=d", "--optimizer=sgd", "--lr=0.01", "--save=w", *flags)
+        words = (*TRAIN, "--data=d", "--optimizer=sgd", "--lr=0.01", "--save=w")
+        words += ("--accumulate=2", *flags)
         return gpu.record(*words, env=environment(**settings)), floats(tmp_path / "w")
 
-    _, start = train("--device=cpu", "--lr=0")
-    cpu, weights = train("--device=cpu", "--ranks=2", "--accumulate=2")
+    _, start = train("--device=cpu", "--ranks=2", "--lr=0")
+    cpu, weights = train("--device=cpu", "--ranks=2")
+    errors = []
     for flags, settings, tolerance in (
         (("--bucket-size=0",), {}, 1e-4),
         (("--eager", "--bucket-size=4k"), {"lazy_streams": 1}, 1e-4),
         (("--compress=fp16", "--bucket-size=auto"), {"lazy_streams": 1}, 5e-3),
         (("--compress=bf16", "--overlap=no", "--bucket-size=4k"), {}, 2e-2),
     ):
-        record, other = train("--device=cuda:all", "--accumulate=2", *flags, **settings)
+        record, other = train("--device=cuda:all", *flags, **settings)
         assert record["series"]["loss"] == pytest.approx(cpu["series"]["loss"], rel=tolerance)
-        error = distance(other, weights) / distance(weights, start)
-        assert (tolerance / 100 if tolerance > 1e-4 else 0) <= error <= tolerance, flags
+        errors.append(distance(other, weights) / distance(weights, start))
+        assert errors[-1] <= tolerance, flags
         assert value(record, "accuracy") == value(cpu, "accuracy")
         assert record["weights_equal"] and gpus_of(record) == [0, 1]
+    assert errors[0] < errors[2] < errors[3], "each narrower type rounds more"
 
 
 def test_each_length_bucket_has_its_own_stretches(gpu, tmp_path):

@@ -257,7 +257,8 @@ TEST(ranks_move_near_their_gpus_if_there_is_room)
 
 TEST(gpus_are_shared_out_within_each_machine)
 {
-    const struct member members[] = {{.machine = "a"}, {.machine = "b"}, {.machine = "a"}, {.machine = "a"}};
+    const struct member members[] = {
+        {.machine = "a"}, {.machine = "b"}, {.machine = "a"}, {.machine = "a"}};
     const struct gpu_offer offers[] = {{2, {7, 8}}, {2, {7, 8}}, {1, {7}}, {2, {8, 7}}};
     const int places[] = {1, 0, 0, NO_GPU};
     for (int rank = 0; rank < 4; rank++)
@@ -269,4 +270,5 @@ TEST(gpus_are_shared_out_within_each_machine)
 RUN_TESTS(CASE(every_collective_is_right_for_any_ranks_and_size),
           CASE(sums_that_round_have_the_same_bits_on_every_rank),
           CASE(sixteen_bit_forms_round_to_nearest_even), CASE(infiniband_is_told_by_its_counters),
- CASE(ranks_move_near_their_gpus_if_there_is_room), CASE(gpus_are_shared_out_within_each_machine))
+          CASE(ranks_move_near_their_gpus_if_there_is_room),
+          CASE(gpus_are_shared_out_within_each_machine))
