@@ -54,6 +54,8 @@ def test_two_gpus_train_as_two_cpus_do(gpu, tmp_path):
         assert record["series"]["loss"] == pytest.approx(cpu["series"]["loss"], rel=tolerance)
         errors.append(distance(other, weights) / distance(weights, start))
         assert errors[-1] <= tolerance, flags
+        if "--bucket-size=0" in flags:
+            assert value(record, "communication_exposed") < value(record, "communication")
         assert value(record, "accuracy") == value(cpu, "accuracy")
         assert record["weights_equal"] and gpus_of(record) == [0, 1]
     assert errors[0] < errors[2] < errors[3], "each narrower type rounds more"
