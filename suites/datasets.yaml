@@ -1,5 +1,5 @@
 name: datasets
-summary: Whether storage limits training on CIFAR, Tiny Images, CelebA and ImageNet
+summary: Whether storage or the bus limits training on CIFAR, Tiny Images, CelebA and ImageNet
 seconds: 420
 
 # Your own copies are used if --data-dir holds them as cifar10, tiny-images, celeba and imagenet.
@@ -11,6 +11,11 @@ small:
   tune: 0
 
 cases:
+  # Without a GPU this case is unsupported, and the others go on.
+  - probe: bus
+    duration: 8
+    small: {max-size: 16MiB}
+
   - train: resnet20
     batch: 128
   - train: resnet20
@@ -30,23 +35,27 @@ cases:
     image-size: 64
     classes: 40
     batch: 64
+    gpu: {batch: 256}
     small: {batch: 16}
   - train: resnet18
     data: celeba
     image-size: 64
     batch: 64
+    gpu: {batch: 256}
     cache: [warm, cold]
     look-alike: 20000
     small: {look-alike: 400, batch: 16}
 
   - train: resnet50
     batch: 16
+    gpu: {batch: 64}
     duration: 20
     small: {batch: 2, image-size: 96}
   - train: resnet50
     data: imagenet
     classes: 1000
     batch: 16
+    gpu: {batch: 64}
     duration: 20
     cache: [warm, cold]
     shards: [0, 5000]

@@ -91,8 +91,28 @@ static struct phrase ports_phrase(const json_t *ports)
     return *list.text ? list : (struct phrase){"none"};
 }
 
+/* Neighbours of one kind are counted, and what tells single cards apart is left out. */
+static struct phrase gpus_phrase(const json_t *gpus)
+{
+    struct phrase list = {""};
+    size_t alike = 0;
+    FOR_EACH (gpu, gpus) {
+        const json_t *next = json_array_get(gpus, gpu_index + 1);
+        alike++;
+        if (next && strcmp(text_at(gpu, "name"), text_at(next, "name")) == 0)
+            continue;
+        text_append(list.text, sizeof list.text, "%s%s%s with %s", *list.text ? " and " : "",
+                    alike > 1 ? format_phrase("%zu x ", alike).text : "", text_at(gpu, "name"),
+                    format_bytes(number_at(gpu, "memory")).text);
+        alike = 0;
+    }
+    return *list.text ? list : (struct phrase){"none"};
+}
+
 struct phrase system_value_phrase(const char *key, const json_t *value)
 {
+    if (strcmp(key, "gpus") == 0)
+        return gpus_phrase(value);
     if (json_is_number(value) && (starts_with(key, "memory") || ends_with(key, "_cache")))
         return format_bytes(json_number_value(value));
     if (strcmp(key, "network") == 0 || strcmp(key, "infiniband") == 0)

@@ -16,6 +16,10 @@ static json_t *describe_side(const struct run_group *group, double price)
                              "runs", group->pooled.runs, "command", record_command(group->latest));
     record_set(side, "ceiling_share", json_number(group_mean(group, "ceiling_share")));
     record_set(side, "power", json_number(group_mean(group, "power")));
+    if (*record_gpu_name(group->latest)) {
+        record_set(side, "gpu", json_text(record_gpu_name(group->latest)));
+        record_set(side, "gpu_power", json_number(group_mean(group, "gpu_power")));
+    }
     if (!isnan(price))
         record_set(side, "per_price", json_number(figure->value / price));
     return side;
@@ -26,6 +30,15 @@ struct total {
     int count;
     bool some_faster, some_slower;
 };
+
+static void name_devices(struct phrase *name, const json_t *a, const json_t *b)
+{
+    const char *first = record_gpu_name(a), *second = record_gpu_name(b);
+    if (*first || *second)
+        text_append(name->text, sizeof name->text, ", on %s", *first ? first : "the CPU");
+    if (strcmp(first, second) != 0)
+        text_append(name->text, sizeof name->text, " and %s", *second ? second : "the CPU");
+}
 
 /* `total` points at two: one for workloads, and one for probes. */
 static void add_pair(const struct comparison *request, const struct run_group *a,
@@ -40,6 +53,7 @@ static void add_pair(const struct comparison *request, const struct run_group *a
         text_append(name.text, sizeof name.text, ", batch %s%s%s", batches[0].text,
                     strcmp(batches[0].text, batches[1].text) != 0 ? " and " : "",
                     strcmp(batches[0].text, batches[1].text) != 0 ? batches[1].text : "");
+    name_devices(&name, a->latest, b->latest);
     json_t *pair = json_pack(
         "{s:o, s:s, s:s, s:s, s:o, s:o, s:{s:o, s:o, s:o}, s:s, s:b, s:o}", "name",
         json_text(name.text), "command", text_at(a->latest, "command"), "metric", a->metric, "unit",
@@ -48,6 +62,8 @@ static void add_pair(const struct comparison *request, const struct run_group *a
         "value", json_number(exp(ratio.value)), "low", json_number(exp(ratio.value - ratio.margin)),
         "high", json_number(exp(ratio.value + ratio.margin)), "verdict", verdict, "assumes_spread",
         ratio.assumes_spread, "differences", setting_differences(a->latest, b->latest));
+    if (json_at(a->latest, "config.precision"))
+        record_set(pair, "precision", json_text(text_at(a->latest, "config.precision")));
     record_set(pair, "is_estimate", json_boolean(is_estimate(a->latest) || is_estimate(b->latest)));
     if (json_at(a->latest, "config.model") && json_array_size(pairs) < MOST_EXPLAINED) {
         bool is_profiled;

@@ -12,7 +12,7 @@
 enum setting_kind setting_kind(const char *key)
 {
     const struct phrase word = format_phrase(" %s ", key);
-    if (strstr(" device threads workers isa path network hosts ", word.text))
+    if (strstr(" device gpu threads workers isa path network hosts ", word.text))
         return SETTING_OF_MACHINE;
     if (strstr(" steps epochs duration target_accuracy target_perplexity target_bleu target_cer "
                "schedule_steps seed data data_format weights "
@@ -56,6 +56,11 @@ struct phrase record_subject_of_any_size(const json_t *record)
 struct phrase record_subject(const json_t *record)
 {
     return format_phrase("%.200s%s", record_subject_of_any_size(record).text, size_tag(record));
+}
+
+const char *record_gpu_name(const json_t *record)
+{
+    return text_at(record, "config.gpu");
 }
 
 struct phrase data_phrase(const json_t *record)
@@ -162,12 +167,22 @@ bool is_usual_for_ranks(const char *key, const json_t *value)
                   format_phrase(" %s=%s ", key, value_phrase(value).text).text);
 }
 
+static bool names_gpu(const struct run_group *group)
+{
+    return *group->machine.text && *record_gpu_name(group->latest);
+}
+
+static bool goes_with_gpu(const struct run_group *group, const char *key)
+{
+    return names_gpu(group) && (strcmp(key, "gpu") == 0 || strcmp(key, "device") == 0);
+}
+
 static void append_setting(struct run_group *group, const char *key)
 {
     const json_t *value = json_object_get(json_at(group->latest, "config"), key);
     /* The batch is always shown beside the name, and a fingerprint reads better as its source. */
     if (value && strcmp(key, "batch") != 0 && strcmp(key, "data_fingerprint") != 0 &&
-        !is_usual_for_ranks(key, value))
+        !goes_with_gpu(group, key) && !is_usual_for_ranks(key, value))
         text_append(group->name.text, sizeof group->name.text, " %s=%s", key,
                     value_phrase(value).text);
 }
@@ -232,6 +247,10 @@ void groups_init(struct run_groups *groups, const json_t *records, bool by_machi
     }
     name_differences(groups, false);
     name_differences(groups, true);
+    for (struct run_group *group = groups->all; group < groups->all + groups->count; group++)
+        if (names_gpu(group))
+            text_append(group->name.text, sizeof group->name.text, " on %s",
+                        record_gpu_name(group->latest));
 }
 
 static int by_name_and_batch(const void *first, const void *second)

@@ -32,7 +32,8 @@ struct run_groups {
     int count;
 };
 
-/* In order of first appearance. With `by_machine`, other hosts and labels form other groups. */
+/* In order of first appearance. With `by_machine`, other hosts and labels form other groups,
+ * and a name ends with its GPU. */
 void groups_init(struct run_groups *, const json_t *records, bool by_machine);
 /* By name, machine and batch, with numbers in them in their own order. */
 void groups_sort(struct run_groups *);
@@ -51,6 +52,8 @@ struct phrase record_subject_of_any_size(const json_t *record);
 /* " (tiny)" or nothing, so that a tiny model never passes for the real one. */
 const char *size_tag(const json_t *record);
 struct phrase record_machine(const json_t *record);
+/* Empty unless it ran on one. */
+const char *record_gpu_name(const json_t *record);
 /* "cifar10", "imagenet look-alike in shards" */
 struct phrase data_phrase(const json_t *record);
 /* Whether its command measures a speed. */

@@ -58,27 +58,30 @@ static bool blocks(const struct matching *matching, const char *key)
     return setting_kind(key) == SETTING_OF_WORK && !json_object_get(matching->varied, key);
 }
 
-/* What must be equal, in the order in which pairs are sought. */
-enum likeness {
-    SAME_MACHINE_SETTINGS,
-    SAME_THREADS,
-    SAME_WORK,
-    VARIED_WITH_SAME_THREADS,
-    VARIED,
-    LIKENESSES
-};
+/* What must be equal besides the settings that block, in the order in which pairs are sought. */
+enum { SAME_WORK = 1, SAME_DEVICE = 2, SAME_THREADS = 4, SAME_MACHINE_SETTINGS = 8 };
+static const unsigned LIKENESSES[] = {SAME_WORK | SAME_MACHINE_SETTINGS,
+                                      SAME_WORK | SAME_DEVICE | SAME_THREADS,
+                                      SAME_WORK | SAME_DEVICE,
+                                      SAME_DEVICE | SAME_THREADS,
+                                      SAME_DEVICE,
+                                      SAME_WORK | SAME_THREADS,
+                                      SAME_WORK,
+                                      SAME_THREADS,
+                                      0};
 
-static bool must_be_equal(const struct matching *matching, const char *key, enum likeness likeness)
+static bool must_be_equal(const struct matching *matching, const char *key, unsigned likeness)
 {
     if (setting_kind(key) == SETTING_OF_WORK)
-        return likeness <= SAME_WORK || blocks(matching, key);
-    if (strcmp(key, "threads") == 0)
-        return likeness != SAME_WORK && likeness != VARIED;
-    return setting_kind(key) == SETTING_OF_MACHINE && likeness == SAME_MACHINE_SETTINGS;
+        return likeness & SAME_WORK || blocks(matching, key);
+    const unsigned own = strcmp(key, "threads") == 0  ? SAME_THREADS
+                         : strcmp(key, "device") == 0 ? SAME_DEVICE
+                                                      : 0;
+    return setting_kind(key) == SETTING_OF_MACHINE && likeness & (own | SAME_MACHINE_SETTINGS);
 }
 
 static char *key_of(const struct matching *matching, const struct run_group *group,
-                    enum likeness likeness)
+                    unsigned likeness)
 {
     json_t *settings = json_object(), *value;
     const char *name;
@@ -95,7 +98,7 @@ static char *key_of(const struct matching *matching, const struct run_group *gro
 }
 
 /* Among equals the largest pair first, so that each machine's most threads meet. */
-static void pair_equals(struct matching *matching, enum likeness likeness)
+static void pair_equals(struct matching *matching, unsigned likeness)
 {
     json_t *waiting = json_object();
     for (int i = 0; i < matching->b.count; i++) {
@@ -133,8 +136,8 @@ enum status matching_init(struct matching *matching, const json_t *a, const json
     for (int i = 0; i < matching->a.count; i++)
         matching->partner_of_a[i] = -1;
     TRY(read_varied(matching, vary, error));
-    for (int likeness = 0; likeness < LIKENESSES; likeness++)
-        pair_equals(matching, (enum likeness)likeness);
+    for (size_t i = 0; i < COUNT_OF(LIKENESSES); i++)
+        pair_equals(matching, LIKENESSES[i]);
     return ST_OK;
 }
 

@@ -6,7 +6,7 @@ static enum status probe_all(struct runner *runner, struct error *error)
 {
     if (!settings_get(&runner->session->settings, "probe"))
         return FAIL(error, ST_INVALID,
-                    "probe needs a part of the machine: compute, memory, storage or network");
+                    "probe needs a part of the machine: compute, memory, bus, storage or network");
     return runner_run_sweep(runner, &probe_workload, error);
 }
 
@@ -18,10 +18,12 @@ static enum exit_code probe(const struct session *session)
 const struct command probe_command = {
     .name = "probe",
     .arguments = "PART [PATH]",
-    .summary = "Measure the ceiling of one part: compute, memory, storage or network",
+    .summary = "Measure the ceiling of one part: compute, memory, bus, storage or network",
     .examples = "  trainmark probe compute\n"
                 "  trainmark probe compute --soak 600\n"
                 "  trainmark probe memory --threads 1,2\n"
+                "  trainmark probe compute --device cuda --precision fp32,tf32,bf16\n"
+                "  trainmark probe bus\n"
                 "  trainmark probe storage /scratch\n"
                 "  trainmark probe network --hosts node1,node2,node3 --pairs\n",
     .options =

@@ -7,6 +7,7 @@
 #include "report/phrases.h"
 #include "report/report.h"
 #include "report/terminal.h"
+#include "workloads/gpu_inventory.h"
 #include "workloads/train_config.h"
 
 #include <stdlib.h>
@@ -93,9 +94,9 @@ static void print_opening(const struct runner *runner, const struct run_config *
                                                  : format_phrase("about %.0f min", seconds / 60);
     print_line(session->text, "trainmark %s, suite %s%s: %s. Ctrl-C keeps what is finished.",
                TRAINMARK_VERSION, suite->name.text, config->small ? " (small)" : "", length.text);
+    describe_gpus(session->system);
     print_line(session->text, "%s.%s", machine_phrase(session->system).text,
-               number_at(session->system, "nvidia_gpus") > 0 ? ""
-                                                             : " No NVIDIA GPU: using the CPU.");
+               cuda_gpu_is_present() ? "" : " No NVIDIA GPU: using the CPU.");
     fputc('\n', session->text);
 }
 
@@ -146,8 +147,9 @@ static void write_report(const struct runner *runner)
         print_line(stderr, "warning: no report was written: %s", error.text);
     else
         print_line(session->text, "Report: %s      Next: %s", path,
-                   runner_exit_code(runner) == EXIT_INTERRUPTED
-                       ? "the same command with --resume"
+                   runner_exit_code(runner) == EXIT_INTERRUPTED ? "the same command with --resume"
+                   : json_at(session->system, "gpus")
+                       ? "trainmark train resnet50 --batch 64,128 --precision fp16 --profile"
                        : "trainmark train resnet50 --batch 8,16 --profile");
     records_release(&stored);
     json_decref(unused);

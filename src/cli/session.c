@@ -1,9 +1,11 @@
 #include "cli/session.h"
 
+#include "analysis/groups.h"
 #include "record/results.h"
 #include "report/terminal.h"
 #include "system/inventory.h"
 #include "workloads/devices.h"
+#include "workloads/gpu_inventory.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -20,7 +22,7 @@ const struct option_def output_options[] = {
     {0},
 };
 
-json_t *describe_system(void)
+static json_t *describe_host(void)
 {
     json_t *system = inventory_collect();
     devices_describe(system);
@@ -29,12 +31,19 @@ json_t *describe_system(void)
     return system;
 }
 
+json_t *describe_system(void)
+{
+    json_t *system = describe_host();
+    describe_gpus(system);
+    return system;
+}
+
 enum status session_init(struct session *session, struct error *error)
 {
     TRY(settings_apply(&session->settings, output_options, &session->output, error));
     session->id = new_identifier();
     session->text = session->output.json ? stderr : stdout;
-    session->system = describe_system();
+    session->system = describe_host();
     return ST_OK;
 }
 
@@ -83,6 +92,9 @@ static enum status print_record(const struct session *session, const json_t *rec
 static void sign(const struct session *session, json_t *record, json_t *stamp)
 {
     record_set(record, "run", stamp);
+    /* The driver takes up to seconds to start, which only a measurement is worth. */
+    if (record_is_timed(record))
+        describe_gpus(session->system);
     json_t *host = json_at(session->system, "host");
     /* Ranks may have run elsewhere, as from a login node. */
     if (json_at(record, "system.host") && !json_equal(json_at(record, "system.host"), host))

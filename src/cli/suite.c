@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "cli/mistakes.h"
+#include "workloads/devices.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -182,7 +183,22 @@ static const struct workload *workload_of(struct reader *reader, const yaml_node
     return NULL;
 }
 
-/* Weakest first: the suite's defaults, the case, the suite's and the case's `small`, the flags. */
+/* Whether every device that the strongest layer names is a GPU. */
+static bool runs_on_gpu(const struct settings *const *layers, size_t count)
+{
+    const char *named = NULL;
+    while (count > 0 && !named)
+        named = settings_get(layers[--count], "device");
+    char *list = xstrdup(named ? named : "auto"), *rest = list;
+    bool all_are = true;
+    for (const char *name; (name = strsep(&rest, ","));)
+        all_are &= device_means_gpu(name);
+    free(list);
+    return all_are;
+}
+
+/* Weakest first: the suite's defaults, the case and its `gpu`, the suite's and the case's `small`,
+ * the flags. */
 static void read_case(struct reader *reader, const yaml_node_t *item,
                       const struct settings *defaults, const struct settings *shrunk,
                       struct suite *suite, struct cases *cases)
@@ -191,20 +207,24 @@ static void read_case(struct reader *reader, const yaml_node_t *item,
     if (!workload)
         return;
     const struct option_def *const tables[] = {workload->options, NULL};
-    struct parts parts = {(const char *const[]){workload->name, "small", NULL}};
-    struct settings own = {0}, small = {0}, all = {0};
+    struct parts parts = {(const char *const[]){workload->name, "small", "gpu", NULL}};
+    struct settings own = {0}, small = {0}, on_gpu = {0}, all = {0};
     read_mapping(reader, item, tables, &parts, &own);
     if (parts.nodes[0])
         read_setting(reader, &workload->options[0], parts.nodes[0], &own);
     read_settings(reader, parts.nodes[1], tables, &small);
+    read_settings(reader, parts.nodes[2], tables, &on_gpu);
     suite->can_shrink |= small.count > 0;
 
     const struct settings none = {0}, *layers[] = {&suite->for_runner,
                                                    defaults,
                                                    &own,
+                                                   &on_gpu,
                                                    reader->request->small ? shrunk : &none,
                                                    reader->request->small ? &small : &none,
                                                    reader->request->overrides};
+    if (on_gpu.count && !runs_on_gpu(layers, COUNT_OF(layers)))
+        settings_release(&on_gpu);
     /* First in the list, so that it changes slowest in a sweep. */
     const char *subject = settings_get(&own, workload->options[0].name);
     if (subject)
@@ -217,6 +237,7 @@ static void read_case(struct reader *reader, const yaml_node_t *item,
         COMPLAIN(reader, item, "%s", error.text);
     settings_release(&own);
     settings_release(&small);
+    settings_release(&on_gpu);
     settings_release(&all);
 }
 

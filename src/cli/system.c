@@ -1,7 +1,9 @@
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "report/gpu_tables.h"
 #include "report/tables.h"
 #include "workloads/devices.h"
+#include "workloads/gpu_inventory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -52,13 +54,21 @@ static enum exit_code show_system(const struct session *session)
     if (session_prepare_output(session, &error) != ST_OK)
         return exit_with(&error);
 
+    json_t *record = record_new("system");
+    describe_gpus(session->system);
+    /* Loading cuDNN takes a moment, which a machine with no GPU is spared unless it is asked. */
+    if (cuda_gpu_is_present() ||
+        (config.required && (strstr(config.required, "cuda") || strstr(config.required, "nccl"))))
+        survey_gpu_software(record);
     if (!session->output.json) {
         struct table table = system_table(session->system);
         add_feature(&table, "CUDA", "cuda");
         add_feature(&table, "MPI", "mpi");
         table_print(&table, stdout);
+        table = gpu_libraries_table(record);
+        fputs(table.cell_count ? "\n" : "", stdout);
+        table_print(&table, stdout);
     }
-    json_t *record = record_new("system");
     if (lack.status != ST_OK)
         record_fail(record, &lack);
     const enum status status = session_emit(session, record, session_stamp(session), &error);

@@ -5,10 +5,10 @@
 #include "workloads/gpu_ranks.h"
 #include "workloads/team_record.h"
 
-enum { PROBE_COMPUTE, PROBE_MEMORY, PROBE_STORAGE, PROBE_NETWORK };
+enum { PROBE_COMPUTE, PROBE_MEMORY, PROBE_BUS, PROBE_STORAGE, PROBE_NETWORK };
 enum { PROBE_VERSION = 1, USUAL_RANKS = 2 };
-static const char *const probe_names[] = {"compute", "memory", "storage", "network", NULL};
-static const double DEFAULT_SECONDS[] = {4, 4, 21, 10}, DEFAULT_SOAK_SECONDS = 600;
+static const char *const probe_names[] = {"compute", "memory", "bus", "storage", "network", NULL};
+static const double DEFAULT_SECONDS[] = {4, 4, 8, 21, 10}, DEFAULT_SOAK_SECONDS = 600;
 
 #define S struct probe_config
 
@@ -17,7 +17,7 @@ const struct option_def probe_options[] = {
      .flags = OPTION_SWEEP | OPTION_POSITIONAL},
     {"path", TEXT_AT(S, path), .flags = OPTION_SWEEP | OPTION_POSITIONAL},
     {"duration", "SECONDS", REAL_AT(S, duration), .min = 1e-3, .max = 1e7,
-     .help = "time to spend on measuring (default 4, 10 for network, 21 for storage)"},
+     .help = "time to spend on measuring (default 4, 8 for bus, 10 for network, 21 for storage)"},
     {"soak", "[SECONDS]", REAL_AT(S, soak), .max = 1e7, .implied = "0",
      .help = "with compute, then hold the load and check every result, to show a drop over time "
              "(default: for --duration, or 600)"},
@@ -31,8 +31,8 @@ const struct option_def probe_options[] = {
      .help = "storage: read only with this many threads (default: 1, 4 and 16)"},
     {"max-size", "BYTES", INT_AT(S, largest_message), .min = 1 << 10, .max = 0x1p40,
      .flags = OPTION_BYTES,
-     .help =
-         "network: the largest message (default: 64MiB, or 256MiB on GPUs; less on a slow link)"},
+     .help = "network: the largest message (default: 64MiB, or 256MiB on GPUs; less on a slow "
+             "link). bus: the largest copy (default: 1GiB)"},
     {"pairs", SWITCH_AT(S, tests_pairs),
      .help = "network: also test the link between every two hosts"},
     PLACEMENT_OPTIONS(S, placement),
@@ -132,6 +132,8 @@ static enum status describe(const struct probe_config *config, const struct team
     warn_unused(record, placement->ranks > 1, "ranks", "only the network probe has several");
     if (config->probe == PROBE_STORAGE)
         return describe_storage(config, record, error);
+    if (config->probe == PROBE_BUS)
+        return bus_check(config, record, error);
     return device_choose(&config->device, 1, choice, record, error);
 }
 
@@ -150,6 +152,8 @@ static enum status probe_run(const void *untyped_config, json_t *record, struct 
     TRY(describe(config, NULL, &choice, record, error));
     if (config->probe == PROBE_STORAGE)
         return probe_storage(&probe, config, error);
+    if (config->probe == PROBE_BUS)
+        return probe_bus(&probe, config, error);
     /* The plain kernels have no ceiling of their own. */
     if (choice.backend == &reference_backend) {
         choice.backend = &cpu_backend;

@@ -33,6 +33,10 @@ enum status probe_compute(const struct probe *, struct error *);
 enum status probe_soak(const struct probe *, double seconds, struct error *);
 enum status probe_memory(const struct probe *, struct error *);
 
+/* Opens its own devices. The check also fills in the record's config. */
+enum status bus_check(const struct probe_config *, json_t *record, struct error *);
+enum status probe_bus(const struct probe *, const struct probe_config *, struct error *);
+
 /* Direct reads must be aligned to the device's sectors, which are no larger than this. */
 enum { STORAGE_PAGE = 4096 };
 enum status storage_check(const struct probe_config *, struct error *);

@@ -81,13 +81,38 @@ static json_t *all_setting_differences(const json_t *record)
     return list;
 }
 
+/* A GPU's speed owes nothing to the host's threads and vectors. */
+static bool has_cpu_case(const json_t *record)
+{
+    FOR_EACH (pair, json_at(record, "comparisons"))
+        if (!json_at(pair, "a.gpu") || !json_at(pair, "b.gpu"))
+            return true;
+    return false;
+}
+
+static struct phrase ceiling_name(const json_t *pair)
+{
+    const char *name = text_at(pair, "name"), *precision = text_at(pair, "precision");
+    const bool is_on_gpu = json_at(pair, "a.gpu") && json_at(pair, "b.gpu");
+    if (strcmp(text_at(pair, "metric"), "bandwidth") != 0)
+        return format_phrase("%sarithmetic ceiling%s%s", is_on_gpu ? "GPU " : "",
+                             is_on_gpu ? " in " : "", is_on_gpu ? precision : "");
+    return format_phrase("%s bandwidth", starts_with(name, "probe storage")   ? "storage"
+                                         : starts_with(name, "probe bus")     ? "bus"
+                                         : starts_with(name, "probe network") ? "network"
+                                         : is_on_gpu                          ? "GPU memory"
+                                                                              : "memory");
+}
+
 static void name_what_differs(json_t *sentences, const json_t *record)
 {
     json_t *rows = all_setting_differences(record);
     char text[800] = "";
     json_array_extend(rows, json_at(record, "differences"));
     FOR_EACH (row, rows)
-        if (strstr(" threads isa device cpu cores_usable governor onednn ",
+        if (strstr(has_cpu_case(record)
+                       ? " threads isa device gpu cpu cores_usable governor onednn "
+                       : " gpu nvidia_driver cpu ",
                    format_phrase(" %s ", text_at(row, "name")).text))
             text_append(text, sizeof text, "%s%s (%s in A, %s in B)", *text ? "; " : "",
                         text_at(row, "name"), text_at(row, "a"), text_at(row, "b"));
@@ -106,10 +131,7 @@ static json_t *reasons(const json_t *record)
         const bool is_probe = strcmp(text_at(pair, "command"), "probe") == 0;
         if (differs(pair) && is_probe && causes++ < MOST_CAUSES + 2)
             add_sentence(sentences, "B has %.2f times A's %s: %s against %s.",
-                         number_at(pair, "ratio.value"),
-                         strstr(text_at(pair, "name"), "storage")            ? "storage bandwidth"
-                         : strcmp(text_at(pair, "metric"), "bandwidth") == 0 ? "memory bandwidth"
-                                                                             : "arithmetic ceiling",
+                         number_at(pair, "ratio.value"), ceiling_name(pair).text,
                          rate_phrase(number_at(pair, "b.value"), text_at(pair, "unit")).text,
                          rate_phrase(number_at(pair, "a.value"), text_at(pair, "unit")).text);
         else if (differs(pair) && causes++ < MOST_CAUSES + 2)

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include "base/memory.h"
+#include "report/gpu_tables.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +24,7 @@ static const char *const RECORD_COLUMNS[][2] = {
     {"data_format", "config.data_format"},
     {"cache", "config.cache"},
     {"workers", "config.workers"},
+    {"gpu", "config.gpu"},
 };
 
 /* RFC 4180's quoting, and an apostrophe before what a spreadsheet would run as a formula. */
@@ -79,6 +81,46 @@ static char *record_cells(const json_t *record)
     return cells;
 }
 
+static void write_rate(FILE *stream, const json_t *record, const char *cells, struct phrase name,
+                       const json_t *value)
+{
+    if (!json_is_number(value))
+        return;
+    fprintf(stream, "%s,", cells);
+    write_text(stream, name.text);
+    fprintf(stream, ",%.15g,,,B/s,", json_number_value(value));
+    write_cell(stream, json_at(record, "origin"), ',');
+    fputc('\n', stream);
+}
+
+/* Its curves and tables, as metrics that say in brackets where they hold. */
+static void write_bus(FILE *stream, json_t *record, const char *cells)
+{
+    static const char *const rates[][2] = {{"bandwidth", "bandwidth"},
+                                           {"to_host", "to_host_bandwidth"},
+                                           {"nominal", "nominal_bandwidth"}};
+    const json_t *series = json_at(record_details(record), "series");
+    for (const struct bus_curve *curve = bus_curves; curve < bus_curves + BUS_CURVES; curve++)
+        FOR_EACH (size, json_at(series, "size"))
+            write_rate(stream, record, cells,
+                       format_phrase("%s[size=%.0f]", curve->metric, json_number_value(size)),
+                       json_array_get(json_at(series, curve->metric), size_index));
+    for (const char *const *list =
+             (const char *const[]){"bus.nodes", "bus.gpus", "bus.peers", NULL};
+         *list; list++) {
+        FOR_EACH (row, json_at(record, *list)) {
+            const char *key = json_at(row, "node") ? "node" : "gpu";
+            const struct phrase place =
+                json_at(row, "from") ? format_phrase("from=%.0f to=%.0f", number_at(row, "from"),
+                                                     number_at(row, "to"))
+                                     : format_phrase("%s=%.0f", key, number_at(row, key));
+            for (size_t i = 0; i < COUNT_OF(rates); i++)
+                write_rate(stream, record, cells, format_phrase("%s[%s]", rates[i][1], place.text),
+                           json_at(row, rates[i][0]));
+        }
+    }
+}
+
 void write_csv(FILE *stream, const json_t *records)
 {
     for (size_t i = 0; i < COUNT_OF(RECORD_COLUMNS); i++)
@@ -100,6 +142,8 @@ void write_csv(FILE *stream, const json_t *records)
             write_cell(stream, origin ? origin : json_object_get(record, "origin"), ',');
             write_cell(stream, json_object_get(metric, "reason"), '\n');
         }
+        if (record_ok(record) && json_at(record, "bus"))
+            write_bus(stream, record, cells);
         free(cells);
     }
 }

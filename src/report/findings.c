@@ -1,5 +1,6 @@
 #include "report/findings.h"
 
+#include "base/memory.h"
 #include "report/phrases.h"
 
 #include <math.h>
@@ -21,12 +22,24 @@ struct range_of_groups {
     int count;
 };
 
-static struct range_of_groups range_of(const struct run_groups *groups, const char *subject)
+/* A subject's ceilings are alike only on one kind of device and in one precision. */
+static struct phrase ceiling_kind(const json_t *record)
+{
+    const bool is_compute = strcmp(text_at(record, "config.probe"), "compute") == 0;
+    return format_phrase("%s%s%s", record_subject(record).text,
+                         *record_gpu_name(record) ? " on a GPU" : "",
+                         is_compute && *record_gpu_name(record)
+                             ? format_phrase(" in %s", text_at(record, "config.precision")).text
+                             : "");
+}
+
+static struct range_of_groups range_of(const struct run_groups *groups,
+                                       struct phrase (*kind_of)(const json_t *), const char *kind)
 {
     struct range_of_groups range = {0};
     for (const struct run_group *group = groups->all; group < groups->all + groups->count;
          group++) {
-        if (is_estimate(group->latest) || strcmp(record_subject(group->latest).text, subject) != 0)
+        if (is_estimate(group->latest) || strcmp(kind_of(group->latest).text, kind) != 0)
             continue;
         if (!range.count++)
             range.fastest = range.slowest = group;
@@ -39,10 +52,12 @@ static struct range_of_groups range_of(const struct run_groups *groups, const ch
 static void describe_ceiling(json_t *sentences, struct range_of_groups range, const char *what,
                              const char *unit, bool names_machines)
 {
+    const char *gpu = range.count ? record_gpu_name(range.fastest->latest) : "";
     if (range.count == 1)
-        add_sentence(sentences, "%s%s%s %s.", names_machines ? range.fastest->machine.text : "",
+        add_sentence(sentences, "%s%s%s %s%s.", names_machines ? range.fastest->machine.text : "",
                      names_machines ? ": " : "", what,
-                     rate_phrase(range.fastest->figure.value, unit).text);
+                     rate_phrase(range.fastest->figure.value, unit).text,
+                     *gpu ? format_phrase(" (%s)", gpu).text : "");
     else if (range.count > 1)
         add_sentence(sentences, "%s between %s (%s) and %s (%s).", what,
                      rate_phrase(range.slowest->figure.value, unit).text,
@@ -73,6 +88,18 @@ static void describe_training(json_t *sentences, struct range_of_groups range, b
 
 void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_machines)
 {
+    static const char *const ceilings[][3] = {
+        {"probe compute", "The cores sustain", "FLOP/s"},
+        {"probe compute on a GPU in fp32", "In fp32 the GPU sustains", "FLOP/s"},
+        {"probe compute on a GPU in tf32", "In TF32 the GPU sustains", "FLOP/s"},
+        {"probe compute on a GPU in bf16", "In bf16 the GPU sustains", "FLOP/s"},
+        {"probe compute on a GPU in fp16", "In fp16 the GPU sustains", "FLOP/s"},
+        {"probe memory", "Main memory reads at", "B/s"},
+        {"probe memory on a GPU", "The GPU's memory reads at", "B/s"},
+        {"probe bus on a GPU", "The bus copies to the GPU at", "B/s"},
+        {"probe network", "One rank sends to another at", "B/s"},
+        {"probe network on a GPU", "One GPU sends to another at", "B/s"},
+        {"probe storage", "The storage reads at", "B/s"}};
     json_t *models = json_object(), *unused;
     const char *model;
     int said = 0;
@@ -81,18 +108,13 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
             json_row(models, record_subject(group->latest).text);
     json_object_foreach (models, model, unused)
         if (said++ < MOST_OF_A_KIND)
-            describe_training(sentences, range_of(groups, model), names_machines);
+            describe_training(sentences, range_of(groups, record_subject, model), names_machines);
     if (said > MOST_OF_A_KIND)
         add_sentence(sentences, "%d more models are in the table.", said - MOST_OF_A_KIND);
     json_decref(models);
-    describe_ceiling(sentences, range_of(groups, "probe compute"), "The cores sustain", "FLOP/s",
-                     names_machines);
-    describe_ceiling(sentences, range_of(groups, "probe memory"), "Main memory reads at", "B/s",
-                     names_machines);
-    describe_ceiling(sentences, range_of(groups, "probe network"), "One rank sends to another at",
-                     "B/s", names_machines);
-    describe_ceiling(sentences, range_of(groups, "probe storage"), "The storage reads at", "B/s",
-                     names_machines);
+    for (size_t i = 0; i < COUNT_OF(ceilings); i++)
+        describe_ceiling(sentences, range_of(groups, ceiling_kind, ceilings[i][0]), ceilings[i][1],
+                         ceilings[i][2], names_machines);
 }
 
 /* Such a run trains for seconds, and nobody asked how well. */
@@ -175,6 +197,9 @@ static void describe_limit(json_t *sentences, const json_t *profile, const char 
     double by_bound[2][FAMILIES] = {0}, totals[2] = {0};
     FOR_EACH (kernel, json_at(profile, "kernels")) {
         const bool on_memory = strcmp(text_at(kernel, "bound"), "memory") == 0;
+        /* Without the ceilings, nothing can be said. */
+        if (json_is_null(json_at(kernel, "bound")))
+            return;
         by_bound[on_memory][family_of(text_at(kernel, "name"))] += number_at(kernel, "seconds");
         totals[on_memory] += number_at(kernel, "seconds");
     }
@@ -241,10 +266,13 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
         if (!isnan(drop) && soaks++ < MOST_OF_A_KIND)
             add_sentence(
                 sentences,
-                "%s%sOver a soak of %s the rate %s by %s, and all %.0f results were the same.",
+                "%s%sOver a soak of %s the rate %s by %s, and all %.0f results%s were the same.",
                 names_machines ? group->machine.text : "", names_machines ? ": " : "",
                 format_seconds(number_at(soaked, "config.soak")).text, drop > 0 ? "fell" : "rose",
-                percent_phrase(fabs(drop)).text, record_value(soaked, "soak_results_checked"));
+                percent_phrase(fabs(drop)).text, record_value(soaked, "soak_results_checked"),
+                *record_gpu_name(soaked)
+                    ? format_phrase(" compared on %s", record_gpu_name(soaked)).text
+                    : "");
         const json_t *profiled =
             limits < MOST_OF_A_KIND ? group_record_with(group, "profile") : NULL;
         if (profiled && ++limits)

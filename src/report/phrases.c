@@ -1,5 +1,7 @@
 #include "report/phrases.h"
 
+#include "analysis/compare.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -46,30 +48,38 @@ struct phrase interval_phrase(struct figure figure, double divisor)
                          format_number(figure.high / divisor).text);
 }
 
-double rate_divisor(const char *unit)
+double rate_divisor(double value, const char *unit)
 {
-    return strcmp(unit, "FLOP/s") == 0 || strcmp(unit, "B/s") == 0 ? 1e9 : 1;
+    if (strcmp(unit, "FLOP/s") == 0)
+        return value < 1e13 ? 1e9 : 1e12;
+    return strcmp(unit, "B/s") == 0 ? 1e9 : 1;
 }
 
 struct phrase rate_phrase(double value, const char *unit)
 {
+    const double divisor = rate_divisor(value, unit);
     if (isnan(value))
         return (struct phrase){"-"};
-    return format_phrase("%s %s%s", format_number(value / rate_divisor(unit)).text,
-                         rate_divisor(unit) > 1 ? "G" : "", unit);
+    return format_phrase("%s %s%s", format_number(value / divisor).text,
+                         divisor > 1e9 ? "T"
+                         : divisor > 1 ? "G"
+                                       : "",
+                         unit);
 }
 
 struct phrase machine_phrase(const json_t *system)
 {
     const double cores = number_at(system, "default_threads");
+    const json_t *gpus = json_at(system, "gpus");
     const char *isa = text_at(system, "isa");
-    return format_phrase("%s, %s core%s usable, %s, %s", text_at(system, "cpu"),
+    return format_phrase("%s, %s core%s usable, %s, %s%s%s", text_at(system, "cpu"),
                          value_phrase(json_at(system, "default_threads")).text,
                          cores == 1 ? "" : "s",
                          strcmp(isa, "avx512") == 0 ? "AVX-512"
                          : strcmp(isa, "avx2") == 0 ? "AVX2"
                                                     : "128-bit vectors",
-                         format_bytes(number_at(system, "memory")).text);
+                         format_bytes(number_at(system, "memory")).text, gpus ? "; GPU: " : "",
+                         gpus ? system_value_phrase("gpus", gpus).text : "");
 }
 
 struct phrase group_phrase(const struct run_group *group, bool with_machine)
@@ -80,9 +90,19 @@ struct phrase group_phrase(const struct run_group *group, bool with_machine)
                          batch ? value_phrase(batch).text : "");
 }
 
+struct phrase threads_phrase(const json_t *record)
+{
+    return *record_gpu_name(record) ? (struct phrase){"-"}
+                                    : value_phrase(json_at(record, "config.threads"));
+}
+
 struct figure figure_at(const json_t *json, const char *path)
 {
-    const json_t *figure = json_at(json, path);
+    return figure_of(json_at(json, path));
+}
+
+struct figure figure_of(const json_t *figure)
+{
     return (struct figure){number_at(figure, "value"), number_at(figure, "low"),
                            number_at(figure, "high")};
 }

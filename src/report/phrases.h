@@ -10,16 +10,20 @@ struct phrase accuracy_phrase(double share);
 struct phrase interval_phrase(struct figure, double divisor);
 /* "200 GFLOP/s", "36.0 GB/s", "5.12 samples/s" */
 struct phrase rate_phrase(double value, const char *unit);
-/* What rate_phrase divides that unit's values by. */
-double rate_divisor(const char *unit);
+/* What rate_phrase divides that value by. */
+double rate_divisor(double value, const char *unit);
 
-/* "AMD EPYC, 2 cores usable, AVX2, 23.5 GiB" */
+/* "AMD EPYC, 2 cores usable, AVX2, 23.5 GiB", and any GPUs */
 struct phrase machine_phrase(const json_t *system);
 /* "resnet50 threads=1, batch 16", with the machine in front if asked. */
 struct phrase group_phrase(const struct run_group *, bool with_machine);
 
+/* A dash for a GPU, whose speed they do not set. */
+struct phrase threads_phrase(const json_t *record);
+
 /* The {value, low, high} object at that path. */
 struct figure figure_at(const json_t *, const char *path);
+struct figure figure_of(const json_t *);
 
 enum { FAMILIES = 8 };
 /* "convolutions", "batch norm" and so on; the last is for the rest. */

@@ -9,7 +9,9 @@ enum { MOST_RANKS = 16, MOST_LINKS = 12 };
 struct phrase team_phrase(const json_t *record)
 {
     const double hosts = number_at(record, "config.nodes");
-    return format_phrase("%.0f ranks on %s, over %s", number_at(record, "config.ranks"),
+    const char *gpu = record_gpu_name(record);
+    return format_phrase("%.0f ranks%s on %s, over %s", number_at(record, "config.ranks"),
+                         *gpu ? format_phrase(" (%s)", gpu).text : "",
                          hosts > 1 ? format_phrase("%.0f hosts", hosts).text : "one host",
                          text_at(record, "transport"));
 }

@@ -104,6 +104,7 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     groups_init(&report.groups, stored->all, true);
     groups_sort(&report.groups);
     find_data_limits(findings, &report, true);
+    find_bus_needs(findings, &report);
     find_scaling(findings, &report);
     find_speeds(findings, &report.groups, report.names_machines);
     find_causes(findings, stored->all, &report.groups, report.names_machines);
@@ -120,7 +121,9 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     report_profiles(&report);
     report_inference(&report);
     report_sequences(&report);
+    report_telemetry(&report);
     report_data(&report);
+    report_bus(&report);
     report_network(&report);
     report_ceilings(&report);
     report_machines(page, machines);

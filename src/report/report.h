@@ -25,10 +25,15 @@ void report_network(const struct report *);
 void report_inference(const struct report *);
 void report_sequences(const struct report *);
 void report_data(const struct report *);
+void report_bus(const struct report *);
+void report_telemetry(const struct report *);
 void report_ceilings(const struct report *);
 
 /* Whether storage limits training. This needs no page. */
 void find_data_limits(json_t *sentences, const struct report *, bool with_pipelines);
+
+/* What share of the bus each dataset needs. Likewise. */
+void find_bus_needs(json_t *sentences, const struct report *);
 
 /* How well each training scales, and what the network costs it. Likewise. */
 void find_scaling(json_t *sentences, const struct report *);

@@ -18,7 +18,12 @@ struct curves {
 static struct phrase probe_name(const struct report *report, const struct run_group *group)
 {
     const double threads = number_at(group->latest, "config.threads");
-    const char *settings = strstr(group->name.text, " isa=");
+    const char *settings = strstr(group->name.text, " isa="), *gpu = record_gpu_name(group->latest);
+    const bool is_compute = strcmp(group->metric, "flop_rate") == 0;
+    if (*gpu)
+        return format_phrase("%s%s%s%s%s", report->names_machines ? group->machine.text : "",
+                             report->names_machines ? ": " : "", gpu, is_compute ? ", " : "",
+                             is_compute ? text_at(group->latest, "config.precision") : "");
     return format_phrase(
         "%s%s%s, %.0f thread%s%s", report->names_machines ? group->machine.text : "",
         report->names_machines ? ": " : "", text_at(group->latest, "config.precision"), threads,
@@ -54,12 +59,16 @@ static void add_table(const struct report *report)
         const bool is_memory = strcmp(group->metric, "bandwidth") == 0;
         const char *unit = is_memory ? "B/s" : "FLOP/s";
         if (!record_is(group->latest, "probe") || json_at(group->latest, "config.path") ||
-            json_at(group->latest, "config.ranks") || table.cell_count >= 5 * MOST_ROWS)
+            json_at(group->latest, "config.ranks") || json_at(group->latest, "bus") ||
+            table.cell_count >= 5 * MOST_ROWS)
             continue;
-        table_cell(&table, "%s", is_memory ? "Reading main memory" : "Multiply-adds");
+        table_cell(&table, "%s",
+                   !is_memory                        ? "Multiply-adds"
+                   : *record_gpu_name(group->latest) ? "Reading the GPU's memory"
+                                                     : "Reading main memory");
         table_cell(&table, "%s", probe_name(report, group).text);
         table_cell(&table, "%s %s", rate_phrase(group->figure.value, unit).text,
-                   interval_phrase(group->figure, rate_divisor(unit)).text);
+                   interval_phrase(group->figure, rate_divisor(group->figure.value, unit)).text);
         table_cell(&table, "%d", group->pooled.runs);
         table_cell(
             &table, is_memory ? "copy %s, triad %s" : "at best %s, matrix product %s",
@@ -89,11 +98,11 @@ void report_ceilings(const struct report *report)
          "copy_bandwidth",
          "working_set",
          "bandwidth",
-         {"working set of all threads", .is_log = true, .is_bytes = true},
+         {"whole working set", .is_log = true, .is_bytes = true},
          {"GB/s"},
          LINE_WITH_MARKERS},
         {"Soak",
-         "One matrix product over and over, with every result checked.",
+         "One matrix product over and over, with its results checked.",
          "soak_drop",
          "soak_seconds",
          "soak_flop_rate",

@@ -32,8 +32,10 @@ static struct phrase with_machine(const struct report *report, const struct run_
 
 static struct phrase training_name(const struct report *report, const struct run_group *group)
 {
+    const char *gpu = record_gpu_name(group->latest);
     return with_machine(report, group,
-                        format_phrase("%s on %s", record_subject(group->latest).text,
+                        format_phrase("%s%s on %s", record_subject(group->latest).text,
+                                      *gpu ? format_phrase(" (%s)", gpu).text : "",
                                       source_phrase(group->latest).text)
                             .text);
 }
@@ -43,10 +45,22 @@ static struct phrase training_name(const struct report *report, const struct run
 static const struct run_group *counterpart(const struct report *report, const struct run_group *of,
                                            const char *key, const char *value)
 {
-    static const char *const same[] = {"model",     "batch",    "image_size", "channels",
-                                       "device",    "threads",  "isa",        "precision",
-                                       "framework", "ranks",    "optimizer",  "data_fingerprint",
-                                       "workers",   "transfer", "augment"};
+    static const char *const same[] = {"model",
+                                       "batch",
+                                       "image_size",
+                                       "channels",
+                                       "device",
+                                       "gpu",
+                                       "threads",
+                                       "isa",
+                                       "precision",
+                                       "framework",
+                                       "ranks",
+                                       "optimizer",
+                                       "data_fingerprint",
+                                       "workers",
+                                       "transfer",
+                                       "augment"};
     const size_t count = COUNT_OF(same) - (strcmp(key, "data") == 0 ? 4 : 0);
     FOR_EACH_GROUP (group, report) {
         const json_t *a = json_at(of->latest, "config"), *b = json_at(group->latest, "config");
@@ -253,7 +267,9 @@ static void describe_cold_training(json_t *sentences, const struct report *repor
                  anyway = warm ? group_mean(warm, "data_wait_share") : NAN;
     const char *conclusion = waits < NEGLIGIBLE_WAIT ? ", so faster storage would change nothing"
                              : waits - anyway < NEGLIGIBLE_WAIT
-                                 ? ", so the cores limit it and not the storage"
+                                 ? (*record_gpu_name(cold->latest)
+                                        ? ", so loading on the host limits it and not the storage"
+                                        : ", so the cores limit it and not the storage")
                              : warm ? ", so faster storage would help"
                                     : "";
     add_sentence(sentences, "%s, waits for data during %s of a step%s%s.",

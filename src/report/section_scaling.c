@@ -42,7 +42,10 @@ static struct phrase variant_name(const struct report *report, const struct run_
                         json_is_number(value) ? format_bytes(json_number_value(value)).text
                                               : value_phrase(value).text);
     }
-    if (has_other_threads(report, group))
+    if (*record_gpu_name(group->latest))
+        text_append(name.text, sizeof name.text, "%s%s", *name.text ? ", " : "",
+                    record_gpu_name(group->latest));
+    else if (has_other_threads(report, group))
         text_append(name.text, sizeof name.text, "%sthreads %g", *name.text ? ", " : "",
                     number_at(group->latest, "config.threads"));
     if (number_at(group->latest, "config.nodes") > 1)
@@ -152,7 +155,7 @@ static void add_costs(const struct report *report)
             continue;
         table_cell(&table, "%s", case_name(report, group).text);
         table_cell(&table, "%.0f", ranks_of(group));
-        table_cell(&table, "%s", value_phrase(json_at(group->latest, "config.threads")).text);
+        table_cell(&table, "%s", threads_phrase(group->latest).text);
         table_cell(&table, "%s %s", format_number(group->figure.value).text,
                    interval_phrase(group->figure, 1).text);
         table_cell(
@@ -168,11 +171,11 @@ static void add_costs(const struct report *report)
     }
     page_table(report->page, "What each step spends on the network", &table);
     if (rows)
-        page_text(
-            report->page,
-            "Efficiency is against one rank with the same batch and threads. The exposed part of "
-            "the all-reduce is what the backward pass did not hide.%s",
-            rows > MOST_ROWS ? " 'trainmark report --csv' gives the other cases." : "");
+        page_text(report->page,
+                  "Efficiency is against one rank with the same batch and, on a CPU, threads. The "
+                  "exposed part of "
+                  "the all-reduce is what the backward pass did not hide.%s",
+                  rows > MOST_ROWS ? " 'trainmark report --csv' gives the other cases." : "");
 }
 
 /* Of a case with a straggler, or else of one with the most ranks. */

@@ -46,7 +46,7 @@ static void add_share_chart(const struct report *report)
     }
     page_bar_chart(
         report->page, "Throughput, and its share of the ceiling",
-        caption_for("How much of the cores' arithmetic each case uses, with 95% intervals.",
+        caption_for("How much of its device's arithmetic each case uses, with 95% intervals.",
                     chart.count, all)
             .text,
         &chart);
@@ -163,9 +163,12 @@ static void add_loss_chart(const struct report *report, bool synthetic)
 
 static void add_row(const struct report *report, struct table *table, const struct run_group *group)
 {
+    const double joules = *record_gpu_name(group->latest)
+                              ? group_mean(group, "energy_per_sample")
+                              : group_mean(group, "power") / group->figure.value;
     table_cell(table, "%s", series_name(report, group).text);
     table_cell(table, "%s", value_phrase(json_at(group->latest, "config.batch")).text);
-    table_cell(table, "%s", value_phrase(json_at(group->latest, "config.threads")).text);
+    table_cell(table, "%s", threads_phrase(group->latest).text);
     table_cell(table, "%s %s", format_number(group->figure.value).text,
                interval_phrase(group->figure, 1).text);
     table_cell(table, "%d", group->pooled.runs);
@@ -173,7 +176,7 @@ static void add_row(const struct report *report, struct table *table, const stru
     table_cell(table, "%s", percent_phrase(group_mean(group, "ceiling_share")).text);
     table_cell(table, "%s", format_bytes(group_mean(group, "peak_memory")).text);
     table_cell(table, "%s", percent_phrase(group_mean(group, "cpu_utilization")).text);
-    table_cell(table, "%s", format_number(group_mean(group, "power") / group->figure.value).text);
+    table_cell(table, "%s", format_number(joules).text);
     page_cite(report->page, record_command(group->latest));
 }
 

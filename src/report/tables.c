@@ -1,6 +1,7 @@
 #include "report/tables.h"
 
 #include "analysis/compare.h"
+#include "report/gpu_tables.h"
 #include "report/phrases.h"
 
 #include <math.h>
@@ -57,6 +58,7 @@ struct table system_table(const json_t *system)
         table_cell(&table, "%s", lists[i][0]);
         table_cell(&table, "%s", part(system, lists[i][1]).text);
     }
+    add_gpu_rows(&table, system);
     add_pairs(&table, "Libraries", json_at(system, "libraries"), " ");
     add_pairs(&table, "Environment", json_at(system, "environment"), "=");
     return table;
@@ -212,8 +214,8 @@ struct table traffic_table(const json_t *record)
 {
     static const char *const rows[][2] = {
         {"multiply-adds, sustained", "flop_rate"},   {"multiply-adds, at best", "peak_flop_rate"},
-        {"best matrix product", "matmul_flop_rate"}, {"main memory, read", "bandwidth"},
-        {"main memory, copy", "copy_bandwidth"},     {"main memory, triad", "triad_bandwidth"}};
+        {"best matrix product", "matmul_flop_rate"}, {"memory, read", "bandwidth"},
+        {"memory, copy", "copy_bandwidth"},          {"memory, triad", "triad_bandwidth"}};
     struct table table = {{"Ceiling", "#rate", "(95%)"}};
     for (size_t i = 0; i < sizeof rows / sizeof rows[0]; i++) {
         const json_t *metrics = json_at(record, "metrics");
@@ -221,9 +223,13 @@ struct table traffic_table(const json_t *record)
         const char *unit = text_at(json_at(metrics, rows[i][1]), "unit");
         if (isnan(figure.value))
             continue;
-        table_cell(&table, "%s", rows[i][0]);
+        table_cell(&table, "%s%s",
+                   !starts_with(rows[i][0], "memory") ? ""
+                   : *record_gpu_name(record)         ? "GPU "
+                                                      : "main ",
+                   rows[i][0]);
         table_cell(&table, "%s", rate_phrase(figure.value, unit).text);
-        table_cell(&table, "%s", interval_phrase(figure, rate_divisor(unit)).text);
+        table_cell(&table, "%s", interval_phrase(figure, rate_divisor(figure.value, unit)).text);
     }
     return table;
 }

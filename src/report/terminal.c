@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "report/data_tables.h"
 #include "report/findings.h"
+#include "report/gpu_tables.h"
 #include "report/phrases.h"
 #include "report/rank_tables.h"
 #include "report/report.h"
@@ -53,8 +54,19 @@ static void print_table(struct screen *screen, struct table table)
 static void flush_ceilings(struct screen *screen)
 {
     if (*screen->ceilings.text)
-        print_line(new_paragraph(screen), "Ceilings%s", screen->ceilings.text);
+        print_line(new_paragraph(screen), "Ceilings%s%s%s", *screen->gpu.text ? " of " : "",
+                   screen->gpu.text, screen->ceilings.text);
     *screen->ceilings.text = '\0';
+}
+
+/* What is gathered under one heading must be of one device. */
+static void follow_device(struct screen *screen, const json_t *record)
+{
+    if (!record_ok(record) || strcmp(screen->gpu.text, record_gpu_name(record)) == 0)
+        return;
+    flush_ceilings(screen);
+    screen->header = NULL;
+    screen->gpu = format_phrase("%s", record_gpu_name(record));
 }
 
 static void add_ceiling(struct screen *screen, const char *name, const json_t *record)
@@ -62,6 +74,9 @@ static void add_ceiling(struct screen *screen, const char *name, const json_t *r
     const bool is_memory = strcmp(text_at(record, "config.probe"), "memory") == 0;
     const bool fills_line = *screen->ceilings.text;
     const char *settings = strchr(name + strlen("probe "), ' ');
+    /* The precision is shown in any case. */
+    if (settings && starts_with(settings, " precision="))
+        settings = strchr(settings + 1, ' ');
     const struct phrase rate =
         rate_phrase(record_value(record, is_memory ? "bandwidth" : "peak_flop_rate"),
                     is_memory ? "B/s" : "FLOP/s");
@@ -77,8 +92,11 @@ static void add_ceiling(struct screen *screen, const char *name, const json_t *r
 static void print_probe(struct screen *screen, const char *name, const json_t *record)
 {
     const struct phrase title =
-        format_phrase("%s (%s, threads: %.0f)", name, text_at(record, "config.precision"),
-                      number_at(record, "config.threads"));
+        *screen->gpu.text
+            ? format_phrase("%s (%s, %s)", name, text_at(record, "config.precision"),
+                            screen->gpu.text)
+            : format_phrase("%s (%s, threads: %.0f)", name, text_at(record, "config.precision"),
+                            number_at(record, "config.threads"));
     struct table summary = traffic_table(record);
     summary.headings[0] = title.text;
     print_table(screen, summary);
@@ -123,9 +141,13 @@ static void print_row(struct screen *screen, const char *title, const char *head
                       const char *name, const json_t *record, const char *rest)
 {
     const int width = MAX(screen->name_width, 14);
-    if (screen->header != title)
-        print_line(new_paragraph(screen), "%-*s  %5s   %-22s %s", width + 2, title, "batch",
+    if (screen->header != title) {
+        new_paragraph(screen);
+        if (*screen->gpu.text)
+            print_line(screen->stream, "On %s:", screen->gpu.text);
+        print_line(screen->stream, "%-*s  %5s   %-22s %s", width + 2, title, "batch",
                    "samples/s (95%)", headings);
+    }
     screen->header = title;
 
     const struct phrase start =
@@ -177,6 +199,25 @@ static void print_network(struct screen *screen, const char *name, const json_t 
     print_table(screen, network_sizes_table(record));
     print_table(screen, network_summary_table(record));
     print_table(screen, pairs_table(record));
+}
+
+static void print_bus(struct screen *screen, const char *name, const json_t *record)
+{
+    if (!record_ok(record)) {
+        print_line(new_paragraph(screen), "%s   %s", name, text_at(record, "status"));
+        return;
+    }
+    print_line(new_paragraph(screen), "The bus gives %s to %s and %s back, over %s.",
+               rate_phrase(record_value(record, "bandwidth"), "B/s").text, record_gpu_name(record),
+               rate_phrase(record_value(record, "to_host_bandwidth"), "B/s").text,
+               link_phrase(json_at(record, "bus")).text);
+    if (screen->is_brief)
+        return;
+    print_table(screen, bus_summary_table(record));
+    print_table(screen, bus_sizes_table(record));
+    print_table(screen, bus_nodes_table(record));
+    print_table(screen, bus_gpus_table(record));
+    print_table(screen, bus_peers_table(record));
 }
 
 static void print_inference_row(struct screen *screen, const char *name, const json_t *record)
@@ -231,7 +272,9 @@ void screen_add(struct screen *screen, const char *name, const json_t *record)
 {
     const bool is_storage = strcmp(text_at(record, "config.probe"), "storage") == 0;
     const bool is_network = strcmp(text_at(record, "config.probe"), "network") == 0;
-    if (record_is(record, "probe") && !is_storage && !is_network) {
+    const bool is_bus = strcmp(text_at(record, "config.probe"), "bus") == 0;
+    follow_device(screen, record);
+    if (record_is(record, "probe") && !is_storage && !is_network && !is_bus) {
         if (screen->is_brief)
             add_ceiling(screen, name, record);
         else if (record_ok(record))
@@ -241,6 +284,8 @@ void screen_add(struct screen *screen, const char *name, const json_t *record)
     flush_ceilings(screen);
     if (is_network)
         print_network(screen, name, record);
+    else if (is_bus)
+        print_bus(screen, name, record);
     else if (is_storage && record_ok(record))
         print_storage(screen, record);
     else if (record_is(record, "data") && screen->is_brief && record_is_timed(record))
@@ -269,7 +314,8 @@ static struct table pooled_table(const struct run_groups *groups)
         table_cell(&table, "%s", group_phrase(group, false).text);
         table_cell(&table, "%d", group->pooled.runs);
         table_cell(&table, "%s", rate_phrase(group->figure.value, unit).text);
-        table_cell(&table, "%s", interval_phrase(group->figure, rate_divisor(unit)).text);
+        table_cell(&table, "%s",
+                   interval_phrase(group->figure, rate_divisor(group->figure.value, unit)).text);
     }
     return table;
 }
@@ -281,7 +327,9 @@ void screen_finish(struct screen *screen, const json_t *records)
     groups_init(&groups, records, true);
     flush_ceilings(screen);
     print_table(screen, pooled_table(&groups));
+    print_table(screen, telemetry_table(&groups, false));
     find_data_limits(findings, &(struct report){.groups = groups}, false);
+    find_bus_needs(findings, &(struct report){.groups = groups});
     find_scaling(findings, &(struct report){.groups = groups});
     find_causes(findings, records, &groups, false);
     if (json_array_size(findings))

@@ -20,6 +20,7 @@ struct screen {
     bool has_output;
     const char *header;     /* of the rows that are being printed, or NULL */
     struct phrase ceilings; /* waiting for its line to fill */
+    struct phrase gpu;      /* that the latest result is of, or empty */
 };
 
 void screen_add(struct screen *, const char *name, const json_t *record);

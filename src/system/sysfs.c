@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "record/record.h"
 
+#include <ctype.h>
 #include <glob.h>
 #include <math.h>
 #include <stdlib.h>
@@ -87,4 +88,15 @@ json_t *sysfs_infiniband_ports(const char *root)
     }
     globfree(&found);
     return ports;
+}
+
+int sysfs_pci_numa_node(const char *root, const char *bus_id)
+{
+    struct phrase id = format_phrase("%s", bus_id);
+    double node = -1;
+    for (char *at = id.text; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    read_keyed_number(format_phrase("%s/sys/bus/pci/devices/%s/numa_node", root, id.text).text, "",
+                      &node);
+    return (int)node;
 }

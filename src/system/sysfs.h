@@ -10,3 +10,5 @@ json_t *sysfs_huge_pages(const char *root);
 /* Ports that have hardware behind them: name, state, rate in B/s (null if down or unknown). */
 json_t *sysfs_network_ports(const char *root);
 json_t *sysfs_infiniband_ports(const char *root);
+/* The kernel's number for the NUMA node nearest to a PCI device, or -1 if it does not say. */
+int sysfs_pci_numa_node(const char *root, const char *bus_id);

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "comm/library.h"
 #include "system/cpus.h"
+#include "workloads/gpu_inventory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,7 +51,7 @@ int64_t device_gpu_number(const char *name)
     return is_numbered ? strtoll(strchr(name, ':') + 1, NULL, 10) : -1;
 }
 
-static enum status choose_gpu(const char *name, struct device_choice *choice, struct error *error)
+static enum status find_gpu(const char *name, const struct gpu_facts **gpu, struct error *error)
 {
     const struct gpu_facts *gpus;
     int count;
@@ -59,8 +60,16 @@ static enum status choose_gpu(const char *name, struct device_choice *choice, st
     if (number >= count)
         return FAIL(error, ST_UNSUPPORTED, "--device %s: the GPUs here are numbered 0 to %d", name,
                     count - 1);
+    *gpu = &gpus[number];
+    return ST_OK;
+}
+
+static enum status choose_gpu(const char *name, struct device_choice *choice, struct error *error)
+{
+    const struct gpu_facts *gpu;
+    TRY(find_gpu(name, &gpu, error));
     choice->backend = &cuda_backend;
-    choice->settings.gpu = (int)number;
+    choice->settings.gpu = gpu->index;
     return cuda_check(error);
 }
 
@@ -86,6 +95,15 @@ static enum status choose_backend(const char *name, struct device_choice *choice
     }
     return FAIL(error, ST_INVALID, "--device: '%s' is not auto, cpu, cuda[:N|:all] or reference.%s",
                 name, suggestion_phrase(&suggestion, "").text);
+}
+
+enum status device_find_gpu(const char *name, const struct gpu_facts **gpu, struct error *error)
+{
+    struct device_choice other;
+    if (names_a_gpu(name) || strcmp(name, "auto") == 0)
+        return find_gpu(name, gpu, error);
+    TRY(choose_backend(name, &other, error));
+    return FAIL(error, ST_UNSUPPORTED, "--device %s: this is measured only on a GPU", name);
 }
 
 /* Only the ranks can tell what they have. Until then, `auto` is whatever could do the job. */
@@ -138,12 +156,8 @@ enum status device_choose(const struct device_config *config, int ranks_here,
 static void record_gpu(json_t *record, const struct gpu_facts *gpu)
 {
     record_set_config(record, "gpu", json_text(gpu->name));
-    record_set(record, "gpu",
-               json_pack("{s:i, s:o, s:s, s:s, s:i, s:i, s:I, s:o}", "index", gpu->index, "name",
-                         json_text(gpu->name), "uuid", gpu->uuid, "bus_id", gpu->bus_id,
-                         "capability", gpu->capability, "multiprocessors", gpu->multiprocessors,
-                         "memory", (json_int_t)gpu->memory, "libraries",
-                         cuda_describe_libraries()));
+    record_set(record, "gpu", describe_gpu(gpu));
+    record_set(json_at(record, "gpu"), "libraries", cuda_describe_libraries());
 }
 
 enum status device_open(const struct device_choice *choice, struct device **device, json_t *record,

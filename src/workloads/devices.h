@@ -35,6 +35,10 @@ bool device_means_gpu(const char *name);
 /* The N of "cuda:N", or -1. */
 int64_t device_gpu_number(const char *name);
 
+/* For work that only a GPU has, and that needs no library but its driver. */
+struct gpu_facts;
+enum status device_find_gpu(const char *name, const struct gpu_facts **, struct error *);
+
 /* For `ranks_here` in the parent of ranks on other hosts, whose GPUs it cannot see. */
 enum { RANKS_ELSEWHERE = 0 };
 

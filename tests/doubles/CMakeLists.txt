@@ -30,6 +30,7 @@ add_double(driver libcuda.so.1 ${driver_sources})
 add_double(nvrtc libnvrtc.so.13 ${nvrtc_sources})
 add_double(cublas libcublasLt.so.13 ${cublas_sources})
 add_double(cudnn libcudnn.so.9 ${cudnn_sources})
+add_double(nvml libnvidia-ml.so.1 nvml.c)
 
 # NVRTC's double looks for these beside itself.
 configure_file(nvrtc/kernel_shim.h ${folder}/ COPYONLY)

@@ -1,8 +1,10 @@
 /* Stands in for this folder in a build without NVIDIA's headers. */
+#include "backend/cuda/bare_gpus.h"
 #include "backend/cuda/cuda_backend.h"
 #include "system/gpus.h"
 
 const struct backend cuda_backend = {.name = "cuda"};
+const struct bare_gpus bare_gpus = {0};
 
 bool cuda_gpu_is_present(void)
 {
