@@ -26,12 +26,20 @@ struct timed_work {
     double (*clock)(void);
     /* Optional, for steps that differ: after each, its work over that of the usual step. */
     const double *size;
+    /* Optional, for steps that a device times by its events: after each, how long it took. */
+    const double *own_seconds;
 };
 
 enum steadiness { STEADINESS_UNKNOWN, STEADY, DRIFTING };
 
+/* On the work's clock. */
+struct span {
+    double start, end;
+};
+
 struct timing {
     double *seconds, *sizes; /* every step's; the first `warmup` do not count */
+    struct span *spans;      /* likewise */
     size_t steps, warmup;
     enum steadiness steadiness;
     struct estimate step; /* of the usual size, by the timed ones */

@@ -1,12 +1,14 @@
 #include "probes/probe.h"
 
+#include "comm/link.h"
 #include "system/telemetry.h"
+#include "workloads/gpu_ranks.h"
 #include "workloads/team_record.h"
 
-enum { PROBE_COMPUTE, PROBE_MEMORY, PROBE_STORAGE, PROBE_NETWORK };
+enum { PROBE_COMPUTE, PROBE_MEMORY, PROBE_BUS, PROBE_STORAGE, PROBE_NETWORK };
 enum { PROBE_VERSION = 1, USUAL_RANKS = 2 };
-static const char *const probe_names[] = {"compute", "memory", "storage", "network", NULL};
-static const double DEFAULT_SECONDS[] = {4, 4, 21, 10}, DEFAULT_SOAK_SECONDS = 600;
+static const char *const probe_names[] = {"compute", "memory", "bus", "storage", "network", NULL};
+static const double DEFAULT_SECONDS[] = {4, 4, 8, 21, 10}, DEFAULT_SOAK_SECONDS = 600;
 
 #define S struct probe_config
 
@@ -15,7 +17,7 @@ const struct option_def probe_options[] = {
      .flags = OPTION_SWEEP | OPTION_POSITIONAL},
     {"path", TEXT_AT(S, path), .flags = OPTION_SWEEP | OPTION_POSITIONAL},
     {"duration", "SECONDS", REAL_AT(S, duration), .min = 1e-3, .max = 1e7,
-     .help = "time to spend on measuring (default 4, 10 for network, 21 for storage)"},
+     .help = "time to spend on measuring (default 4, 8 for bus, 10 for network, 21 for storage)"},
     {"soak", "[SECONDS]", REAL_AT(S, soak), .max = 1e7, .implied = "0",
      .help = "with compute, then hold the load and check every result, to show a drop over time "
              "(default: for --duration, or 600)"},
@@ -29,7 +31,8 @@ const struct option_def probe_options[] = {
      .help = "storage: read only with this many threads (default: 1, 4 and 16)"},
     {"max-size", "BYTES", INT_AT(S, largest_message), .min = 1 << 10, .max = 0x1p40,
      .flags = OPTION_BYTES,
-     .help = "network: the largest message (default: 64MiB, or less on a slow link)"},
+     .help = "network: the largest message (default: 64MiB, or 256MiB on GPUs; less on a slow "
+             "link). bus: the largest copy (default: 1GiB)"},
     {"pairs", SWITCH_AT(S, tests_pairs),
      .help = "network: also test the link between every two hosts"},
     PLACEMENT_OPTIONS(S, placement),
@@ -70,13 +73,25 @@ static enum status describe_storage(const struct probe_config *config, json_t *r
     return storage_check(config, error);
 }
 
-static enum status describe_network(const struct probe_config *config, const struct team *team,
-                                    json_t *record, struct error *error)
+static struct ranks_wish probe_wish(const void *untyped)
 {
+    const struct probe_config *config = untyped;
+    return (struct ranks_wish){config->probe == PROBE_NETWORK ? &config->placement : NULL,
+                               USUAL_RANKS, config->device.name};
+}
+
+/* Between hosts no device is opened, and the choice stays without a back end. */
+static enum status describe_network(const struct probe_config *config, const struct team *team,
+                                    struct device_choice *choice, json_t *record,
+                                    struct error *error)
+{
+    const struct ranks_wish wish = probe_wish(config);
     struct placement placement = {.ranks = team_size(team)};
-    const enum status status =
-        team ? ST_OK : placement_resolve(&placement, &config->placement, USUAL_RANKS, error);
+    const enum status status = team ? ST_OK : ranks_resolve(&placement, &wish, error);
     const int ranks = placement.ranks;
+    const int ranks_here = team                              ? team->seating.on_machine
+                           : ranks_run_elsewhere(&placement) ? RANKS_ELSEWHERE
+                                                             : 1;
     record_set_config(record, "ranks", json_integer(ranks));
     record_placement(record, team, &placement, &config->placement);
     placement_release(&placement);
@@ -85,8 +100,11 @@ static enum status describe_network(const struct probe_config *config, const str
     if (config->tests_pairs)
         record_set_config(record, "pairs", json_true());
     TRY(status);
-    return ranks > 1 ? ST_OK
-                     : FAIL(error, ST_INVALID, "--ranks: the network probe needs at least two");
+    if (ranks == 1)
+        return FAIL(error, ST_INVALID, "--ranks: the network probe needs at least two");
+    if (!device_means_gpu(config->device.name))
+        return ST_OK;
+    return device_choose(&config->device, ranks_here, choice, record, error);
 }
 
 static enum status describe(const struct probe_config *config, const struct team *team,
@@ -106,7 +124,7 @@ static enum status describe(const struct probe_config *config, const struct team
     warn_unused(record, config->path && config->probe != PROBE_STORAGE, "path",
                 "only the storage probe takes one");
     if (config->probe == PROBE_NETWORK)
-        return describe_network(config, team, record, error);
+        return describe_network(config, team, choice, record, error);
     const struct placement_config *placement = &config->placement;
     if (placement->hosts || placement->hostfile || placement->nodes > 1)
         record_warn(record,
@@ -114,6 +132,8 @@ static enum status describe(const struct probe_config *config, const struct team
     warn_unused(record, placement->ranks > 1, "ranks", "only the network probe has several");
     if (config->probe == PROBE_STORAGE)
         return describe_storage(config, record, error);
+    if (config->probe == PROBE_BUS)
+        return bus_check(config, record, error);
     return device_choose(&config->device, 1, choice, record, error);
 }
 
@@ -132,18 +152,26 @@ static enum status probe_run(const void *untyped_config, json_t *record, struct 
     TRY(describe(config, NULL, &choice, record, error));
     if (config->probe == PROBE_STORAGE)
         return probe_storage(&probe, config, error);
+    if (config->probe == PROBE_BUS)
+        return probe_bus(&probe, config, error);
     /* The plain kernels have no ceiling of their own. */
-    choice.backend = &cpu_backend;
-    record_set_config(record, "device", json_string(cpu_backend.name));
+    if (choice.backend == &reference_backend) {
+        choice.backend = &cpu_backend;
+        choice.settings.precision = PRECISION_FP32;
+        record_set_config(record, "device", json_string(cpu_backend.name));
+        record_set_config(record, "precision", json_string(precision_names[PRECISION_FP32]));
+    }
     TRY(device_open(&choice, &probe.device, record, error));
 
     struct watched_progress watched;
+    probe.gpu = gpu_watch_start(probe.device);
     probe.progress = watched_progress_init(&watched, progress);
     enum status status =
         config->probe == PROBE_COMPUTE ? probe_compute(&probe, error) : probe_memory(&probe, error);
     if (status == ST_OK && !isnan(soak_seconds(config)))
         status = probe_soak(&probe, soak_seconds(config), error);
     telemetry_finish(&watched.telemetry, probe.device->threads, record);
+    status = gpu_watch_finish(probe.gpu, status, record, error);
     probe.device->backend->close(probe.device);
     return status;
 }
@@ -153,17 +181,21 @@ static enum status probe_together(const void *untyped_config, struct team *team,
 {
     const struct probe_config *config = untyped_config;
     const struct probe probe = {.seconds = measuring_seconds(config), record, progress};
-    struct device_choice unused;
-    TRY(check_team_settings(team, describe(config, team, &unused, record, error),
+    struct device_choice choice = {0};
+    struct device *device = NULL;
+    TRY(check_team_settings(team, describe(config, team, &choice, record, error),
                             &config->placement, record, error));
-    return probe_network(&probe, config, team, error);
-}
-
-static struct ranks_wish probe_wish(const void *untyped)
-{
-    const struct probe_config *config = untyped;
-    return (struct ranks_wish){config->probe == PROBE_NETWORK ? &config->placement : NULL,
-                               USUAL_RANKS};
+    if (!choice.backend)
+        return probe_network(&probe, config, team, error);
+    choice.settings.gpu = team->gpu;
+    enum status status = device_open(&choice, &device, record, error);
+    status = link_open(team, status, device, error);
+    if (status == ST_OK)
+        status = probe_network(&probe, config, team, error);
+    status = link_close(team, status, error);
+    if (device)
+        device->backend->close(device);
+    return status;
 }
 
 static struct footprint probe_footprint(const void *untyped)

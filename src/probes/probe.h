@@ -1,6 +1,7 @@
 /* The `probe` workload: the ceiling of one part of the machine. */
 #pragma once
 
+#include "bench/gpu_watch.h"
 #include "workloads/devices.h"
 #include "workloads/feed.h"
 #include "workloads/workload.h"
@@ -24,12 +25,17 @@ struct probe {
     double seconds; /* for all of its measurements together */
     json_t *record;
     struct progress *progress;
+    struct gpu_watch *gpu; /* covers the main figure, or the soak */
 };
 
 enum status probe_compute(const struct probe *, struct error *);
-/* Holds a matrix product for `seconds`, comparing every result with the first. */
+/* Holds a matrix product for `seconds`, comparing its results with the first. */
 enum status probe_soak(const struct probe *, double seconds, struct error *);
 enum status probe_memory(const struct probe *, struct error *);
+
+/* Opens its own devices. The check also fills in the record's config. */
+enum status bus_check(const struct probe_config *, json_t *record, struct error *);
+enum status probe_bus(const struct probe *, const struct probe_config *, struct error *);
 
 /* Direct reads must be aligned to the device's sectors, which are no larger than this. */
 enum { STORAGE_PAGE = 4096 };
@@ -37,8 +43,8 @@ enum status storage_check(const struct probe_config *, struct error *);
 /* Needs no device. */
 enum status probe_storage(const struct probe *, const struct probe_config *, struct error *);
 
-/* These need no device either, and run on every rank. */
+/* These run on every rank: between their devices if the team is linked, and else between hosts. */
 enum status probe_network(const struct probe *, const struct probe_config *, struct team *,
                           struct error *);
-enum status probe_pairs(const struct probe *, struct team *, void *buffer, size_t bytes,
-                        struct error *);
+struct mailbox;
+enum status probe_pairs(const struct probe *, const struct mailbox *, size_t bytes, struct error *);

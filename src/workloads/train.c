@@ -4,6 +4,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "bench/ceilings.h"
+#include "bench/gpu_watch.h"
+#include "comm/link.h"
 #include "system/host_memory.h"
 #include "workloads/evaluate.h"
 #include "workloads/profile.h"
@@ -28,7 +30,8 @@ struct training {
     struct timing timing;
     struct team *others; /* NULL for one rank, even one that a launcher started */
     struct scaling scaling;
-    double first_step_at, ceiling;
+    double first_step_at;
+    struct ceiling ceiling;
     struct series loss, quality[QUALITIES], tested_at_step, tested_at_seconds;
 };
 
@@ -172,6 +175,7 @@ static enum status time_steps(struct training *run, json_t *record, struct error
     TRY(team_agree(run->others, ST_OK, error));
     if (run->others)
         traffic_begin(&run->scaling.traffic, run->others);
+    struct gpu_watch *gpu = gpu_watch_start(run->trainer.device);
     run->progress = watched_progress_init(&watched, run->progress);
     run->progress->report(run->progress, "training", 0, "");
     run->first_step_at = clock_seconds();
@@ -183,21 +187,25 @@ static enum status time_steps(struct training *run, json_t *record, struct error
         traffic_end(&run->scaling.traffic, run->others);
     run->progress = watched.next;
     record_learning(run, record);
-    return status;
+    gpu_watch_cover(gpu, &run->timing, (double)(run->job->base.batch * run->job->base.batches));
+    return gpu_watch_finish(gpu, status, record, error);
 }
 
 static enum status record_ceiling(const struct training *run, json_t *record, struct error *error)
 {
-    const struct ballot mine = {ST_OK,
-                                {run->others && run->others->seating.sharers > 1 ? NAN
-                                                                                 : run->ceiling}},
-                        *all;
+    const bool is_on_cpu = run->trainer.device->backend->uses_host_memory;
+    const bool shares = is_on_cpu && run->others && run->others->seating.sharers > 1;
+    const struct ballot mine = {ST_OK, {shares ? NAN : run->ceiling.flop_rate}}, *all;
     double ceiling = 0;
     TRY(team_vote(run->others, &mine, &all, error));
     for (int rank = 0; rank < team_size(run->others); rank++)
         ceiling += all[rank].values[0];
     if (isnan(ceiling)) {
-        record_unknown(record, "ceiling_share", "1", "ranks share a core");
+        const char *obstacle = run->ceiling.obstacle.text;
+        record_unknown(record, "ceiling_share", "1",
+                       *obstacle   ? obstacle
+                       : is_on_cpu ? "ranks share a core"
+                                   : "another rank's ceiling is unknown");
         return ST_OK;
     }
     record_metric(record, "ceiling_flop_rate", ceiling, "FLOP/s");
@@ -248,7 +256,7 @@ static enum status conclude(struct training *run, json_t *record, struct error *
     }
     if (config->profile) {
         run->progress->report(run->progress, "profiling", 1, "");
-        TRY(profile_training(&run->trainer, run->ceiling, record, error));
+        TRY(profile_training(&run->trainer, run->ceiling.flop_rate, record, error));
     }
     if (run->others) {
         TRY(trainer_measure_efficiency(&run->trainer, &run->timing, record, run->progress, error));
@@ -321,8 +329,10 @@ static enum status train_together(const void *config, struct team *team, json_t 
     enum status status = open_job(&job, config, team, record, progress, error);
     if (status == ST_OK)
         status = device_open(&job.base.device, &device, record, error);
+    status = link_open(team, status, device, error);
     if (status == ST_OK)
         status = train_on(&job, device, record, progress, error);
+    status = link_close(team, status, error);
     if (device)
         device->backend->close(device);
     job_release(&job.base);
@@ -335,9 +345,10 @@ static enum status train_run(const void *config, json_t *record, struct progress
     return train_together(config, NULL, record, progress, error);
 }
 
-static struct ranks_wish train_wish(const void *config)
+static struct ranks_wish train_wish(const void *untyped)
 {
-    return (struct ranks_wish){&((const struct train_config *)config)->placement, 1};
+    const struct train_config *config = untyped;
+    return (struct ranks_wish){&config->placement, 1, config->job.device.name};
 }
 
 static struct footprint train_footprint(const void *untyped)

@@ -32,6 +32,8 @@ add_double(cublas libcublasLt.so.13 ${cublas_sources} numbers.c)
 add_double(cudnn libcudnn.so.9 ${cudnn_sources} numbers.c)
 # Tests spend their time here, and its callers have checked the ranges.
 set_source_files_properties(numbers.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
+add_double(nccl libnccl.so.2 nccl.c)
+add_double(nvml libnvidia-ml.so.1 nvml.c)
 
 # NVRTC's double looks for these beside itself.
 configure_file(nvrtc/kernel_shim.h ${folder}/ COPYONLY)

@@ -1,8 +1,10 @@
 /* Stands in for this folder in a build without NVIDIA's headers. */
+#include "backend/cuda/bare_gpus.h"
 #include "backend/cuda/cuda_backend.h"
 #include "system/gpus.h"
 
 const struct backend cuda_backend = {.name = "cuda"};
+const struct bare_gpus bare_gpus = {0};
 
 bool cuda_gpu_is_present(void)
 {
@@ -32,4 +34,10 @@ const struct gpu_facts *cuda_facts(const struct device *device)
 {
     (void)device;
     return NULL;
+}
+
+void cuda_run_load(struct device *device, const char *name, const struct load_arguments *arguments)
+{
+    (void)arguments;
+    BUG("%s needs a GPU, and was given the %s back end", name, device->backend->name);
 }
