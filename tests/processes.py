@@ -5,10 +5,12 @@ from pathlib import Path
 
 
 def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+    start = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"waited {seconds} s in vain"
-        time.sleep(0.01)
+        waited = time.monotonic() - start
+        assert waited < seconds, f"waited {seconds} s in vain"
+        # Looking through /proc takes time from what is waited for.
+        time.sleep(min(0.01 + waited / 20, 0.1))
     return result
 
 
@@ -21,6 +23,17 @@ def proc_file(pid, name):
 
 def is_gone(pid):
     return not proc_file(pid, "cmdline")
+
+
+def worker_with(parent, flag):
+    """Waits for the worker of the case that has this flag."""
+
+    def find():
+        for child in proc_file(parent.pid, f"task/{parent.pid}/children").split():
+            if flag in proc_file(child, "cmdline").split("\0"):
+                return int(child)
+
+    return wait_for(find)
 
 
 def working_in(folder):

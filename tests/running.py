@@ -11,6 +11,9 @@ import jsonschema
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAM = Path(os.environ.get("TRAINMARK", ROOT / "build" / "trainmark"))
 SANITIZED = "TRAINMARK_SANITIZED" in os.environ
+# The compute probe sizes its matrices by the peak rate, which the sanitizers hardly slow, while
+# they slow the products sixtyfold. A lower peak gives smaller matrices.
+MODEST_PEAK = ("--isa=baseline",) if SANITIZED else ()
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 VALIDATOR = jsonschema.Draft7Validator(
     json.loads((ROOT / "docs" / "record.schema.json").read_text())

@@ -32,22 +32,19 @@ def photos(tmp_path):
 
 
 def test_losses_do_not_depend_on_workers_or_transfer(trainmark, photos):
-    records = trainmark.records(
-        *TRAIN,
-        "--data",
-        photos,
-        "--image-size=66",
-        "--steps=7",
-        "--workers=0,1,5",
-        "--transfer=uint8,float32",
-    )
+    words = (*TRAIN, "--data", photos, "--image-size=18", "--augment=resized-crop", "--steps=7")
+    records = trainmark.records(*words, "--workers=0,1,5", "--transfer=uint8,float32")
     assert len({tuple(record["series"]["loss"]) for record in records}) == 1
     assert [value(record, "transfer_bytes") for record in records[:2]] == [
-        66 * 66 * 3,
-        66 * 66 * 12,
+        18 * 18 * 3,
+        18 * 18 * 12,
     ]
-    assert records[0]["config"]["augment"] == "resized-crop"
     assert all(0 < value(record, "data_wait_share") < 1 for record in records)
+
+
+def test_large_images_get_resized_crops(trainmark, photos):
+    record = trainmark.record(*TRAIN, "--data", photos, "--image-size=66", "--steps=1")
+    assert record["config"]["augment"] == "resized-crop"
 
 
 def test_training_skips_and_counts_or_stops(trainmark, photos):
@@ -281,7 +278,8 @@ def test_cold_and_warm_hold_over_many_epochs(trainmark, photos, shards):
 def test_memory_is_not_called_cold(trainmark):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
         record = trainmark.record(*SPEED, write(Path(folder), class_files()), "--cache=cold")
-    assert record["config"]["cache"] == "unverified" and "not called cold" in record["warnings"][-1]
+    assert record["config"]["cache"] == "unverified"
+    assert any("not called cold" in warning for warning in record["warnings"])
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
@@ -293,8 +291,9 @@ def test_cold_is_verified_on_files_of_another_user():
         folder.chmod(0o777)
         (folder / "d" / "bee" / "0.jpg").chmod(0o600)
         nobody = Trainmark(folder, shutil.copy(PROGRAM, folder))
+        # A batch of all the files meets the unreadable one, however slow the disk is.
         record = nobody.record(
-            *SPEED, "d", "--cache=cold", "--workers=1", "--duration=1", user=65534
+            *SPEED, "d", "--cache=cold", "--workers=1", "--batch=120", user=65534
         )
     assert record["config"]["cache"] == "cold" and value(record, "storage_share") > 0.95
     assert any("bee/0.jpg: Permission denied" in warning for warning in record["warnings"])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from processes import is_gone, proc_file, wait_for
+from processes import is_gone, wait_for, worker_with
 from running import SANITIZED, value
 
 SMALL = ("train", "convnet", "--batch", 4, "--image-size", 8, "--threads", 1)
@@ -16,12 +16,7 @@ ENDLESS = 10**8
 
 
 def endless_worker(parent):
-    def find():
-        for child in proc_file(parent.pid, f"task/{parent.pid}/children").split():
-            if f"--steps={ENDLESS}" in proc_file(child, "cmdline"):
-                return int(child)
-
-    return wait_for(find)
+    return worker_with(parent, f"--steps={ENDLESS}")
 
 
 def test_a_nan_loss_fails_its_case_and_the_sweep_goes_on(trainmark):

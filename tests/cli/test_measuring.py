@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from running import value
+from running import MODEST_PEAK, value
 
 SMALL = ("train", "resnet20", "--batch", 4, "--image-size", 16)
 
 
 def test_probe_compute(trainmark):
-    record = trainmark.record("probe", "compute", "--duration=0.5", "--soak", 0.5)
+    record = trainmark.record("probe", "compute", "--duration=0.5", "--soak=0.5", *MODEST_PEAK)
     series = record["series"]
     assert record["metrics"]["flop_rate"]["low"] < value(record, "flop_rate")
     assert value(record, "peak_flop_rate") >= max(
@@ -27,7 +27,8 @@ def test_probe_compute(trainmark):
 
 
 def test_a_bare_soak_lasts_for_the_duration(trainmark):
-    assert trainmark.record("probe", "--soak", "compute", "--duration=0.2")["config"]["soak"] == 0.2
+    record = trainmark.record("probe", "--soak", "compute", "--duration=0.2", *MODEST_PEAK)
+    assert record["config"]["soak"] == 0.2
 
 
 def test_probe_memory(trainmark):
@@ -60,6 +61,7 @@ def test_probes_refuse_what_they_cannot_do(trainmark):
     assert value(record, "flop_rate") is None
 
 
+@pytest.mark.alone
 def test_training_names_its_share_of_the_ceiling(trainmark):
     record = trainmark.record(*SMALL, "--steps=4")
     share = record["metrics"]["ceiling_share"]
@@ -72,6 +74,7 @@ def test_training_names_its_share_of_the_ceiling(trainmark):
     assert record["metrics"]["energy"]["unit"] == "J"
 
 
+@pytest.mark.alone
 def test_other_work_on_the_cores_is_noticed(trainmark):
     def on_one_cpu():
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

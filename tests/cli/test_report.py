@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from running import MODEST_PEAK
 from stored import store, training
 
 HOSTILE = "=1+1,\"'</title></svg><script>x</script>&amp;\x1b[2J\n\uffff"
@@ -140,7 +141,7 @@ def spoil(node, generator):
 @pytest.fixture
 def real_records(trainmark):
     trainmark.record("train", "convnet", "--batch=2", "--image-size=8", "--steps=4", "--profile")
-    trainmark.records("probe", "compute,memory", "--duration=0.05", "--soak")
+    trainmark.records("probe", "compute,memory", "--duration=0.05", "--soak", *MODEST_PEAK)
     trainmark.record("compare", "trainmark-results", "trainmark-results", "--price=1,2")
     return trainmark.saved()
 

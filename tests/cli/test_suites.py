@@ -1,10 +1,10 @@
 import os
 import pty
 import signal
-import time
 
 import pytest
 
+from processes import worker_with
 from running import ROOT
 
 SUITE = """\
@@ -160,10 +160,8 @@ def test_a_broken_suite_is_refused(trainmark, suite, fault):
 @pytest.mark.parametrize("fate", [signal.SIGINT, signal.SIGKILL])
 def test_resume_runs_only_the_rest(trainmark, suite, fate):
     name = suite(SUITE.replace("duration: 0.1", "duration: 3\n    warmup: 1"))
-    process = trainmark.start("run", name, "--json")
-    for _ in range(4):
-        process.stdout.readline()
-    time.sleep(0.2)
+    process = trainmark.start("run", name)
+    worker_with(process, "--warmup=1")
     process.send_signal(fate)
     trainmark.finish(process)
     finished = [r for r in trainmark.saved() if r["status"] == "ok"]
@@ -182,6 +180,7 @@ def test_resume_runs_only_the_rest(trainmark, suite, fate):
     assert remarks("--label=other") == remarks("--lr=0.5") == remarks("--warmup=0") == [""] * 5
 
 
+@pytest.mark.alone
 def test_twenty_processes_lose_nothing(trainmark, suite):
     name = suite("cases:\n- {train: convnet, batch: 2, image-size: 8, steps: 1, threads: 1}")
     processes = [trainmark.start("run", name, "--out=a/b") for _ in range(20)]
@@ -197,7 +196,9 @@ def test_only_a_terminal_that_allows_it_gets_a_bar(trainmark, no_color):
     words = ("train", "convnet", "--batch=2", "--image-size=8", "--duration=1")
     outcome = trainmark(*words, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": no_color})
     os.write(theirs, b"end")
-    shown = os.read(ours, 4096).decode()
+    shown = ""
+    while not shown.endswith("end"):
+        shown += os.read(ours, 4096).decode()
     os.close(ours)
     os.close(theirs)
     assert ("\r[" in shown and "s left" in shown) == (not no_color)
