@@ -53,6 +53,13 @@ build_in() {
     cmake --build "$1" >&2
 }
 
+# Three workers keep two cores busy, since many tests wait for a timeout. Each run of the program
+# takes all cores, so a larger machine gains little from more.
+# run_pytest PYTHON [PYTEST FLAGS]
+run_pytest() {
+    "$1" -m pytest -q -rs -n 3 --dist loadgroup "${@:2}"
+}
+
 # Prints the folder of an environment that holds exactly these packages, making it if need be.
 # environment NAME INSTALLER PACKAGE...
 environment() {
@@ -84,7 +91,7 @@ with_conda() {
 # same CPU code, but brings 3 GB of CUDA libraries and 300 MB more resident memory.
 pytorch_python() {
     local folder
-    local helpers=(safetensors pytest jsonschema huggingface_hub)
+    local helpers=(safetensors pytest pytest-xdist jsonschema huggingface_hub)
     local from_pypi=(webdataset==1.0.2 tfrecord==1.14.6 transformers==5.27.1 sacrebleu==2.5.1 soundfile==0.13.1)
     if command -v micromamba >/dev/null; then
         folder=$(environment pytorch with_conda python=3.11 'pytorch=2.13.*=cpu*' \

@@ -63,6 +63,7 @@ def test_any_split_of_the_global_batch_gives_the_same_weights(trainmark, tmp_pat
         assert other_losses == pytest.approx(losses, rel=tolerance)
 
 
+@pytest.mark.alone
 def test_the_record_and_report_of_a_sweep(trainmark, tmp_path):
     one, two, half = trainmark.records(
         *SMALL, "--batch=4", "--steps=6", "--ranks=1,2", "--profile"
@@ -216,6 +217,7 @@ def test_a_lost_rank_is_named(tmp_path, by_user, rank, signal_number, cause):
     wait_for(lambda: not working_in(tmp_path), 5 if by_user else 0)
 
 
+@pytest.mark.alone
 def test_the_timeout_names_a_stopped_rank_and_the_sweep_goes_on(trainmark, tmp_path):
     process = trainmark.start(
         *ENDLESS[:-2], "--lr=0", "--steps=100000000,3", "--ranks=2", "--timeout=8", "--json"
@@ -238,6 +240,7 @@ def test_ending_the_parent_ends_the_ranks(trainmark, tmp_path, signal_number):
 
 
 @pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
+@pytest.mark.alone
 def test_a_slowed_rank_is_the_straggler(trainmark, tmp_path):
     words = ("train", "convnet", "--batch=128", "--threads=1", "--tune=0", "--steps=16")
     process = trainmark.start(*words, "--ranks=2", "--json")

@@ -136,6 +136,7 @@ def test_grey_data_feeds_a_colour_model(trainmark, bands):
 
 
 @pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
+@pytest.mark.alone
 def test_the_quick_suite_learns_fashion_mnist(trainmark, fashion_mnist):
     *cases, summary = trainmark.records("run")
     trained = [case for case in cases if case["command"] == "train"]

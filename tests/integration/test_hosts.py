@@ -79,6 +79,7 @@ def test_under_mpichs_own_launcher(hosts, mpich_module):
     assert record["config"]["ranks"] == 2 and "MPICH" in record["mpi"]
 
 
+@pytest.mark.alone
 def test_the_probe_finds_the_links_rate(hosts):
     words = ("probe", "network", f"--network=tcp:{INTERFACE}", "--duration=2", "--max-size=2MiB")
     record = on_first(hosts).record(*words, "--hosts", hosts.addresses)
@@ -87,6 +88,7 @@ def test_the_probe_finds_the_links_rate(hosts):
 
 
 @pytest.mark.parametrize("hosts", [3], indirect=True)
+@pytest.mark.alone
 def test_pairs_find_the_slow_host(hosts):
     hosts.limit(3, RATE / 2)
     words = ("probe", "network", "--pairs", "--max-size=1MiB", "--duration=0.2")

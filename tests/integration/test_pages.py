@@ -5,10 +5,14 @@ import pytest
 from browser import PROGRAM, Browser
 from running import Trainmark
 
-pytestmark = pytest.mark.skipif(not PROGRAM, reason="Chromium is not installed")
+pytestmark = [
+    pytest.mark.skipif(not PROGRAM, reason="Chromium is not installed"),
+    pytest.mark.xdist_group("pages"),
+]
 
 LABEL = "<img src=x onerror=console.error(1)>"
 SUITE = """\
+defaults: {tune: 0}
 cases:
   - {probe: [compute, memory], duration: 0.2, soak: 0.3}
   - {train: resnet20, batch: [2, 8], image-size: 16, steps: 6, profile: yes}

@@ -14,6 +14,8 @@ from running import ENVIRONMENT, PROGRAM, ROOT, Trainmark
 
 SMALL = ("train", "convnet", "--image-size=8", "--tune=0", "--threads=1", "--batch=64")
 
+pytestmark = pytest.mark.xdist_group("slurm")
+
 CONFIGURATION = """
 ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
