@@ -1,66 +1,90 @@
-/* So far it only loads. */
-int cudnnGetVersion(void);
-int cudnnGetVersion(void)
+/* Versions, errors and handles. */
+#include "cudnn/descriptors.h"
+
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static _Thread_local char last_error[400];
+static atomic_int live_handles;
+
+/* A process that exits with a handle open did not set out to clean up. */
+__attribute__((destructor)) static void report_leaks(void)
 {
-    return 91900;
+    if (live_descriptors() && !live_handles)
+        double_violation("%d of cuDNN's descriptors were leaked", live_descriptors());
 }
-int cudnnGetCudartVersion(void);
-int cudnnGetCudartVersion(void)
+
+cudnnStatus_t decline(cudnnStatus_t status, const char *format, ...)
 {
-    return 13000;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(last_error, sizeof last_error, format, arguments);
+    va_end(arguments);
+    return status;
 }
-int cudnnCreate(void);
-int cudnnCreate(void)
+
+void report_misuse(void)
 {
-    return 0;
+    double_violation("cuDNN: %s", last_error);
 }
-int cudnnDestroy(void);
-int cudnnDestroy(void)
+
+size_t cudnnGetVersion(void)
 {
-    return 0;
+    return (size_t)double_setting("CUDNN_VERSION", CUDNN_VERSION);
 }
-int cudnnSetStream(void);
-int cudnnSetStream(void)
+
+size_t cudnnGetCudartVersion(void)
 {
-    return 0;
+    return double_fault("cudnn-too-new", -1) ? (size_t)double_machine()->driver_version + 1000
+                                             : 13000;
 }
-int cudnnGetErrorString(void);
-int cudnnGetErrorString(void)
+
+const char *cudnnGetErrorString(cudnnStatus_t status)
 {
-    return 3000;
+    switch (CUDNN_STATUS_CATEGORY(status)) {
+    case CUDNN_STATUS_SUCCESS:
+        return "CUDNN_STATUS_SUCCESS";
+    case CUDNN_STATUS_BAD_PARAM:
+        return "CUDNN_STATUS_BAD_PARAM";
+    case CUDNN_STATUS_NOT_SUPPORTED:
+        return "CUDNN_STATUS_NOT_SUPPORTED";
+    case CUDNN_STATUS_EXECUTION_FAILED:
+        return "CUDNN_STATUS_EXECUTION_FAILED";
+    default:
+        return status == CUDNN_STATUS_NOT_INITIALIZED ? "CUDNN_STATUS_NOT_INITIALIZED"
+                                                      : "CUDNN_UNKNOWN_STATUS";
+    }
 }
-int cudnnGetLastErrorString(void);
-int cudnnGetLastErrorString(void)
+
+void cudnnGetLastErrorString(char *message, size_t size)
 {
-    return 3000;
+    snprintf(message, size, "%s", last_error);
+    *last_error = 0;
 }
-int cudnnBackendCreateDescriptor(void);
-int cudnnBackendCreateDescriptor(void)
+
+cudnnStatus_t cudnnCreate(cudnnHandle_t *handle)
 {
-    return 3000;
+    REQUIRE(handle, BAD_PARAM);
+    REQUIRE(double_current_gpu() >= 0, NOT_INITIALIZED);
+    *handle = double_allocate(sizeof **handle);
+    (*handle)->gpu = double_current_gpu();
+    live_handles++;
+    return CUDNN_STATUS_SUCCESS;
 }
-int cudnnBackendDestroyDescriptor(void);
-int cudnnBackendDestroyDescriptor(void)
+
+cudnnStatus_t cudnnDestroy(cudnnHandle_t handle)
 {
-    return 3000;
+    REQUIRE(handle && handle->gpu == double_current_gpu(), BAD_PARAM);
+    free(handle);
+    live_handles--;
+    return CUDNN_STATUS_SUCCESS;
 }
-int cudnnBackendSetAttribute(void);
-int cudnnBackendSetAttribute(void)
+
+cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream)
 {
-    return 3000;
-}
-int cudnnBackendGetAttribute(void);
-int cudnnBackendGetAttribute(void)
-{
-    return 3000;
-}
-int cudnnBackendFinalize(void);
-int cudnnBackendFinalize(void)
-{
-    return 3000;
-}
-int cudnnBackendExecute(void);
-int cudnnBackendExecute(void)
-{
-    return 3000;
+    REQUIRE(handle && handle->gpu == double_current_gpu(), BAD_PARAM);
+    handle->stream = stream;
+    return CUDNN_STATUS_SUCCESS;
 }
