@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static void *checked(void *allocation)
 {
@@ -26,6 +27,16 @@ void *xrealloc(void *old, size_t count, size_t size)
 char *xstrdup(const char *text)
 {
     return checked(strdup(text));
+}
+
+size_t whole_pages(size_t bytes)
+{
+    return (size_t)round_up((int64_t)MAX(bytes, 1), getpagesize());
+}
+
+void *xcalloc_pages(size_t bytes)
+{
+    return memset(checked(aligned_alloc(whole_pages(1), whole_pages(bytes))), 0, bytes);
 }
 
 void *array_grow(void *array, size_t count, size_t element_size)

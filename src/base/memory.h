@@ -11,6 +11,9 @@
 void *xcalloc(size_t count, size_t size);
 void *xrealloc(void *, size_t count, size_t size);
 char *xstrdup(const char *);
+/* Zeroed, and on pages that nothing else shares, so that a device can pin it. */
+void *xcalloc_pages(size_t bytes);
+size_t whole_pages(size_t bytes);
 
 /* Makes room for element `count` of an array that only ever grew through this call. */
 void *array_grow(void *array, size_t count, size_t element_size);

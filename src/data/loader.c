@@ -97,7 +97,7 @@ size_t batch_bytes(const struct loading *loading, int bucket)
 /* Zeroed if there is nothing to copy. */
 static void *copy_array(const void *from, size_t bytes)
 {
-    void *to = bytes ? xcalloc(bytes, 1) : NULL;
+    void *to = bytes ? xcalloc_pages(bytes) : NULL;
     return to && from ? memcpy(to, from, bytes) : to;
 }
 
@@ -308,9 +308,18 @@ static enum status judge_miss(const struct loading *loading, const struct miss *
     return ST_OK;
 }
 
+const struct batch *loader_peek(struct loader *loader)
+{
+    if (!loader->peeked)
+        loader->peeked = &loader->ring[prefetcher_next(&loader->prefetcher) % loader->depth];
+    return loader->peeked;
+}
+
 enum status loader_next(struct loader *loader, const struct batch **next, struct error *error)
 {
-    struct batch *batch = &loader->ring[prefetcher_next(&loader->prefetcher) % loader->depth];
+    loader_peek(loader);
+    struct batch *batch = loader->peeked;
+    loader->peeked = NULL;
     enum status status = ST_OK;
     if (batch->miss_count)
         qsort(batch->misses, batch->miss_count, sizeof *batch->misses, by_order);

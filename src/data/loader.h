@@ -80,7 +80,7 @@ struct loader {
     struct prefetcher prefetcher;
     struct length_order order; /* zeroed unless there are several buckets */
     struct loader_thread *threads;
-    struct batch *ring;
+    struct batch *ring, *peeked;
     int thread_count, depth;
     struct unreadable *unreadable; /* borrowed */
     struct read_tally tally;       /* once stopped */
@@ -92,6 +92,9 @@ enum status loader_start(struct loader *, const struct loading *, struct unreada
 
 /* The batch lasts until the next call. Fails for an unreadable sample if loading is strict. */
 enum status loader_next(struct loader *, const struct batch **, struct error *);
+
+/* Gives up the last batch for the one that loader_next will return. Its misses do not count yet. */
+const struct batch *loader_peek(struct loader *);
 
 void loader_stop(struct loader *);
 void loader_release(struct loader *);

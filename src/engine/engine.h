@@ -86,8 +86,15 @@ void plan_run_nodes(const struct plan *, int first, int end);
 void plan_capture_stretch(struct plan *, int first, int end);
 void plan_run_stretch(const struct plan *, int first, int end);
 
-/* Events below this are free for other uses. */
-enum { FIRST_NODE_EVENT = 16 };
+/* Events below these are for work that waits for its own result. */
+enum {
+    EVENT_INPUT_READY = 8,
+    EVENT_BATCH_STARTED,
+    EVENT_UPLOAD_STARTED,
+    EVENT_UPLOAD_ENDED,
+    EVENT_BATCH_ENDED,
+    FIRST_NODE_EVENT
+};
 
 /* Of the last run with `times_nodes`, after a sync. `start` counts from the first node's. */
 struct node_time {

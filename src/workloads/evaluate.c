@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/statistics.h"
 #include "workloads/decoding.h"
+#include "workloads/upload.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "bench/gpu_watch.h"
 #include "engine/freeze.h"
-#include "system/host_memory.h"
 #include "workloads/infer_pass.h"
 #include "workloads/latency.h"
 #include "workloads/scaling.h"
@@ -23,29 +22,41 @@ struct inference {
     size_t steps;
 };
 
+/* From a GPU, one row of logits for each sample. A row for each token is gigabytes, which no server
+ * sends on, and which would make this a test of the bus. */
+static size_t fetched_bytes(const struct plan *plan)
+{
+    const struct shape *shape = plan_shape(plan, "output");
+    return plan->engine->backend->uses_host_memory
+               ? shape_bytes(shape)
+               : (size_t)(shape->dim[0] * shape_columns(shape)) * sizeof(float);
+}
+
 static enum status infer_batch(struct inference *run, struct error *error)
 {
     TRY(supply_next(&run->supply, error));
-    const struct plan *plan = run->supply.plan;
-    plan_run(plan);
-    return device_copy_now(plan->engine->device, run->logits, plan_address(plan, "output"),
-                           shape_bytes(plan_shape(plan, "output")), error);
+    plan_run(run->supply.plan);
+    return supply_finish_batch(&run->supply, "output", run->logits, fetched_bytes(run->supply.plan),
+                               error);
 }
 
 static enum status infer_step(void *context, struct error *error)
 {
-    enum { VOTE_SECONDS, VOTE_LATENCY };
+    enum { VOTE_SECONDS, VOTE_LATENCY, VOTE_DEVICE_SECONDS };
     struct inference *run = context;
     const double start = clock_seconds();
     const enum status status = infer_batch(run, error);
     const double own = clock_seconds() - start;
-    const struct ballot mine = {status, {own, own - run->supply.of_step[AMOUNT_WAIT]}}, *all;
+    const struct ballot mine = {status,
+                                {own, own - run->supply.of_step[AMOUNT_WAIT], run->supply.seconds}},
+                        *all;
     TRY(team_vote(run->others, &mine, &all, error));
     run->times = (struct step_times){own, clock_seconds() - start - own, .was_slowest = true};
     run->latency = 0;
     for (int rank = 0; rank < team_size(run->others); rank++) {
         run->times.was_slowest &= own >= all[rank].values[VOTE_SECONDS];
         run->latency = fmax(run->latency, all[rank].values[VOTE_LATENCY]);
+        run->supply.seconds = fmax(run->supply.seconds, all[rank].values[VOTE_DEVICE_SECONDS]);
     }
     return ST_OK;
 }
@@ -53,9 +64,10 @@ static enum status infer_step(void *context, struct error *error)
 static enum status after_step(void *context, double fraction, bool *stop, struct error *error)
 {
     struct inference *run = context;
-    const size_t count = (size_t)shape_elements(plan_shape(run->supply.plan, "output"));
+    const size_t count = fetched_bytes(run->supply.plan) / sizeof(float);
+    const struct span span = run->timing.spans[run->steps];
     supply_note_step(&run->supply);
-    const double own = run->timing.seconds[run->steps] - run->supply.of_step[AMOUNT_WAIT];
+    const double own = span.end - span.start - run->supply.of_step[AMOUNT_WAIT];
     APPEND(run->latencies, run->steps, run->others ? run->latency : own);
     if (run->others)
         scaling_note_step(&run->scaling, run->times);
@@ -74,18 +86,20 @@ static enum status time_batches(struct inference *run, const struct engine *engi
     struct loading loading = feed_pass(&job->feed, job->feed.split, job->batch);
     struct watched_progress watched;
     loading.is_one_pass = false;
-    run->logits = xcalloc(
-        shape_bytes(plan_shape(job_timed_plan(job, engine, job_bucket_count(job) - 1), "output")),
-        1);
+    const size_t bytes = fetched_bytes(job_timed_plan(job, engine, job_bucket_count(job) - 1));
+    run->logits = xcalloc_pages(bytes);
     TRY(supply_start(&run->supply, job, engine, loading, false, record, run->progress, error));
+    uploads_pin(&run->supply.uploads, run->logits, bytes, record);
     TRY(team_agree(run->others, ST_OK, error));
     if (run->others)
         traffic_begin(&run->scaling.traffic, run->others);
     struct gpu_watch *gpu = gpu_watch_start(engine->device);
     run->progress = watched_progress_init(&watched, run->progress);
-    const enum status status = timing_run(
-        &run->timing, &run->job->policy,
-        &(struct timed_work){run, infer_step, after_step, clock_seconds, &run->supply.size}, error);
+    const enum status status =
+        timing_run(&run->timing, &run->job->policy,
+                   &(struct timed_work){run, infer_step, after_step, clock_seconds,
+                                        &run->supply.size, supply_own_seconds(&run->supply)},
+                   error);
     watched.telemetry.has_neighbours = run->others && run->others->seating.sharers > 1;
     telemetry_finish(&watched.telemetry, engine->device->threads, record);
     if (run->others)
@@ -112,7 +126,7 @@ static enum status measure(struct inference *run, struct engine *engine, struct 
     timing_record_samples(&run->timing, record);
     record_latencies(record, run->latencies + run->timing.warmup, run->steps - run->timing.warmup);
     supply_record(&run->supply, &run->timing, record);
-    record_count(record, "peak_memory", host_memory_peak(), "B");
+    job_record_peak_memory(engine->device, record);
     run->progress->report(run->progress, "checking the kernels again", 1, "");
     TRY(engine_recheck(engine, error));
     record_count(record, "kernels_checked", engine->choices.count, "1");

@@ -119,6 +119,9 @@ static enum status choose_device(struct job *job, json_t *record, struct error *
     }
     if (job->team)
         job->device.settings.gpu = job->team->gpu;
+    job->device.settings.is_eager = job->config->is_eager;
+    if (job->config->is_eager && job->device.backend == &cuda_backend)
+        record_set_config(record, "eager", json_true());
     return ST_OK;
 }
 

@@ -17,6 +17,7 @@ struct job_config {
     int64_t batch, image_size, classes, sequence, seed;
     int size, framework;
     double tune_seconds;
+    bool is_eager;
 };
 
 extern const char *const framework_names[], *const size_names[];
@@ -47,9 +48,11 @@ extern const char *const framework_names[], *const size_names[];
 
 #define JOB_ENGINE_OPTIONS(S)                                                                      \
     DEVICE_OPTIONS(S, job.device),                                                                 \
-    {"tune", "SECONDS", "1.5", REAL_AT(S, job.tune_seconds), .max = 3600,                          \
-     .help = "try other kernels until checking and tuning have taken this long; with 0, runs "     \
-             "repeat bit for bit"},                                                                \
+    {"tune", "SECONDS", REAL_AT(S, job.tune_seconds), .max = 3600,                                 \
+     .help = "try other kernels until checking and tuning have taken this long (default: 1.5, or " \
+             "30 on a GPU); with 0, runs on a CPU repeat bit for bit"},                            \
+    {"eager", SWITCH_AT(S, job.is_eager),                                                          \
+     .help = "launch a GPU's kernels one by one, and not as a captured graph"},                    \
     {"framework", "NAME", "native", CHOICE_AT(S, job.framework), .choices = framework_names,       \
      .flags = OPTION_SWEEP, .help = "what computes; this version runs only native"},               \
     {"python", "PATH", TEXT_AT(S, job.python), .help = "the interpreter for other frameworks"}
@@ -126,6 +129,5 @@ enum status job_build(const struct job *, int64_t batch, struct engine *, struct
 enum status job_fit(const struct job *, struct device *, struct engine *, struct error *);
 /* Starts the engine, records its memory and kernels, and loads the checkpoint. */
 enum status job_start(const struct job *, struct engine *, json_t *record, struct error *);
-
-/* Enqueues the batch so that the plan's next run sees it. */
-void plan_upload(const struct plan *, const struct batch *);
+/* Of the device, and for a GPU of the host as well. */
+void job_record_peak_memory(const struct device *, json_t *record);

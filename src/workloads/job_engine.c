@@ -1,6 +1,7 @@
 /* A job's engine: whether its graphs fit in memory, and its start. */
 #include "workloads/job.h"
 
+#include "system/host_memory.h"
 #include "workloads/engine_record.h"
 
 #include <inttypes.h>
@@ -8,7 +9,8 @@
 /* Left for what is not planned: generated code, thread stacks, staging buffers and the record. */
 enum { RESERVE_BYTES = 96 << 20 };
 
-enum { EVENT_INPUT_READY };
+/* cuDNN takes long to prepare each engine that is tried. */
+static const double TUNE_SECONDS = 1.5, GPU_TUNE_SECONDS = 30;
 
 enum status job_build(const struct job *job, int64_t batch, struct engine *engine,
                       struct error *error)
@@ -36,13 +38,13 @@ static size_t bytes_needed(const struct job *job, int64_t batch, struct engine *
     const size_t gradients = engine->store.bytes[REGION_GRADIENTS];
     const size_t sums = (job->batches > 1 ? gradients : 0) +
                         (job->compresses && device->backend->collectives ? gradients / 2 : 0);
+    const int last = job_bucket_count(job) - 1;
     const struct plan *scoring =
-        job->plan_kinds & 1U << PLAN_SCORING
-            ? job_plan(job, engine, PLAN_SCORING, job_bucket_count(job) - 1)
-            : NULL;
+        job->plan_kinds & 1U << PLAN_SCORING ? job_plan(job, engine, PLAN_SCORING, last) : NULL;
     const size_t logits = scoring ? shape_bytes(plan_shape(scoring, "output")) : 0;
     const size_t unplanned =
-        RESERVE_BYTES + sums + logits + (device->backend->uses_host_memory ? batches : 0);
+        RESERVE_BYTES + sums +
+        (device->backend->uses_host_memory ? logits + batches : batch_bytes(&loading, last));
     if (engine_memory(engine).total + unplanned <= available)
         engine_attach(engine, device);
     return engine_memory(engine).total + unplanned;
@@ -90,7 +92,9 @@ enum status job_fit(const struct job *job, struct device *device, struct engine 
 enum status job_start(const struct job *job, struct engine *engine, json_t *record,
                       struct error *error)
 {
-    TRY(engine_start(engine, (uint64_t)job->config->seed, job->config->tune_seconds, error));
+    const double asked = job->config->tune_seconds,
+                 usual = engine->backend->uses_host_memory ? TUNE_SECONDS : GPU_TUNE_SECONDS;
+    TRY(engine_start(engine, (uint64_t)job->config->seed, isnan(asked) ? usual : asked, error));
     record_memory(record, engine);
     record_kernels(record, job_timed_plan(job, engine, job_bucket_count(job) - 1));
     if (!job->config->weights)
@@ -98,22 +102,10 @@ enum status job_start(const struct job *job, struct engine *engine, json_t *reco
     return checkpoint_load(&job->checkpoint, &engine->store, engine->device, error);
 }
 
-void plan_upload(const struct plan *plan, const struct batch *batch)
+void job_record_peak_memory(const struct device *device, json_t *record)
 {
-    struct device *device = plan->engine->device;
-    const struct backend *backend = device->backend;
-    const struct {
-        const char *name;
-        const void *from;
-    } inputs[] = {{"input", batch->input},
-                  {"target", batch->targets},
-                  {"lengths", batch->lengths},
-                  {"prefix", batch->prefix},
-                  {"target_lengths", batch->target_lengths}};
-    for (size_t i = 0; i < COUNT_OF(inputs); i++)
-        if (inputs[i].from && graph_find(&plan->graph, inputs[i].name))
-            backend->copy(device, STREAM_COPY, plan_address(plan, inputs[i].name), inputs[i].from,
-                          shape_bytes(plan_shape(plan, inputs[i].name)));
-    backend->record(device, STREAM_COPY, EVENT_INPUT_READY);
-    backend->wait(device, STREAM_COMPUTE, EVENT_INPUT_READY);
+    const bool is_host = device->backend->uses_host_memory;
+    record_count(record, is_host ? "peak_memory" : "peak_host_memory", host_memory_peak(), "B");
+    if (!is_host)
+        record_count(record, "peak_memory", (double)device->most_allocated, "B");
 }

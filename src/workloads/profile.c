@@ -121,7 +121,7 @@ static enum status collect_step(void *context, double fraction, bool *stop, stru
     (void)fraction;
     struct profiler *profiler = context;
     const struct plan *plan = profiler->trainer->supply.plan;
-    const int bucket = profiler->trainer->supply.batch->bucket;
+    const int bucket = profiler->trainer->supply.bucket;
     for (int i = 0; i < plan->graph.node_count; i++)
         profiler->node_seconds[bucket][i] +=
             plan_node_time(plan, i).seconds * runs_in_step(profiler, plan->graph.nodes[i]);

@@ -5,12 +5,42 @@
 static enum status hold_batches(struct supply *supply, struct error *error)
 {
     const int64_t count = supply->loader.loading.shard.batches;
+    const struct batch *batch;
     supply->held = xcalloc((size_t)count, sizeof *supply->held);
     for (int64_t i = 0; i < count; i++) {
-        TRY(loader_next(&supply->loader, &supply->batch, error));
-        supply->held[i] = batch_copy(&supply->loader.loading, supply->batch);
+        TRY(loader_next(&supply->loader, &batch, error));
+        supply->held[i] = batch_copy(&supply->loader.loading, batch);
     }
     return ST_OK;
+}
+
+static bool is_on_host(const struct supply *supply)
+{
+    return supply->engine->backend->uses_host_memory;
+}
+
+static bool is_sent_once(const struct supply *supply)
+{
+    return supply->loader.loading.dataset->repeats_one_batch && !supply->held;
+}
+
+/* A request's latency includes its own copy, so inference does not. */
+static bool looks_ahead(const struct supply *supply)
+{
+    return supply->job->trains && !is_on_host(supply) && !is_sent_once(supply);
+}
+
+static enum status start_uploads(struct supply *supply, json_t *record, struct error *error)
+{
+    const struct loader *loader = &supply->loader;
+    const struct loading *loading = &loader->loading;
+    for (int64_t i = 0; i < (supply->held ? loading->shard.batches : loader->depth); i++)
+        uploads_pin_batch(&supply->uploads, loading,
+                          supply->held ? &supply->held[i] : &loader->ring[i], record);
+    if (!looks_ahead(supply))
+        return ST_OK;
+    return uploads_add_buffer(&supply->uploads,
+                              batch_sizes(loading, job_bucket_count(supply->job) - 1), error);
 }
 
 static void measure_bucket(struct supply *supply, int bucket)
@@ -47,21 +77,23 @@ enum status supply_start(struct supply *supply, struct job *job, const struct en
                          struct loading loading, bool needs_all, json_t *record,
                          struct progress *progress, struct error *error)
 {
-    *supply = (struct supply){job, engine, job_timed_plan(job, engine, 0)};
+    *supply =
+        (struct supply){job, engine, job_timed_plan(job, engine, 0), .uploads = {engine->device}};
     TRY(cache_prepare(&loading, job->config->feed.cache, needs_all, record, progress, error));
     TRY(loader_start(&supply->loader, &loading, &job->feed.unreadable, error));
     measure_mix(supply);
     if (loading.dataset->repeats_one_batch && loading.shard.batches > 1)
-        return hold_batches(supply, error);
-    if (loading.dataset->repeats_one_batch) {
-        TRY(loader_next(&supply->loader, &supply->batch, error));
-        plan_upload(supply->plan, supply->batch);
-    }
+        TRY(hold_batches(supply, error));
+    if (!is_sent_once(supply))
+        return start_uploads(supply, record, error);
+    TRY(loader_next(&supply->loader, &supply->repeated, error));
+    plan_upload(supply->plan, supply->repeated);
     return ST_OK;
 }
 
 void supply_release(struct supply *supply)
 {
+    uploads_release(&supply->uploads);
     for (int64_t i = 0; supply->held && i < supply->loader.loading.shard.batches; i++)
         batch_release(&supply->held[i]);
     free(supply->held);
@@ -71,9 +103,10 @@ void supply_release(struct supply *supply)
 }
 
 /* A translation counts the tokens of both its sides. */
-static void count_batch(struct supply *supply)
+static void count_batch(struct supply *supply, const struct batch *batch)
 {
-    const struct batch *batch = supply->batch;
+    supply->bucket = batch->bucket;
+    supply->plan = job_timed_plan(supply->job, supply->engine, batch->bucket);
     supply->size = supply->by_bucket[batch->bucket][AMOUNT_FLOPS] / supply->usual[AMOUNT_FLOPS];
     for (int amount = 0; amount < AMOUNTS; amount++)
         supply->of_step[amount] += supply->by_bucket[batch->bucket][amount];
@@ -82,30 +115,90 @@ static void count_batch(struct supply *supply)
             (double)(batch->lengths[slot] + (batch->prefix ? batch->target_lengths[slot] : 0));
 }
 
+static void mark(const struct supply *supply, enum stream stream, int event)
+{
+    supply->engine->backend->record(supply->engine->device, stream, event);
+}
+
+/* The one that follows those taken so far. */
+static const struct batch *await_batch(struct supply *supply)
+{
+    if (supply->held)
+        return &supply->held[supply->taken % supply->loader.loading.shard.batches];
+    const double start = clock_seconds();
+    const struct batch *batch = loader_peek(&supply->loader);
+    supply->of_step[AMOUNT_WAIT] += clock_seconds() - start;
+    return batch;
+}
+
+static enum status send_batch(struct supply *supply, struct error *error)
+{
+    struct device *device = supply->engine->device;
+    const struct loading *loading = &supply->loader.loading;
+    const struct batch *batch = await_batch(supply);
+    if (!supply->held)
+        TRY(loader_next(&supply->loader, &batch, error));
+    count_batch(supply, batch);
+    if (supply->taken++ == 0 && looks_ahead(supply)) {
+        uploads_stage(&supply->uploads, loading, batch);
+        TRY(device->backend->sync(device, error));
+    }
+    const struct batch *next = looks_ahead(supply) ? await_batch(supply) : NULL;
+
+    mark(supply, STREAM_COMPUTE, EVENT_BATCH_STARTED);
+    device->backend->wait(device, STREAM_COPY, EVENT_BATCH_STARTED);
+    if (next)
+        plan_take_staged(supply->plan, &supply->uploads);
+    mark(supply, STREAM_COPY, EVENT_UPLOAD_STARTED);
+    if (next)
+        uploads_stage(&supply->uploads, loading, next);
+    else
+        plan_upload(supply->plan, batch);
+    mark(supply, STREAM_COPY, EVENT_UPLOAD_ENDED);
+    return ST_OK;
+}
+
 enum status supply_next(struct supply *supply, struct error *error)
 {
-    const struct loading *loading = &supply->loader.loading;
-    const int64_t place = supply->taken++ % MAX(loading->shard.batches, 1);
-    if (place == 0) {
+    if (supply->taken % MAX(supply->loader.loading.shard.batches, 1) == 0) {
         memset(supply->of_step, 0, sizeof supply->of_step);
-        supply->spent = 0;
+        supply->spent = supply->seconds = 0;
     }
-    if (loading->dataset->repeats_one_batch && !supply->held) {
-        count_batch(supply);
+    if (is_sent_once(supply)) {
+        count_batch(supply, supply->repeated);
+        mark(supply, STREAM_COMPUTE, EVENT_BATCH_STARTED);
         return ST_OK;
     }
-    const double start = clock_seconds();
-    if (supply->held) {
-        supply->batch = &supply->held[place];
-    } else {
-        TRY(loader_next(&supply->loader, &supply->batch, error));
-        supply->of_step[AMOUNT_WAIT] += clock_seconds() - start;
-    }
-    supply->plan = job_timed_plan(supply->job, supply->engine, supply->batch->bucket);
-    plan_upload(supply->plan, supply->batch);
-    count_batch(supply);
+    const double start = clock_seconds(), waited = supply->of_step[AMOUNT_WAIT];
+    TRY(send_batch(supply, error));
     supply->spent += clock_seconds() - start;
+    supply->seconds += supply->of_step[AMOUNT_WAIT] - waited;
     return ST_OK;
+}
+
+enum status supply_finish_batch(struct supply *supply, const char *output, void *to, size_t bytes,
+                                struct error *error)
+{
+    struct device *device = supply->engine->device;
+    const struct backend *backend = device->backend;
+    const char *end =
+        (char *)plan_address(supply->plan, output) + shape_bytes(plan_shape(supply->plan, output));
+    backend->copy(device, STREAM_COMPUTE, to, end - bytes, bytes);
+    /* A bus that is slower than the step sets the pace. */
+    if (!is_sent_once(supply))
+        backend->wait(device, STREAM_COMPUTE, EVENT_UPLOAD_ENDED);
+    mark(supply, STREAM_COMPUTE, EVENT_BATCH_ENDED);
+    TRY(backend->sync(device, error));
+    supply->seconds += backend->seconds(device, EVENT_BATCH_STARTED, EVENT_BATCH_ENDED);
+    if (!is_sent_once(supply))
+        supply->of_step[AMOUNT_UPLOAD] +=
+            backend->seconds(device, EVENT_UPLOAD_STARTED, EVENT_UPLOAD_ENDED);
+    return ST_OK;
+}
+
+const double *supply_own_seconds(const struct supply *supply)
+{
+    return is_on_host(supply) ? NULL : &supply->seconds;
 }
 
 void supply_note_step(struct supply *supply)
@@ -159,6 +252,21 @@ enum status supply_record_rates(const struct supply *supply, const struct timing
     return ST_OK;
 }
 
+static void record_host_overhead(const struct timing *timing, json_t *record)
+{
+    static const double WORTH_A_WARNING = 0.05;
+    double on_host = 0;
+    for (size_t i = timing->warmup; i < timing->steps; i++)
+        on_host += timing->spans[i].end - timing->spans[i].start;
+    const double more = on_host / (double)(timing->steps - timing->warmup) - timing->mean_seconds;
+    record_metric(record, "host_overhead", more, "s");
+    if (more > WORTH_A_WARNING * timing->mean_seconds)
+        record_warn(
+            record,
+            "Steps are timed by the GPU's events. By the host's clock they take %.0f%% longer.",
+            100 * more / timing->mean_seconds);
+}
+
 void supply_record(struct supply *supply, const struct timing *timing, json_t *record)
 {
     struct loader *loader = &supply->loader;
@@ -166,9 +274,13 @@ void supply_record(struct supply *supply, const struct timing *timing, json_t *r
     const double wait = timed_mean(supply, AMOUNT_WAIT, timing);
     loader_stop(loader);
     record_metric(record, "data_wait", wait, "s");
+    if (!is_on_host(supply))
+        record_host_overhead(timing, record);
     if (loading->dataset->repeats_one_batch)
         return;
     record_metric(record, "data_wait_share", wait / timing->mean_seconds, "1");
+    if (!is_on_host(supply))
+        record_metric(record, "upload_time", timed_mean(supply, AMOUNT_UPLOAD, timing), "s");
     if (!loading->dataset->sequences)
         record_count(record, "transfer_bytes", (double)transform_bytes(&loading->transform), "B");
     if (loading->workers)

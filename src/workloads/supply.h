@@ -3,10 +3,12 @@
 
 #include "bench/timing.h"
 #include "workloads/job.h"
+#include "workloads/upload.h"
 
 /* Of one rank's batches in a step. */
 enum amount {
     AMOUNT_WAIT,
+    AMOUNT_UPLOAD,
     AMOUNT_FORWARD_FLOPS,
     AMOUNT_FLOPS,
     AMOUNT_EXECUTED_FLOPS,
@@ -21,10 +23,13 @@ struct supply {
     const struct engine *engine;
     struct plan *plan; /* the one that has the present batch */
     struct loader loader;
-    const struct batch *batch;
-    struct batch *held; /* synthetic data, if a step has several batches of it */
+    struct uploads uploads;
+    int bucket;                   /* of the present batch */
+    const struct batch *repeated; /* synthetic data, if it is sent only once */
+    struct batch *held;           /* synthetic data, if a step has several batches of it */
     int64_t taken;
-    double spent; /* on waiting for the batches of this step, and on enqueuing them */
+    double spent;   /* on waiting for the batches of this step, and on enqueuing them */
+    double seconds; /* of this step so far: the wait, and the time between the device's events */
     double by_bucket[MAX_BUCKETS][AMOUNTS], of_step[AMOUNTS];
     double usual[AMOUNTS]; /* of a batch, in an epoch's mix of buckets */
     double size;           /* the present batch's FLOPs over those */
@@ -37,8 +42,14 @@ enum status supply_start(struct supply *, struct job *, const struct engine *, s
                          bool needs_all, json_t *record, struct progress *, struct error *);
 void supply_release(struct supply *);
 
-/* Waits for the next batch and enqueues it. Synthetic data is sent only once, at the start. */
+/* Waits for the next batch and enqueues it. Synthetic data is sent only once, at the start.
+ * Training on a GPU stays one batch ahead, so that the copy runs beside the step. */
 enum status supply_next(struct supply *, struct error *);
+/* After the plan has been enqueued: fetches the end of its output of that name, and waits. */
+enum status supply_finish_batch(struct supply *, const char *output, void *to, size_t bytes,
+                                struct error *);
+/* For timed_work.own_seconds: NULL where the host's clock is the device's. */
+const double *supply_own_seconds(const struct supply *);
 /* Between steps, since it allocates. */
 void supply_note_step(struct supply *);
 

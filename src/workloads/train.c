@@ -6,7 +6,6 @@
 #include "bench/ceilings.h"
 #include "bench/gpu_watch.h"
 #include "comm/link.h"
-#include "system/host_memory.h"
 #include "workloads/evaluate.h"
 #include "workloads/profile.h"
 #include "workloads/workload.h"
@@ -169,8 +168,12 @@ static enum status record_target(const struct training *run, json_t *record, str
 
 static enum status time_steps(struct training *run, json_t *record, struct error *error)
 {
-    const struct timed_work work = {run, take_step, after_step, clock_seconds,
-                                    &run->trainer.supply.size};
+    const struct timed_work work = {run,
+                                    take_step,
+                                    after_step,
+                                    clock_seconds,
+                                    &run->trainer.supply.size,
+                                    supply_own_seconds(&run->trainer.supply)};
     struct watched_progress watched;
     TRY(team_agree(run->others, ST_OK, error));
     if (run->others)
@@ -235,7 +238,8 @@ static enum status time_and_verify(struct training *run, json_t *record, struct 
     record_count(record, "kernels_checked", engine->choices.count, "1");
     TRY(supply_record_rates(&run->trainer.supply, &run->timing, record, error));
     timing_record_samples(&run->timing, record);
-    record_count(record, "peak_memory", host_memory_peak(), "B");
+    job_record_peak_memory(engine->device, record);
+    TRY(trainer_record_loss_scale(&run->trainer, record, error));
     if (!run->tested_at_step.count)
         record_untested(&run->job->base, record);
     TRY(record_ceiling(run, record, error));

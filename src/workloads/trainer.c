@@ -2,13 +2,17 @@
 
 #include "base/clock.h"
 #include "comm/link.h"
+#include "nn/control.h"
 
+#include <inttypes.h>
 #include <zlib.h>
 
 /* docs/ranks.md explains these. */
 static const double ALONE_SHARE = 0.3, ALONE_LEAST_SECONDS = 0.2, ALONE_MOST_SECONDS = 10;
 
-enum { VOTE_LOSS, VOTE_COMPUTE, VOTE_COMMUNICATION, VOTE_EXPOSED };
+static const double SKIPPED_SHARE_WARNING = 0.1;
+
+enum { VOTE_LOSS, VOTE_COMPUTE, VOTE_COMMUNICATION, VOTE_EXPOSED, VOTE_SECONDS };
 
 /* From that byte on. */
 static void share_weights(const struct trainer *trainer, size_t first)
@@ -57,10 +61,9 @@ void trainer_release(struct trainer *trainer)
     *trainer = (struct trainer){0};
 }
 
-static enum status read_loss(const struct trainer *trainer, float *loss, struct error *error)
+static enum status read_loss(struct trainer *trainer, float *loss, struct error *error)
 {
-    return device_copy_now(trainer->device, loss, plan_address(trainer->supply.plan, "loss"),
-                           sizeof *loss, error);
+    return supply_finish_batch(&trainer->supply, "loss", loss, sizeof *loss, error);
 }
 
 static void count_votes(struct trainer *trainer, const struct ballot *all, int ranks, int own)
@@ -69,6 +72,7 @@ static void count_votes(struct trainer *trainer, const struct ballot *all, int r
     int slowest = 0;
     for (int rank = 0; rank < ranks; rank++) {
         loss += all[rank].values[VOTE_LOSS] / ranks;
+        trainer->supply.seconds = fmax(trainer->supply.seconds, all[rank].values[VOTE_SECONDS]);
         slowest =
             all[rank].values[VOTE_COMPUTE] > all[slowest].values[VOTE_COMPUTE] ? rank : slowest;
     }
@@ -98,6 +102,7 @@ static enum status step_in_parts(struct trainer *trainer, struct error *error)
     mine.values[VOTE_COMPUTE] = exchange->computed - start;
     mine.values[VOTE_COMMUNICATION] = exchange_busy_seconds(exchange);
     mine.values[VOTE_EXPOSED] = exchange->summed - exchange->computed;
+    mine.values[VOTE_SECONDS] = trainer->supply.seconds;
     const double bytes = team ? courier_bytes_sent(&team->courier) - sent : 0;
     TRY(team_vote(team, &mine, &all, error));
     count_votes(trainer, all, team_size(team), team_rank(team));
@@ -113,6 +118,39 @@ enum status trainer_step(struct trainer *trainer, struct error *error)
     TRY(supply_next(&trainer->supply, error));
     plan_run(trainer->supply.plan);
     return read_loss(trainer, &trainer->loss, error);
+}
+
+static enum status read_control(const struct trainer *trainer, const char *name, void *to,
+                                size_t bytes, struct error *error)
+{
+    const struct store *store = &trainer->engine->store;
+    const struct store_place place = {REGION_WEIGHTS, store_find(store, name)};
+    return device_copy_now(trainer->device, to, store_address(store, place), bytes, error);
+}
+
+enum status trainer_record_loss_scale(const struct trainer *trainer, json_t *record,
+                                      struct error *error)
+{
+    float scale;
+    int64_t updates;
+    if (store_find(&trainer->engine->store, LOSS_SCALE_NAME) < 0)
+        return ST_OK;
+    TRY(read_control(trainer, LOSS_SCALE_NAME, &scale, sizeof scale, error));
+    TRY(read_control(trainer, UPDATES_NAME, &updates, sizeof updates, error));
+    const int64_t skipped = trainer->steps - updates;
+    record_count(record, "loss_scale", scale, "1");
+    record_count(record, "skipped_steps", (double)skipped, "1");
+    if (scale < 1)
+        return FAIL(error, ST_WRONG_RESULT,
+                    "the gradients overflow fp16 even without loss scaling, so %" PRId64
+                    " of %" PRId64 " steps changed nothing. bf16 has a wider range",
+                    skipped, trainer->steps);
+    if ((double)skipped > SKIPPED_SHARE_WARNING * (double)trainer->steps)
+        record_warn(record,
+                    "The optimiser skipped %" PRId64 " of %" PRId64 " steps while the loss scale "
+                    "settled, and such steps are a little quicker. A longer run makes up for that.",
+                    skipped, trainer->steps);
+    return ST_OK;
 }
 
 void trainer_share_statistics(const struct trainer *trainer)
@@ -174,7 +212,8 @@ static enum status time_alone(struct trainer *trainer, const struct timing *toge
     trainer->exchange.is_alone = true;
     const enum status status = timing_run(
         &alone, &policy,
-        &(struct timed_work){trainer, step_alone, NULL, clock_seconds, &trainer->supply.size},
+        &(struct timed_work){trainer, step_alone, NULL, clock_seconds, &trainer->supply.size,
+                             supply_own_seconds(&trainer->supply)},
         error);
     if (status == ST_OK) {
         const double efficiency = alone.step.mean / together->step.mean;

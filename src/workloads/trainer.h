@@ -24,6 +24,9 @@ void trainer_release(struct trainer *);
 /* Returns when the device of every rank has finished. Only image files make it allocate. */
 enum status trainer_step(struct trainer *, struct error *);
 
+/* In fp16: where the scale ended, and how many steps it made the optimiser skip. */
+enum status trainer_record_loss_scale(const struct trainer *, json_t *record, struct error *);
+
 /* Gives all ranks rank 0's batch-norm statistics, which are the ones that are saved. */
 void trainer_share_statistics(const struct trainer *);
 /* Fails unless every rank has the same bits in all of its trained weights. */
