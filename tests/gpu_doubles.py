@@ -1,23 +1,11 @@
 """Runs the program against the doubles of NVIDIA's libraries: see doubles/README.md."""
 
-import functools
-import hashlib
-
 import pytest
 
 from running import PROGRAM, Trainmark
 
 FOLDER = PROGRAM.resolve().parent / "tests" / "doubles"
 LIBRARIES = FOLDER / "lib"
-
-
-@functools.cache
-def kernel_cache():
-    """The program's own key covers its sources, but not what the double compiles them with."""
-    digest = hashlib.sha256()
-    for name in ("libnvrtc.so.13", "kernel_shim.h", "kernel_abi.h"):
-        digest.update((LIBRARIES / name).read_bytes())
-    return FOLDER / "cache" / digest.hexdigest()[:16]
 
 
 def environment(visible=None, **settings):
@@ -28,7 +16,7 @@ def environment(visible=None, **settings):
     return {
         "TRAINMARK_CUDA_PATH": str(LIBRARIES),
         "CUDA_VISIBLE_DEVICES": every_gpu if visible is None else visible,
-        "XDG_CACHE_HOME": str(kernel_cache()),
+        "XDG_CACHE_HOME": str(FOLDER / "cache"),
     } | {f"GPU_DOUBLE_{name.upper()}": str(value) for name, value in settings.items()}
 
 

@@ -1,2 +1,21 @@
 add_executable(test_cuda_kernels test_cuda_kernels.c)
 target_link_libraries(test_cuda_kernels PRIVATE test_support)
+
+# A missing barrier may show in only one order of threads.
+function(add_kernel_test precision descending)
+    set(name test_cuda_kernels_${precision}_${descending})
+    set(doubles ${PROJECT_BINARY_DIR}/tests/doubles)
+    set(environment OMP_WAIT_POLICY=passive CUDA_VISIBLE_DEVICES=0 XDG_CACHE_HOME=${doubles}/cache
+        TRAINMARK_CUDA_PATH=${doubles}/lib GPU_DOUBLE_DESCENDING_THREADS=${descending})
+    add_test(NAME ${name} COMMAND test_cuda_kernels ${precision})
+    # One at a time, so that each finds what the one before has compiled.
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900 COST 1000
+        RESOURCE_LOCK kernel_cache FAIL_REGULAR_EXPRESSION "test double:")
+endfunction()
+
+add_kernel_test(fp32 0)
+add_kernel_test(fp32 1)
+add_kernel_test(bf16 0)
+add_kernel_test(bf16 1)
+add_kernel_test(tf32 0)
+add_kernel_test(fp16 1)

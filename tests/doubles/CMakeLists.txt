@@ -38,3 +38,11 @@ add_double(nvml libnvidia-ml.so.1 nvml.c)
 # NVRTC's double looks for these beside itself.
 configure_file(nvrtc/kernel_shim.h ${folder}/ COPYONLY)
 configure_file(nvrtc/kernel_abi.h ${folder}/ COPYONLY)
+
+# The program's key for a compiled kernel covers its sources, but not what compiles them.
+add_custom_command(OUTPUT cache.stamp
+    COMMAND ${CMAKE_COMMAND} -E rm -rf cache
+    COMMAND ${CMAKE_COMMAND} -E touch cache.stamp
+    DEPENDS double_nvrtc nvrtc/kernel_shim.h nvrtc/kernel_abi.h)
+add_custom_target(fresh_kernel_cache ALL DEPENDS cache.stamp)
+add_dependencies(doubles fresh_kernel_cache)
