@@ -1,5 +1,6 @@
 #include "cli/settings.h"
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -168,6 +169,21 @@ static enum status read_positional(struct settings *settings,
     return ST_OK;
 }
 
+/* After a flag whose value is optional, a word is first of all the command's own argument. But a
+ * flag that takes a number leaves only a missing first argument, or a folder. */
+static bool is_own_argument(const struct settings *settings, const struct option_def *table,
+                            const struct option_def *flag, const char *word)
+{
+    const struct option_def *next = next_positional(settings, table);
+    char *end;
+    if (!next || strcmp(word, "-") == 0)
+        return false;
+    if (flag->type != OPTION_REAL)
+        return true;
+    (void)strtod(word, &end);
+    return *end && (next == table || is_folder(word));
+}
+
 /* Reads the flag at arguments[*at], and moves on past its value. */
 static enum status read_flag(struct settings *settings, const struct option_def *const *tables,
                              int count, char *const *arguments, int *at, struct error *error)
@@ -180,13 +196,11 @@ static enum status read_flag(struct settings *settings, const struct option_def 
         return FAIL(error, ST_INVALID, "unknown flag '%s'. Did you mean --%s?", arguments[*at],
                     name.text);
     const bool is_followed = *at + 1 < count && !starts_with(arguments[*at + 1], "--");
-    /* After a flag whose value is optional, a word is first of all the command's own argument. */
     if (equals)
         settings_put(settings, option, equals + 1);
     else if (option->type == OPTION_SWITCH)
         settings_put(settings, option, "yes");
-    else if (option->implied && (!is_followed || (next_positional(settings, tables[0]) &&
-                                                  strcmp(arguments[*at + 1], "-") != 0)))
+    else if (option->implied && (!is_followed || is_own_argument(settings, tables[0], option, arguments[*at + 1])))
         settings_put(settings, option, option->implied);
     else if (is_followed)
         settings_put(settings, option, arguments[++*at]);

@@ -176,11 +176,33 @@ static void warn_of_narrow_link(const struct bus *bus, const struct bus_end *end
                     end->gpu->index, end->pcie.name.text, top.name.text);
 }
 
-static enum status measure_all(struct bus *bus, int64_t asked, struct error *error)
+static enum status open_other(const struct bus *bus, int index, struct bus_end *end,
+                              struct error *error)
+{
+    TRY(bus_end_open(end, index, &bus->topology, error));
+    return bus_end_allocate(end, bus->bytes, &bus->topology, end->node, false, error);
+}
+
+/* Another GPU may be someone else's alone, or be full. */
+static void open_others(struct bus *bus, int count)
+{
+    for (int index = 1; index < count; index++) {
+        struct error cause;
+        if (open_other(bus, index, &bus->ends[bus->count], &cause) == ST_OK) {
+            bus->count++;
+            continue;
+        }
+        bus_end_close(&bus->ends[bus->count]);
+        record_warn(bus->probe->record, "GPU %d was left out: %s.", index, cause.text);
+    }
+}
+
+static enum status measure_all(struct bus *bus, int64_t asked, int gpus, struct error *error)
 {
     struct curves curves = {0};
     TRY(choose_sizes(bus, asked, &curves, error));
     bus->bytes = MIN((size_t)curves.sizes[curves.count - 1], LARGEST_OUTSIDE_CURVES);
+    open_others(bus, gpus);
     TRY(measure_curves(bus, &curves, error));
     TRY(measure_nodes(bus, error));
     if (bus->count > 1)
@@ -189,18 +211,6 @@ static enum status measure_all(struct bus *bus, int64_t asked, struct error *err
         warn_of_narrow_link(bus, &bus->ends[i]);
     record_results(bus, &curves);
     return ST_OK;
-}
-
-/* Another GPU may be someone else's alone. */
-static void open_others(struct bus *bus, int count)
-{
-    for (int index = 1; index < count; index++) {
-        struct error cause;
-        if (bus_end_open(&bus->ends[bus->count], index, &bus->topology, &cause) == ST_OK)
-            bus->count++;
-        else
-            record_warn(bus->probe->record, "GPU %d was left out: %s.", index, cause.text);
-    }
 }
 
 enum status bus_check(const struct probe_config *config, json_t *record, struct error *error)
@@ -230,10 +240,8 @@ enum status probe_bus(const struct probe *given, const struct probe_config *conf
     topology_init(&bus.topology);
     enum status status = bus_end_open(&bus.ends[0], (int)MAX(named, 0), &bus.topology, error);
     if (status == ST_OK) {
-        if (named < 0)
-            open_others(&bus, count);
         probe.gpu = gpu_watch_start(bus.ends[0].device);
-        status = measure_all(&bus, config->largest_message, error);
+        status = measure_all(&bus, config->largest_message, named < 0 ? count : 1, error);
         status = gpu_watch_finish(probe.gpu, status, probe.record, error);
     }
     for (int i = 0; i < bus.count; i++)

@@ -34,6 +34,7 @@ struct sweep {
     struct messages messages;
     double *pings;
     size_t ping_count;
+    struct gpu_watch *gpu; /* covers the largest all-reduce */
 };
 
 /* Links between GPUs level off later. */
@@ -115,6 +116,8 @@ static enum status measure(struct sweep *sweep, const struct pattern *pattern, s
         if (is_plateau)
             timing_record_samples(&timing, sweep->probe->record);
     }
+    if (status == ST_OK && is_plateau && pattern->kind == ALL_REDUCE)
+        gpu_watch_cover(sweep->gpu, &timing, NAN);
     timing_release(&timing);
     return status;
 }
@@ -205,22 +208,33 @@ static int choose_partner(const struct team *team)
 }
 
 static enum status measure_all(struct sweep *sweep, const struct probe_config *config,
-                               struct error *error)
+                               struct rank_traffic *traffic, struct error *error)
 {
-    struct rank_traffic traffic;
     size_t largest = (size_t)config->largest_message / sizeof(float) * sizeof(float);
     TRY(measure_latency(sweep, error));
     if (config->largest_message == UNSET)
         TRY(find_largest(sweep, &largest, error));
-    traffic_begin(&traffic, sweep->team);
+    traffic_begin(traffic, sweep->team);
     TRY(measure_sizes(sweep, largest, error));
-    traffic_end(&traffic, sweep->team);
+    traffic_end(traffic, sweep->team);
     if (config->tests_pairs)
         TRY(probe_pairs(sweep->probe, &sweep->box, largest, error));
-    TRY(team_agree(sweep->team, ST_OK, error));
     record_count(sweep->probe->record, "message_size", (double)largest, "B");
     record_set(sweep->probe->record, "partner", json_integer(sweep->partner));
-    record_team(sweep->probe->record, sweep->team, &traffic, json_object());
+    return ST_OK;
+}
+
+static enum status measure_watched(struct sweep *sweep, const struct probe_config *config,
+                                   struct error *error)
+{
+    json_t *record = sweep->probe->record;
+    struct rank_traffic traffic;
+    sweep->gpu = sweep->team->device ? gpu_watch_start(sweep->team->device) : NULL;
+    const enum status measured = measure_all(sweep, config, &traffic, error);
+    const enum status judged = gpu_watch_finish(sweep->gpu, measured, record, error);
+    TRY(measured);
+    TRY(team_agree(sweep->team, judged, error));
+    record_team(record, sweep->team, &traffic, json_object());
     return ST_OK;
 }
 
@@ -233,7 +247,7 @@ enum status probe_network(const struct probe *probe, const struct probe_config *
     struct sweep sweep = {probe, team, choose_partner(team)};
     enum status status = team_agree(team, mailbox_init(&sweep.box, team, bytes, error), error);
     if (status == ST_OK)
-        status = measure_all(&sweep, config, error);
+        status = measure_watched(&sweep, config, error);
     mailbox_release(&sweep.box);
     free(sweep.pings);
     return status;

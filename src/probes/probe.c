@@ -121,8 +121,9 @@ static enum status describe(const struct probe_config *config, const struct team
         record_unknown(record, "flop_rate", "FLOP/s", "the run has not finished");
     else
         record_unknown(record, "bandwidth", "B/s", "the run has not finished");
-    warn_unused(record, config->path && config->probe != PROBE_STORAGE, "path",
-                "only the storage probe takes one");
+    if (config->path && config->probe != PROBE_STORAGE)
+        record_warn(record, "The path '%s' was not used: only the storage probe takes one.",
+                    config->path);
     if (config->probe == PROBE_NETWORK)
         return describe_network(config, team, choice, record, error);
     const struct placement_config *placement = &config->placement;

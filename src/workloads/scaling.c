@@ -82,54 +82,6 @@ static void name_straggler(json_t *record, const struct team *team, size_t timed
                     format_seconds(usual).text);
 }
 
-static void copy_gpu_metrics(json_t *row, const json_t *record)
-{
-    const char *name;
-    const json_t *metric;
-    json_object_foreach (json_at(record, "metrics"), name, metric)
-        if (starts_with(name, "gpu_") || strcmp(name, "energy_per_sample") == 0)
-            record_set(row, name, json_deep_copy(json_at(metric, "value")));
-}
-
-/* Ranks on MIG instances of one card all report that card. */
-static double sum_over_gpus(const json_t *rows, const char *name)
-{
-    json_t *seen = json_object();
-    double sum = 0;
-    FOR_EACH (row, rows) {
-        const struct phrase card =
-            format_phrase("%s %s", text_at(row, "host"), text_at(row, "gpu.bus_id"));
-        sum += json_object_get(seen, card.text) ? 0 : number_at(row, name);
-        record_set(seen, card.text, json_true());
-    }
-    json_decref(seen);
-    return sum;
-}
-
-static void replace_known(json_t *record, const char *name, double value, const char *unit)
-{
-    if (isnan(record_value(record, name)))
-        return;
-    if (isnan(value))
-        record_unknown(record, name, unit, "it is not known for every rank's GPU");
-    else
-        record_metric(record, name, value, unit);
-}
-
-/* Each rank judges its own warm-up, so energy is the power of all over rank 0's timed steps. */
-static void combine_gpus(json_t *record)
-{
-    const json_t *rows = json_at(record, "ranks");
-    const double power = sum_over_gpus(rows, "gpu_power");
-    const double factor = power / record_value(record, "gpu_power");
-    replace_known(record, "gpu_power", power, "W");
-    replace_known(record, "gpu_power_limit", sum_over_gpus(rows, "gpu_power_limit"), "W");
-    replace_known(record, "gpu_energy", factor * record_value(record, "gpu_energy"), "J");
-    replace_known(
-        record, "energy_per_sample",
-        factor * record_value(record, "energy_per_sample") / (double)json_array_size(rows), "J");
-}
-
 /* Rank 0's own figures become the job's. */
 static void combine_ranks(json_t *record)
 {
@@ -187,12 +139,10 @@ void scaling_record(const struct scaling *scaling, const struct job *job,
         json_number(counts_power ? record_value(record, "energy") : 0));
     for (size_t i = 0; i < COUNT_OF(WORST_OF_RANKS); i++)
         record_set(row, WORST_OF_RANKS[i], json_number(record_value(record, WORST_OF_RANKS[i])));
-    copy_gpu_metrics(row, record);
     record_team(record, team, &scaling->traffic, row);
     if (team->rank != 0)
         return;
     combine_ranks(record);
-    combine_gpus(record);
     name_straggler(record, team, timed);
     if (!job->trains)
         return;

@@ -185,9 +185,58 @@ static void record_gpus(json_t *record, const json_t *rows)
     record_warn(record, "The ranks' GPUs differ (%s), and all wait for the slowest.", names.text);
 }
 
+static void copy_gpu_metrics(json_t *row, const json_t *record)
+{
+    const char *name;
+    const json_t *metric;
+    json_object_foreach (json_at(record, "metrics"), name, metric)
+        if (starts_with(name, "gpu_") || strcmp(name, "energy_per_sample") == 0)
+            record_set(row, name, json_deep_copy(json_at(metric, "value")));
+}
+
+/* Ranks on MIG instances of one card all report that card. */
+static double sum_over_gpus(const json_t *rows, const char *name)
+{
+    json_t *seen = json_object();
+    double sum = 0;
+    FOR_EACH (row, rows) {
+        const struct phrase card =
+            format_phrase("%s %s", text_at(row, "host"), text_at(row, "gpu.bus_id"));
+        sum += json_object_get(seen, card.text) ? 0 : number_at(row, name);
+        record_set(seen, card.text, json_true());
+    }
+    json_decref(seen);
+    return sum;
+}
+
+static void replace_known(json_t *record, const char *name, double value, const char *unit)
+{
+    if (isnan(record_value(record, name)))
+        return;
+    if (isnan(value))
+        record_unknown(record, name, unit, "it is not known for every rank's GPU");
+    else
+        record_metric(record, name, value, unit);
+}
+
+/* Each rank judges its own warm-up, so energy is the power of all over rank 0's timed steps. */
+static void combine_gpus(json_t *record)
+{
+    const json_t *rows = json_at(record, "ranks");
+    const double power = sum_over_gpus(rows, "gpu_power");
+    const double factor = power / record_value(record, "gpu_power");
+    replace_known(record, "gpu_power", power, "W");
+    replace_known(record, "gpu_power_limit", sum_over_gpus(rows, "gpu_power_limit"), "W");
+    replace_known(record, "gpu_energy", factor * record_value(record, "gpu_energy"), "J");
+    replace_known(
+        record, "energy_per_sample",
+        factor * record_value(record, "energy_per_sample") / (double)json_array_size(rows), "J");
+}
+
 void record_team(json_t *record, struct team *team, const struct rank_traffic *traffic, json_t *row)
 {
     describe_rank(row, team, traffic, record);
+    copy_gpu_metrics(row, record);
     json_t *rows = team_gather_json(team, json_deep_copy(row));
     json_decref(row);
     if (!rows)
@@ -199,4 +248,5 @@ void record_team(json_t *record, struct team *team, const struct rank_traffic *t
         record_gpus(record, rows);
     record_set(record, "mpi", json_text(team->mpi->name()));
     record_set(record, "ranks", rows);
+    combine_gpus(record);
 }

@@ -55,7 +55,7 @@ def test_every_pair_of_numa_nodes_is_tried(trainmark):
 
 
 def test_probes_refuse_what_they_cannot_do(trainmark):
-    trainmark.refuses("probe", saying="compute, memory, storage or network")
+    trainmark.refuses("probe", saying="compute, memory, bus, storage or network")
     trainmark.refuses("probe", "memroy", saying="Did you mean memory?")
     record = trainmark.record("probe", "compute", "--precision=bf16", code=3)
     assert value(record, "flop_rate") is None

@@ -194,9 +194,9 @@ NUMBER_QUERY(nvmlDeviceGetTotalEnergyConsumption, unsigned long long, now() * MI
 NUMBER_QUERY(nvmlDeviceGetEnforcedPowerLimit, unsigned, LIMIT_MILLIWATTS)
 NUMBER_QUERY(nvmlDeviceGetCurrentClocksEventReasons, unsigned long long,
              double_setting("THROTTLE_REASONS", 0))
-NUMBER_QUERY(nvmlDeviceGetCurrPcieLinkGeneration, unsigned, double_setting("PCIE_GENERATION", 6))
+NUMBER_QUERY(nvmlDeviceGetCurrPcieLinkGeneration, unsigned, double_setting("PCIE_GENERATION", double_setting("TOP_PCIE_GENERATION", 6)))
 NUMBER_QUERY(nvmlDeviceGetCurrPcieLinkWidth, unsigned, double_setting("PCIE_WIDTH", 16))
-NUMBER_QUERY(nvmlDeviceGetMaxPcieLinkGeneration, unsigned, 6)
+NUMBER_QUERY(nvmlDeviceGetMaxPcieLinkGeneration, unsigned, double_setting("TOP_PCIE_GENERATION", 6))
 NUMBER_QUERY(nvmlDeviceGetMaxPcieLinkWidth, unsigned, 16)
 
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock)

@@ -10,6 +10,7 @@ struct copy {
     size_t bytes;
     CUcontext to_owner, from_owner;
     bool flips_bit;
+    double seconds; /* that it seems to take, or 0 */
     char staged[];
 };
 
@@ -23,6 +24,18 @@ static void run_copy(const void *arguments)
     memcpy(copy->to, copy->from ? copy->from : copy->staged, copy->bytes);
     if (copy->flips_bit)
         copy->to[copy->bytes / 2] ^= 0x10;
+    step_claim_seconds(copy->seconds);
+}
+
+/* Each kind of copy has a rate of its own, so that a figure under the wrong name shows. */
+static double seconds_on_bus(const struct copy *copy, enum place target, enum place source)
+{
+    const double rate = 1e3 * (double)double_setting("BUS_KBPS", 0);
+    if (rate == 0 || copy->to_owner == copy->from_owner)
+        return 0;
+    const double share = target != PLACE_DEVICE ? 0.8 : source == PLACE_DEVICE ? 3 : 1;
+    const bool is_pageable = target == PLACE_PAGEABLE || source == PLACE_PAGEABLE;
+    return (double)copy->bytes / (rate * share * (is_pageable ? 0.5 : 1));
 }
 
 static CUresult enqueue_staged(CUstream stream, const struct copy *copy)
@@ -55,6 +68,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
         return VIOLATION(CUDA_ERROR_INVALID_VALUE, "a copy's ranges overlap");
     const long first_flipped = double_fault("flipped-bit", this_context->gpu);
     copy.flips_bit = first_flipped && ++this_context->copies >= first_flipped;
+    copy.seconds = seconds_on_bus(&copy, target, source);
 
     const bool is_on_host = target != PLACE_DEVICE && source != PLACE_DEVICE;
     if (stream->capture || (source != PLACE_PAGEABLE && !is_on_host))

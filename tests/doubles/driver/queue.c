@@ -4,6 +4,7 @@
 #include <time.h>
 
 static CUcontext running_context;
+static double claimed_seconds;
 
 static double now(void)
 {
@@ -72,6 +73,11 @@ void double_fail_context(CUresult failure)
         running_context->failure = failure;
 }
 
+void step_claim_seconds(double seconds)
+{
+    claimed_seconds = seconds;
+}
+
 static void run_next(struct queue *queue)
 {
     const struct step *step = queue->pending;
@@ -85,8 +91,9 @@ static void run_next(struct queue *queue)
         running_context = queue->context;
         memory_open(queue->context);
         const double start = now();
+        claimed_seconds = 0;
         step->run(step->arguments);
-        queue->seconds += now() - start;
+        queue->seconds += claimed_seconds > 0 ? claimed_seconds : now() - start;
     }
     if (!queue->is_replayed)
         drop_first(queue);

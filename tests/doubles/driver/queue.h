@@ -31,6 +31,8 @@ struct queue {
 };
 
 struct step *step_running(void (*run)(const void *), const void *arguments, size_t size);
+/* From within `run`: events show this time, whatever it really takes. */
+void step_claim_seconds(double);
 void queue_append(struct queue *, struct step *);
 void queue_await(struct queue *, struct mark *);
 /* The caller owns a reference. */
