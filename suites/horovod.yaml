@@ -25,6 +25,8 @@ cases:
   - probe: network
     ranks: 4
     duration: 10
+    # A rank needs a GPU of its own, and many hosts have only two.
+    gpu: {ranks: [2, 4]}
     small: {ranks: 2, duration: 1}
 
   - train: [resnet50, resnet101, inception_v3]

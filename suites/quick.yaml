@@ -7,10 +7,12 @@ seconds: 60
 cases:
   - probe: compute
     duration: 1.2
-    gpu: {precision: [fp32, fp16]}
+    # A GPU's clock and its counters need over a second of load.
+    gpu: {precision: [fp32, fp16], duration: 3}
 
   - probe: memory
     duration: 1
+    gpu: {duration: 3}
 
   - train: squeezenet1_1
     batch: 16

@@ -76,12 +76,9 @@ enum status measure_gpu_arithmetic(struct device *device, double seconds, struct
     uint32_t right;
     random_fill_uniform(load.arguments.starts, 1, 0, CHAIN_STARTS, 1, 2);
     TRY(run_load(&load, &burst, seconds, rate, &right, error));
-    const uint32_t wrong = load.launches * (uint32_t)threads - right;
-    if (wrong)
+    if (right != load.launches * (uint32_t)threads)
         return FAIL(error, ST_WRONG_RESULT,
-                    "%u threads of the GPU got multiply-adds wrong. This is how faulty hardware "
-                    "shows",
-                    wrong);
+                    "the GPU got multiply-adds wrong. This is how faulty hardware shows");
     return ST_OK;
 }
 

@@ -200,7 +200,8 @@ static enum status read_flag(struct settings *settings, const struct option_def 
         settings_put(settings, option, equals + 1);
     else if (option->type == OPTION_SWITCH)
         settings_put(settings, option, "yes");
-    else if (option->implied && (!is_followed || is_own_argument(settings, tables[0], option, arguments[*at + 1])))
+    else if (option->implied &&
+             (!is_followed || is_own_argument(settings, tables[0], option, arguments[*at + 1])))
         settings_put(settings, option, option->implied);
     else if (is_followed)
         settings_put(settings, option, arguments[++*at]);

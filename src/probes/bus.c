@@ -180,7 +180,8 @@ static enum status open_other(const struct bus *bus, int index, struct bus_end *
                               struct error *error)
 {
     TRY(bus_end_open(end, index, &bus->topology, error));
-    return bus_end_allocate(end, bus->bytes, &bus->topology, end->node, false, error);
+    TRY(bus_end_allocate(end, bus->bytes, &bus->topology, end->node, false, error));
+    return bus_end_pin(end, error);
 }
 
 /* Another GPU may be someone else's alone, or be full. */

@@ -17,5 +17,5 @@ struct bus {
 /* Adds "bandwidth" and "to_host" to the row. */
 enum status bus_measure_each_way(const struct bus *, struct bus_end *, json_t *row, struct error *);
 
-/* Each GPU alone, all at once, and each to each. */
+/* Each GPU alone, all at once, and each to each. All but the first have pinned buffers. */
 enum status bus_measure_gpus(const struct bus *, struct error *);

@@ -58,8 +58,6 @@ static enum status measure_alone(const struct bus *bus, struct bus_end *end, str
         json_pack("{s:i, s:o}", "gpu", end->gpu->index, "name", json_text(end->gpu->name));
     json_array_append_new(json_at(bus->rows, "gpus"), row);
     bus->probe->progress->report(bus->probe->progress, "copying on each GPU", NAN, "");
-    TRY(bus_end_allocate(end, bus->bytes, &bus->topology, end->node, false, error));
-    TRY(bus_end_pin(end, error));
     TRY(bus_measure_each_way(bus, end, row, error));
     TRY(bus_end_read_link(end, error));
     add_link(row, end->link, fmax(number_at(row, "bandwidth"), number_at(row, "to_host")));
@@ -94,6 +92,10 @@ static enum status measure_pair(const struct bus *bus, struct bus_end *from, str
 enum status bus_measure_gpus(const struct bus *bus, struct error *error)
 {
     double least = INFINITY, most = 0;
+    struct bus_end *first = &bus->ends[0];
+    /* Its buffers may be larger than the others', or on a far node. */
+    TRY(bus_end_allocate(first, bus->bytes, &bus->topology, first->node, false, error));
+    TRY(bus_end_pin(first, error));
     for (int i = 0; i < bus->count; i++)
         TRY(measure_alone(bus, &bus->ends[i], error));
     TRY(measure_together(bus, TO_DEVICE, "all_gpus_bandwidth", error));

@@ -271,7 +271,9 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
                 format_seconds(number_at(soaked, "config.soak")).text, drop > 0 ? "fell" : "rose",
                 percent_phrase(fabs(drop)).text, record_value(soaked, "soak_results_checked"),
                 *record_gpu_name(soaked)
-                    ? format_phrase(" compared on %s", record_gpu_name(soaked)).text
+                    ? format_phrase(" compared on %s in %s", record_gpu_name(soaked),
+                                    text_at(soaked, "config.precision"))
+                          .text
                     : "");
         const json_t *profiled =
             limits < MOST_OF_A_KIND ? group_record_with(group, "profile") : NULL;

@@ -162,6 +162,12 @@ struct table bus_sizes_table(const json_t *record)
             add_gigabytes(&table, json_number_value(json_array_get(
                                       json_at(series, bus_curves[i].metric), size_index)));
     }
+    const double nominal = record_value(record, "nominal_bandwidth");
+    if (isnan(nominal))
+        return table;
+    table_cell(&table, "nominal");
+    for (int i = 0; i < BUS_CURVES; i++)
+        add_gigabytes(&table, bus_curves[i].directions * nominal);
     return table;
 }
 

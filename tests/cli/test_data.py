@@ -346,5 +346,5 @@ def test_a_suite_with_data_cases_resumes_and_reports(trainmark, tmp_path):
     ):
         assert part in page
     assert len(trainmark.records("run", "s.yaml", "--resume")) == 1
-    assert len(trainmark.record("run", "datasets", "--dry-run")["planned"]) == 25
+    assert len(trainmark.record("run", "datasets", "--dry-run")["planned"]) == 26
     assert sorted(path.name for path in tmp_path.iterdir()) == ["s.yaml", "trainmark-results"]

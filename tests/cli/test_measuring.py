@@ -13,7 +13,7 @@ SMALL = ("train", "resnet20", "--batch", 4, "--image-size", 16)
 
 
 def test_probe_compute(trainmark):
-    record = trainmark.record("probe", "compute", "--duration=0.5", "--soak=0.5", *MODEST_PEAK)
+    record = trainmark.record("probe", "compute", "--duration=0.5", "--soak", 0.5, *MODEST_PEAK)
     series = record["series"]
     assert record["metrics"]["flop_rate"]["low"] < value(record, "flop_rate")
     assert value(record, "peak_flop_rate") >= max(
@@ -56,6 +56,7 @@ def test_every_pair_of_numa_nodes_is_tried(trainmark):
 
 def test_probes_refuse_what_they_cannot_do(trainmark):
     trainmark.refuses("probe", saying="compute, memory, bus, storage or network")
+    trainmark.refuses("probe", "compute", "--soak", "ten", saying="--soak: 'ten' is not a number")
     trainmark.refuses("probe", "memroy", saying="Did you mean memory?")
     record = trainmark.record("probe", "compute", "--precision=bf16", code=3)
     assert value(record, "flop_rate") is None

@@ -194,7 +194,8 @@ NUMBER_QUERY(nvmlDeviceGetTotalEnergyConsumption, unsigned long long, now() * MI
 NUMBER_QUERY(nvmlDeviceGetEnforcedPowerLimit, unsigned, LIMIT_MILLIWATTS)
 NUMBER_QUERY(nvmlDeviceGetCurrentClocksEventReasons, unsigned long long,
              double_setting("THROTTLE_REASONS", 0))
-NUMBER_QUERY(nvmlDeviceGetCurrPcieLinkGeneration, unsigned, double_setting("PCIE_GENERATION", double_setting("TOP_PCIE_GENERATION", 6)))
+NUMBER_QUERY(nvmlDeviceGetCurrPcieLinkGeneration, unsigned,
+             double_setting("PCIE_GENERATION", double_setting("TOP_PCIE_GENERATION", 6)))
 NUMBER_QUERY(nvmlDeviceGetCurrPcieLinkWidth, unsigned, double_setting("PCIE_WIDTH", 16))
 NUMBER_QUERY(nvmlDeviceGetMaxPcieLinkGeneration, unsigned, double_setting("TOP_PCIE_GENERATION", 6))
 NUMBER_QUERY(nvmlDeviceGetMaxPcieLinkWidth, unsigned, 16)
@@ -292,7 +293,7 @@ nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int valuesCount,
     for (nvmlFieldValue_t *field = values; field < values + valuesCount; field++) {
         memset(&field->value, DOUBLE_GARBAGE, sizeof field->value);
         field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
-        field->value.uiVal = NVLINK_MBPS;
+        field->value.uiVal = (unsigned)double_setting("NVLINK_MBPS", NVLINK_MBPS);
         field->nvmlReturn = field->fieldId == NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON
                                 ? check_link(0)
                                 : NVML_ERROR_NOT_SUPPORTED;

@@ -9,7 +9,7 @@ struct copy {
     const char *from; /* NULL: from `staged` */
     size_t bytes;
     CUcontext to_owner, from_owner;
-    bool flips_bit;
+    bool flips_bit, loses_gpu;
     double seconds; /* that it seems to take, or 0 */
     char staged[];
 };
@@ -24,6 +24,8 @@ static void run_copy(const void *arguments)
     memcpy(copy->to, copy->from ? copy->from : copy->staged, copy->bytes);
     if (copy->flips_bit)
         copy->to[copy->bytes / 2] ^= 0x10;
+    if (copy->loses_gpu)
+        double_fail_context(CUDA_ERROR_LAUNCH_FAILED);
     step_claim_seconds(copy->seconds);
 }
 
@@ -67,7 +69,9 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream 
     if (to < from + bytes && from < to + bytes)
         return VIOLATION(CUDA_ERROR_INVALID_VALUE, "a copy's ranges overlap");
     const long first_flipped = double_fault("flipped-bit", this_context->gpu);
-    copy.flips_bit = first_flipped && ++this_context->copies >= first_flipped;
+    const long number = ++this_context->copies;
+    copy.flips_bit = first_flipped && number >= first_flipped;
+    copy.loses_gpu = number == double_fault("lost-gpu-in-copy", this_context->gpu);
     copy.seconds = seconds_on_bus(&copy, target, source);
 
     const bool is_on_host = target != PLACE_DEVICE && source != PLACE_DEVICE;

@@ -1,6 +1,8 @@
 /* Streams and events. The default streams are not modelled, so using one is a violation. */
 #include "driver/driver.h"
 
+#include <unistd.h>
+
 /* Drivers export both versions. This one has only the first, as those before 12.8 do. */
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end);
@@ -42,6 +44,10 @@ CUresult cuStreamDestroy(CUstream stream)
 
 CUresult cuStreamSynchronize(CUstream stream)
 {
+    /* Outside the lock, which other threads need meanwhile. */
+    const long microseconds = double_setting("WAIT_US", 0);
+    if (microseconds)
+        usleep((useconds_t)microseconds);
     ENTER();
     CHECK(object_check(__func__, stream, STREAM));
     CHECK(capture_forbid(__func__, stream));
