@@ -81,9 +81,7 @@ struct backend {
     void (*wait)(struct device *, enum stream, int event);
     /* Between two recorded events, after a sync. */
     double (*seconds)(struct device *, int from_event, int to_event);
-    /* Waits for every stream, and reports the first error since the device was opened.
-     * ST_UNSUPPORTED means that a library refused to run a kernel, and the device is still sound.
-     */
+    /* Waits for every stream, and reports the first error since the device was opened. */
     enum status (*sync)(struct device *, struct error *);
 
     /* Optional. What is enqueued between begin and end does not run, but is kept for replay. The
@@ -91,6 +89,7 @@ struct backend {
     void (*capture_begin)(struct device *);
     void *(*capture_end)(struct device *);
     void (*replay)(struct device *, void *captured);
+    void (*discard)(struct device *, void *captured); /* optional, and after a sync */
 };
 
 /* A back end's own struct starts with this one. */
@@ -104,6 +103,7 @@ struct device {
     bool is_eager;
     size_t most_allocated; /* at one time, if it has memory of its own */
     struct error error;    /* the first that a kernel met */
+    bool was_refused;      /* that error is only a library's, and the device is still sound */
 };
 
 extern const struct backend cpu_backend, reference_backend, cuda_backend;

@@ -4,7 +4,8 @@
 #include "ops/ops.h"
 #include "system/host_memory.h"
 
-static const double GPU_TUNE_SECONDS = 0.2;
+/* Enough for the checks and for all of cuBLASLt's few candidates. */
+static const double GPU_TUNE_SECONDS = 20;
 
 static struct call square_call(const struct device *device, int64_t side)
 {

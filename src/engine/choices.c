@@ -111,12 +111,17 @@ static enum status examine(struct choices *choices, const struct trial *trial,
 {
     TRY(resize_workspace(choices, MAX(choices->workspace_bytes, kernel_trial_workspace(kernel)),
                          error));
-    TRY(trial_run(trial, kernel, choices->workspace, result, error));
-    if (result->correct && result->seconds > SHORT_SECONDS)
+    TRY(trial_run(trial, kernel, choices->workspace, false, result, error));
+    /* A GPU loads a kernel when it is first launched, which can take longer than the kernel. */
+    const bool was_cold = !choices->device->backend->uses_host_memory;
+    if (result->correct && result->seconds > SHORT_SECONDS && !was_cold)
         return ST_OK;
 
     struct trial_result again;
-    TRY(trial_run(trial, kernel, choices->workspace, &again, error));
+    const bool replays = result->correct && trial_can_replay(choices->device);
+    TRY(trial_run(trial, kernel, choices->workspace, replays, &again, error));
+    if (replays && again.was_refused)
+        *result = again;
     if (result->correct != again.correct || (!again.correct && result->digest != again.digest))
         return fail_kernel(kernel, "gave a wrong result that varies from run to run",
                            result->correct ? &again : result, error);
@@ -252,7 +257,7 @@ enum status choices_recheck(struct choices *choices, struct scratch *scratch, st
         struct trial trial;
         struct trial_result result;
         TRY(trial_init(&trial, scratch, choice->op, &choice->call, error));
-        TRY(trial_run(&trial, &choice->kernel, choices->workspace, &result, error));
+        TRY(trial_run(&trial, &choice->kernel, choices->workspace, false, &result, error));
         if (!result.correct)
             return fail_kernel(&choice->kernel, "was right before timing and is wrong after it",
                                &result, error);

@@ -295,8 +295,34 @@ static bool judge(const struct trial *trial, const struct expectation *all, int 
     return matches;
 }
 
+bool trial_can_replay(const struct device *device)
+{
+    return device->backend->discard && !device->is_eager;
+}
+
+/* Returns what it captured, if anything. */
+static void *enqueue_timed(const struct kernel *kernel, const struct operands *operands,
+                           bool replays)
+{
+    struct device *device = kernel->device;
+    const struct backend *backend = device->backend;
+    void *captured = NULL;
+    if (replays) {
+        backend->capture_begin(device);
+        kernel->def->run(kernel, operands);
+        captured = backend->capture_end(device);
+    }
+    backend->record(device, STREAM_COMPUTE, EVENT_START);
+    if (captured)
+        backend->replay(device, captured);
+    else if (!replays)
+        kernel->def->run(kernel, operands);
+    backend->record(device, STREAM_COMPUTE, EVENT_END);
+    return captured;
+}
+
 enum status trial_run(const struct trial *trial, const struct kernel *kernel, void *workspace,
-                      struct trial_result *result, struct error *error)
+                      bool replays, struct trial_result *result, struct error *error)
 {
     struct device *device = trial->scratch->device;
     const struct backend *backend = device->backend;
@@ -313,9 +339,7 @@ enum status trial_run(const struct trial *trial, const struct kernel *kernel, vo
         operands.packed = (char *)workspace + align_bytes(kernel->workspace_bytes);
         kernel->def->pack(kernel, &operands);
     }
-    backend->record(device, STREAM_COMPUTE, EVENT_START);
-    kernel->def->run(kernel, &operands);
-    backend->record(device, STREAM_COMPUTE, EVENT_END);
+    void *captured = enqueue_timed(kernel, &operands, replays);
     uint64_t got[TRIAL_MAX_SAMPLES][MAX_OUTPUTS] = {0};
     for (int i = 0; i < trial->samples; i++)
         for (int slot = 0; slot < call->outputs; slot++)
@@ -324,7 +348,9 @@ enum status trial_run(const struct trial *trial, const struct kernel *kernel, vo
     if (trial->op->direction)
         download_outputs(trial);
     const enum status status = backend->sync(device, error);
-    if (status == ST_UNSUPPORTED) {
+    if (captured)
+        backend->discard(device, captured);
+    if (status != ST_OK && device->was_refused) {
         *result = (struct trial_result){.was_refused = true,
                                         .mismatch = format_phrase("%s", error->text)};
         device->error = (struct error){0};

@@ -50,8 +50,10 @@ struct trial_result {
     uint64_t digest; /* of the samples' bits or, if the kernel varies, of which were right */
 };
 
-/* Fails only if the device does. */
-enum status trial_run(const struct trial *, const struct kernel *, void *workspace,
+/* Whether the device can run a trial as it runs a step, without the host's cost of each launch. */
+bool trial_can_replay(const struct device *);
+/* Fails only if the device does. A kernel must have run once before it is replayed. */
+enum status trial_run(const struct trial *, const struct kernel *, void *workspace, bool replays,
                       struct trial_result *, struct error *);
 
 /* What a trial feeds that input. */

@@ -55,6 +55,18 @@ static void try_list(struct search *search, const char *variable, const char *be
 
 #define WHEELS "/lib/python3*/{site,dist}-packages/nvidia/*/lib"
 
+/* The wheels that the first library came from. The others are taken from there too, since a
+ * toolkit elsewhere may be far older than that cuDNN and the PyTorch beside it. */
+static char wheels_in_use[PATH_MAX];
+
+static void note_wheels(const char *path)
+{
+    const char *marker = "-packages/nvidia/", *found = strstr(path, marker);
+    if (found && !*wheels_in_use)
+        text_append(wheels_in_use, sizeof wheels_in_use, "%.*s",
+                    (int)(found - path + (ptrdiff_t)strlen(marker)), path);
+}
+
 static void find(struct search *search)
 {
     struct vendor_library *library = search->library;
@@ -62,7 +74,9 @@ static void find(struct search *search)
     try_list(search, SEARCH_VARIABLE, "{,/nvidia/*/lib}");
     if (library->handle || (named && *named && !library->comes_with_driver))
         return;
-    library->handle = dlopen(search->file, RTLD_LAZY);
+    try_folders(search, wheels_in_use, "*/lib");
+    if (!library->handle)
+        library->handle = dlopen(search->file, RTLD_LAZY);
     try_folders(search, "/usr/local/nvidia", "/lib64");
     if (library->comes_with_driver)
         return;
@@ -91,6 +105,7 @@ static enum status open_once(struct vendor_library *library, const char *file,
     dlinfo(library->handle, RTLD_DI_LINKMAP, &loaded);
     char *path = real_name(loaded->l_name);
     text_append(library->path, sizeof library->path, "%s", path);
+    note_wheels(path);
     free(path);
     for (const struct vendor_symbol *symbol = symbols; symbol->name; symbol++) {
         void *address = dlsym(library->handle, symbol->name);

@@ -116,7 +116,13 @@ def test_a_record_counts_the_steps_that_loss_scaling_skipped(gpu):
 
 @pytest.mark.parametrize(
     ("fault", "reason"),
-    [("engine-is-wrong", "wrong"), ("wrong-algorithms=1", "wrong"), ("engine-refuses", "refused")],
+    [
+        ("engine-is-wrong", "wrong"),
+        ("wrong-algorithms=1", "wrong"),
+        ("engine-refuses", "refused"),
+        ("engine-fails", "refused"),
+        ("engine-not-capturable", "refused"),
+    ],
 )
 def test_a_bad_candidate_is_passed_over(gpu, fault, reason):
     sound = gpu.record(*CONVNET)
@@ -125,6 +131,13 @@ def test_a_bad_candidate_is_passed_over(gpu, fault, reason):
     assert {entry["reason"] for entry in rejections_of(record)} == {reason}
     assert ("wrong in the same way twice" in warnings_of(record)) == (reason == "wrong")
     assert rejections_of(sound) == []
+
+
+def test_loading_a_kernel_does_not_count_against_it(gpu):
+    words = ("infer", *CONVNET[1:])
+    record = gpu.record(*words, env=environment(faults="engine-loads-slowly"))
+    assert value(record, "startup") > 0.9
+    assert max(kernel["seconds"] for kernel in record["kernels"]) < 0.3
 
 
 @pytest.mark.parametrize(("fault", "op"), [("no-engine", "conv"), ("no-algorithm", "matmul")])
@@ -174,7 +187,8 @@ def test_memory_that_cannot_be_pinned_is_a_warning(gpu, tmp_path):
         ({"faults": "cudnn-too-new"}, "--device=cuda", "cuDNN"),
         ({"faults": "cudnn-too-new"}, "--device=auto", "present but cannot be used"),
         ({"driver_version": 11080}, "--device=cuda", "CUDA 11.8"),
-        ({"capability": 70}, "--device=cuda", "CUDA 12"),
+        ({"capability": 70}, "--device=cuda", "cuDNN 9.10.2 is the last"),
+        ({"capability": 70, "cudnn_version": 91002}, "--device=cuda", "CUDA 12"),
         ({"capability": 75}, "--precision=bf16", "Ampere"),
         ({"capability": 75}, "--precision=tf32", "Ampere"),
     ],
@@ -182,6 +196,27 @@ def test_memory_that_cannot_be_pinned_is_a_warning(gpu, tmp_path):
 def test_what_the_machine_lacks_is_unsupported(gpu, settings, flag, saying):
     record = gpu.record(*CONVNET, flag, env=environment(**settings), code=3)
     assert record["status"] == "unsupported" and saying in record["message"]
+
+
+def test_tf32_that_the_environment_turns_off_is_not_called_tf32(gpu):
+    env = environment() | {"NVIDIA_TF32_OVERRIDE": "0"}
+    record = gpu.record(*CONVNET, "--precision=tf32", env=env, code=3)
+    assert "NVIDIA_TF32_OVERRIDE" in record["message"]
+
+
+def test_libraries_come_from_the_wheels_that_have_cudnn(gpu, tmp_path):
+    """An old toolkit on the loader's path must not give its cuBLASLt to a new cuDNN."""
+    wheels = tmp_path / "venv" / "lib" / "python3.12" / "site-packages" / "nvidia"
+    shutil.copytree(LIBRARIES, tmp_path / "toolkit")
+    for wheel, name in (("cublas", "libcublasLt.so.13"), ("cudnn", "libcudnn.so.9")):
+        (wheels / wheel / "lib").mkdir(parents=True)
+        shutil.copy(LIBRARIES / name, wheels / wheel / "lib")
+    folders = f"{wheels / 'cudnn' / 'lib'}:{tmp_path / 'toolkit'}"
+    env = {"TRAINMARK_CUDA_PATH": "", "LD_LIBRARY_PATH": folders}
+    libraries = gpu.record(*CONVNET, env=env)["gpu"]["libraries"]
+    paths = {library["name"]: library["path"] for library in libraries}
+    assert paths["cuBLASLt"] == str(wheels / "cublas" / "lib" / "libcublasLt.so.13")
+    assert paths["NVRTC"] == str(tmp_path / "toolkit" / "libnvrtc.so.13")
 
 
 @pytest.mark.parametrize("name", ["libcudnn.so.9", "libcublasLt.so.13", "libnvrtc.so.13"])

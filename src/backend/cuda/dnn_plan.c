@@ -126,10 +126,8 @@ static void report(struct gpu *gpu, cudnnStatus_t status)
 {
     char detail[512] = "";
     gpu->libraries->cudnnGetLastErrorString(detail, sizeof detail);
-    gpu_fail(gpu,
-             CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED ? ST_UNSUPPORTED
-                                                                         : ST_DEVICE,
-             "cuDNN failed with %s. %s", gpu->libraries->cudnnGetErrorString(status), detail);
+    gpu_refuse(gpu, "cuDNN",
+               format_phrase("%s. %s", gpu->libraries->cudnnGetErrorString(status), detail).text);
 }
 
 /* Nodes with equal calls share a plan, so the addresses are packed anew. A replay does none of it.

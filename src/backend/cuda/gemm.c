@@ -10,8 +10,7 @@ enum { MOST_WORKSPACE = 32 << 20, LEAST_BUFFER_ALIGNMENT = BUFFER_ALIGNMENT / 2 
 static bool succeeded(struct gpu *gpu, const char *call, cublasStatus_t status)
 {
     return status == CUBLAS_STATUS_SUCCESS ||
-           gpu_fail(gpu, status == CUBLAS_STATUS_NOT_SUPPORTED ? ST_UNSUPPORTED : ST_DEVICE,
-                    "%s failed with %s", call, gpu->libraries->cublasLtGetStatusName(status));
+           gpu_refuse(gpu, call, gpu->libraries->cublasLtGetStatusName(status));
 }
 #define CUBLAS(gpu, call, ...) succeeded((gpu), #call, (gpu)->libraries->call(__VA_ARGS__))
 #define SET(gpu, kind, object, attribute, value)                                                   \

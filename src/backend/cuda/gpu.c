@@ -16,11 +16,21 @@ bool gpu_fail(struct gpu *gpu, enum status status, const char *format, ...)
 {
     struct error *error = &gpu->device.error;
     /* A refusal is no fault of the device, and must not hide one. */
-    if (gpu_failed(gpu) && (error->status != ST_UNSUPPORTED || status == ST_UNSUPPORTED))
+    if (gpu_failed(gpu) && !gpu->device.was_refused)
         return false;
     FORMAT_INTO(error->text, format);
     error->status = status;
+    gpu->device.was_refused = false;
     error_prefix(error, "GPU %d (%s)", gpu->facts->index, gpu->facts->name);
+    return false;
+}
+
+bool gpu_refuse(struct gpu *gpu, const char *call, const char *reason)
+{
+    if (!gpu_failed(gpu)) {
+        gpu_fail(gpu, ST_DEVICE, "%s failed with %s", call, reason);
+        gpu->device.was_refused = true;
+    }
     return false;
 }
 
@@ -123,6 +133,32 @@ static void start_libraries(struct gpu *gpu)
                  "cuDNN does not start: %s", libraries->cudnnGetErrorString(status));
 }
 
+/* Otherwise the libraries would compute in fp32, under another name. */
+static bool has_precision(struct gpu *gpu)
+{
+    enum { AMPERE = 80 };
+    const enum precision precision = gpu->device.precision;
+    const char *override = getenv("NVIDIA_TF32_OVERRIDE");
+    if (precision == PRECISION_TF32 && override && strcmp(override, "0") == 0)
+        return gpu_fail(gpu, ST_UNSUPPORTED, "NVIDIA_TF32_OVERRIDE=0 turns TF32 off");
+    if ((precision == PRECISION_TF32 || precision == PRECISION_BF16) &&
+        gpu->facts->capability < AMPERE)
+        return gpu_fail(gpu, ST_UNSUPPORTED,
+                        "%s needs Ampere or a later GPU. This one has fp32 and fp16",
+                        precision == PRECISION_TF32 ? "TF32" : "bf16");
+    return true;
+}
+
+static bool cudnn_knows(struct gpu *gpu)
+{
+    enum { TURING = 75, FIRST_CUDNN_FROM_TURING_ON = 91100 };
+    return gpu->facts->capability >= TURING ||
+           gpu->libraries->cudnn_version < FIRST_CUDNN_FROM_TURING_ON ||
+           gpu_fail(gpu, ST_UNSUPPORTED,
+                    "cuDNN 9.10.2 is the last for GPUs before Turing. List its folder in "
+                    "TRAINMARK_CUDA_PATH");
+}
+
 static enum status cuda_open(const struct device_settings *settings, struct device **device,
                              struct error *error)
 {
@@ -138,7 +174,7 @@ static enum status cuda_open(const struct device_settings *settings, struct devi
     gpu->device.is_eager = settings->is_eager;
     gpu->device.candidates = cuda_list_candidates();
     gpu->device.plain = &cuda_plain_kernel;
-    if (compiler_knows(gpu))
+    if (has_precision(gpu) && cudnn_knows(gpu) && compiler_knows(gpu))
         start_libraries(gpu);
     TRY(keep_if_sound(gpu, error));
     *device = &gpu->device;
@@ -259,12 +295,29 @@ static void *cuda_capture_end(struct device *device)
     struct gpu *gpu = (struct gpu *)device;
     CUgraph graph;
     CUgraphExec ready = NULL;
-    if (!DRIVER(gpu, cuStreamEndCapture, gpu->streams[STREAM_COMPUTE], &graph))
+    const CUresult ended = gpu->driver->cuStreamEndCapture(gpu->streams[STREAM_COMPUTE], &graph);
+    if (ended != CUDA_SUCCESS) {
+        gpu_refuse(gpu, "capture", driver_error_phrase(gpu->driver, ended).text);
         return NULL;
-    if (DRIVER(gpu, cuGraphInstantiateWithFlags, &ready, graph, 0))
+    }
+    /* Or its first launch would be timed with the upload. */
+    if (DRIVER(gpu, cuGraphInstantiateWithFlags, &ready, graph, 0)) {
         APPEND(gpu->graphs, gpu->graph_count, ready);
+        DRIVER(gpu, cuGraphUpload, ready, gpu->streams[STREAM_COMPUTE]);
+    }
     DRIVER(gpu, cuGraphDestroy, graph);
     return ready;
+}
+
+static void cuda_discard(struct device *device, void *captured)
+{
+    struct gpu *gpu = (struct gpu *)device;
+    for (int i = 0; i < gpu->graph_count; i++) {
+        if (gpu->graphs[i] == captured) {
+            DRIVER(gpu, cuGraphExecDestroy, captured);
+            gpu->graphs[i] = gpu->graphs[--gpu->graph_count];
+        }
+    }
 }
 
 static void cuda_replay(struct device *device, void *captured)
@@ -293,4 +346,5 @@ const struct backend cuda_backend = {
     .capture_begin = cuda_capture_begin,
     .capture_end = cuda_capture_end,
     .replay = cuda_replay,
+    .discard = cuda_discard,
 };

@@ -39,6 +39,9 @@ void gpu_make_current(struct gpu *);
 
 /* Keeps the first error, for sync to report. Returns false. */
 bool gpu_fail(struct gpu *, enum status, const char *format, ...) PRINTF_LIKE(3);
+/* The same for a library that would not run a kernel, after which another may be tried. A fault of
+ * the GPU sticks to its context, so the next sync still reports that. */
+bool gpu_refuse(struct gpu *, const char *call, const char *reason);
 bool gpu_failed(const struct gpu *);
 /* Gives the error that was kept. */
 enum status gpu_status(const struct gpu *, struct error *);

@@ -13,30 +13,50 @@ struct product {
     struct gemm gemm;
     bool fuses_epilogue, fuses_bias;
     struct launch finish;
-    /* Tensor cores need rows that start on 16 bytes, so others are copied into the workspace. */
+    /* Tensor cores need rows of whole packs. Other matrices are copied into the workspace with
+     * zeros after each row, and the matrix that meets those columns gets as many rows of zeros. */
     struct padding {
         bool is_needed;
-        size_t at;
+        size_t at, copied_bytes, bytes;
         struct launch copy;
     } padded[MATRICES];
 };
 
-static int64_t pad_rows(struct kernel *kernel, int which, const struct shape *shape)
+static void pad_matrix(struct kernel *kernel, int which, const struct shape *shape, int64_t rows,
+                       int64_t columns)
 {
     struct padding *padding = &((struct product *)kernel->state)->padded[which];
-    const int64_t columns = shape_columns(shape),
-                  room = round_up(columns,
-                                  PACK_BYTES / (int64_t)dtype_bytes(kernel->call->in[0].dtype));
-    const struct shape padded = SHAPE(shape->dtype, shape_rows(shape), room);
-    if (kernel->def->variant != PADDED || room == columns)
-        return columns;
-    *padding = (struct padding){true, kernel->workspace_bytes,
-                                which == OUT ? launch_slice(kernel, shape, room, 0)
-                                             : launch_slice(kernel, &padded, columns, 0)};
+    const struct shape copied = SHAPE(shape->dtype, shape_rows(shape), columns);
+    const size_t bytes = (size_t)(rows * columns) * dtype_bytes(shape->dtype);
+    if (bytes == shape_bytes(shape))
+        return;
+    *padding =
+        (struct padding){true, kernel->workspace_bytes, shape_bytes(&copied), bytes,
+                         which == OUT ? launch_slice(kernel, shape, columns, 0)
+                                      : launch_slice(kernel, &copied, shape_columns(shape), 0)};
     if (which != OUT)
         padding->copy.arguments.activation = ACTIVATION_NONE;
-    kernel->workspace_bytes += align_bytes(shape_bytes(&padded));
-    return room;
+    kernel->workspace_bytes += align_bytes(bytes);
+}
+
+/* Only an extent that runs along some matrix's rows has to be whole packs. */
+static void pad_extents(const struct call *call, struct gemm_shape *shape)
+{
+    const struct matmul_attrs *attrs = ATTRS(matmul_attrs, call);
+    const int64_t pack = PACK_BYTES / (int64_t)dtype_bytes(call->in[0].dtype);
+    shape->columns = round_up(shape->columns, pack);
+    if (attrs->transpose_a)
+        shape->rows = round_up(shape->rows, pack);
+    if (!attrs->transpose_a || attrs->transpose_b)
+        shape->depth = round_up(shape->depth, pack);
+}
+
+static struct gemm_operand lay_out(struct kernel *kernel, int which, const struct shape *shape,
+                                   int64_t rows, int64_t columns, bool is_transposed)
+{
+    const int64_t stride = is_transposed ? rows : columns;
+    pad_matrix(kernel, which, shape, is_transposed ? columns : rows, stride);
+    return (struct gemm_operand){stride, .is_transposed = is_transposed};
 }
 
 static bool prepare(struct kernel *kernel)
@@ -49,15 +69,16 @@ static bool prepare(struct kernel *kernel)
         return false;
     struct gemm_shape shape = {attrs->rows, attrs->columns, attrs->depth,
                                .in_type = call->in[0].dtype, .out_type = call->out[0].dtype};
-    shape.a = (struct gemm_operand){pad_rows(kernel, A, &call->in[0]),
-                                    .is_transposed = attrs->transpose_a};
-    shape.b = (struct gemm_operand){pad_rows(kernel, B, &call->in[1]),
-                                    .is_transposed = attrs->transpose_b};
-    shape.out.row_stride = pad_rows(kernel, OUT, &call->out[0]);
+    if (variant == PADDED)
+        pad_extents(call, &shape);
+    shape.a = lay_out(kernel, A, &call->in[0], shape.rows, shape.depth, attrs->transpose_a);
+    shape.b = lay_out(kernel, B, &call->in[1], shape.depth, shape.columns, attrs->transpose_b);
+    shape.out = lay_out(kernel, OUT, &call->out[0], shape.rows, shape.columns, false);
     if (variant == PADDED ? !kernel->workspace_bytes
                           : variant == BARE && !call_epilogues(call) && !has_input(call, 2))
         return false;
 
+    /* A bias may be read to the end of its last pack, which lies within its buffer's alignment. */
     product->fuses_bias = variant != BARE;
     product->fuses_epilogue = variant != BARE && !product->padded[OUT].is_needed &&
                               !has_input(call, IN_GATE) && call->activation != ACTIVATION_RELU6;
@@ -83,6 +104,10 @@ static void run(const struct kernel *kernel, const struct operands *operands)
         if (padding->is_needed && which != OUT)
             launch_run(kernel, &padding->copy,
                        &(struct operands){{matrices[which]}, {workspace + padding->at}});
+        if (padding->bytes > padding->copied_bytes && which != OUT)
+            kernel->device->backend->set(kernel->device, STREAM_COMPUTE,
+                                         workspace + padding->at + padding->copied_bytes, 0,
+                                         padding->bytes - padding->copied_bytes);
         matrices[which] = padding->is_needed ? workspace + padding->at : matrices[which];
     }
     gemm_run(&product->gemm,

@@ -5,9 +5,17 @@
 #include "base/memory.h"
 #include "ops/ops.h"
 
-/* A sheet's blocks are all resident at once, and each thread has a few rows to pay for its start.
- */
-enum { RESIDENT_BLOCKS = 8, LEAST_ROWS = 8 };
+/* Each thread of a sheet has a few rows to pay for its start. */
+enum { LEAST_ROWS = 8 };
+
+/* As many as run at once, which their registers decide. One more would take a round to itself. */
+static int64_t resident_blocks(struct gpu *gpu, CUfunction function, int threads)
+{
+    int each = 1;
+    if (function)
+        DRIVER(gpu, cuOccupancyMaxActiveBlocksPerMultiprocessor, &each, function, threads, 0);
+    return (int64_t)each * gpu->facts->multiprocessors;
+}
 
 static struct launch *add_sheet(struct kernel *kernel, struct coverage coverage)
 {
@@ -17,10 +25,11 @@ static struct launch *add_sheet(struct kernel *kernel, struct coverage coverage)
     const int64_t lanes = divide_up(packs, tiles),
                   lines =
                       MIN(BLOCK_THREADS / lanes, MAX(divide_up(coverage.rows, LEAST_ROWS), width));
+    const int threads = (int)round_up(lanes * lines, WARP);
     const int64_t wanted =
-        divide_up((int64_t)RESIDENT_BLOCKS * gpu_of(kernel)->facts->multiprocessors, tiles);
+        MAX(resident_blocks(gpu_of(kernel), launch->function, threads) / tiles, 1);
     const int64_t splits = MIN(wanted, divide_up(coverage.rows, lines * LEAST_ROWS));
-    launch->grid = (struct grid){{tiles, splits}, (int)round_up(lanes * lines, WARP)};
+    launch->grid = (struct grid){{tiles, splits}, threads};
     launch->arguments.sheet = (struct sheet){(int)lanes, (int)splits};
     return launch;
 }
@@ -56,9 +65,10 @@ static bool prepare_sum_rows(struct kernel *kernel)
 static bool prepare_sum_squares(struct kernel *kernel)
 {
     struct coverage coverage = all_packs("sums.h", "sum_squares", &kernel->call->in[0]);
-    struct grid *grid = &add_launch(kernel, launch_over_packs(kernel, coverage))->grid;
+    struct launch *launch = add_launch(kernel, launch_over_packs(kernel, coverage));
+    struct grid *grid = &launch->grid;
     grid->blocks[0] =
-        MIN(grid->blocks[0], (int64_t)RESIDENT_BLOCKS * gpu_of(kernel)->facts->multiprocessors);
+        MIN(grid->blocks[0], resident_blocks(gpu_of(kernel), launch->function, grid->threads));
     coverage.columns = 1;
     return add_totals(kernel, coverage, "add_parts", (int)grid->blocks[0]);
 }

@@ -64,6 +64,11 @@ cudnnStatus_t engine_prepare(int engine, struct execution *execution)
     const struct graph *graph = execution->graph;
     if (has_fault("engine-refuses", engine, graph))
         return decline(CUDNN_STATUS_NOT_SUPPORTED, "engine %d refuses to run", engine);
+    if (has_fault("engine-fails", engine, graph) ||
+        (execution->is_captured && has_fault("engine-not-capturable", engine, graph)))
+        return decline(CUDNN_STATUS_EXECUTION_FAILED, "engine %d did not launch", engine);
+    execution->loads_slowly =
+        !execution->is_captured && has_fault("engine-loads-slowly", engine, graph);
     execution->workspace_bytes = (size_t)WORKSPACE_BYTES[engine];
     execution->rounds_to_tf32 = engine == TENSOR_CORES && is_ampere_or_later(graph);
     execution->error = has_fault("engine-is-wrong", engine, graph) ? 0.5F : 0;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static size_t row_offset(const struct tensor *tensor, enum format format, int64_t row)
 {
@@ -123,6 +124,8 @@ void execution_run(const void *arguments)
     const struct graph *graph = execution->graph;
     const int count = graph->tensor_count;
     float *slots[MAX_TENSORS] = {0};
+    if (execution->loads_slowly)
+        usleep(300000);
     if (execution->workspace_bytes)
         memset(execution->workspace, DOUBLE_GARBAGE, execution->workspace_bytes);
     for (int slot = 0; slot < count; slot++) {

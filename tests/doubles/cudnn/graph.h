@@ -53,7 +53,7 @@ struct execution {
     const struct graph *graph;
     void *workspace;
     size_t workspace_bytes;
-    bool rounds_to_tf32;
+    bool rounds_to_tf32, is_captured, loads_slowly;
     float error, varying_error; /* relative */
     union {
         void *address;

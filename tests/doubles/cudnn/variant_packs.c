@@ -98,6 +98,7 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
     const struct graph *graph = plan->graph;
     REQUIRE(handle && handle->gpu == double_current_gpu() && handle->gpu == graph->gpu, BAD_PARAM);
     struct execution execution = {graph, pointer_of(pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE)};
+    execution.is_captured = double_is_capturing(handle->stream);
     CHECK(engine_prepare(plan->engine, &execution));
     REQUIRE(!execution.workspace_bytes ||
                 double_is_device_range(execution.workspace, execution.workspace_bytes),

@@ -27,6 +27,7 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
     struct object object;
+    long launches;
     struct recording *recording;
 };
 
@@ -208,6 +209,14 @@ static void run_replay(const void *arguments)
         queue_drain(lane, lanes);
 }
 
+CUresult cuGraphUpload(CUgraphExec instance, CUstream stream)
+{
+    ENTER();
+    CHECK(object_check(__func__, instance, GRAPH_EXEC));
+    CHECK(object_check(__func__, stream, STREAM));
+    return stream->capture ? capture_forbid(__func__, stream) : CUDA_SUCCESS;
+}
+
 CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream)
 {
     ENTER();
@@ -215,7 +224,7 @@ CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream)
     CHECK(object_check(__func__, stream, STREAM));
     if (stream->capture)
         return capture_forbid(__func__, stream);
-    CHECK(count_launch(stream, true));
+    CHECK(count_launch(stream, &instance->launches));
     const struct replay replay = {instance->recording};
     return double_enqueue(stream, run_replay, &replay, sizeof replay);
 }

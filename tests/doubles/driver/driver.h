@@ -34,7 +34,7 @@ struct CUctx_st {
     int gpu, retained;
     CUresult failure;
     bool reaches[DOUBLE_MAX_GPUS];
-    long allocations, launches, graph_launches, copies; /* for injected faults */
+    long allocations, launches, copies; /* for injected faults */
     struct queue *queues;
 };
 
@@ -102,7 +102,7 @@ static inline void *pointer_to(CUdeviceptr address)
 
 /* streams.c */
 /* Loses the GPU at this point in the stream, if a fault asks for that. */
-CUresult count_launch(CUstream, bool is_graph);
+CUresult count_launch(CUstream, long *launches_of_graph);
 
 /* capture.c */
 /* For calls that a capture forbids. It then ends in an error. */

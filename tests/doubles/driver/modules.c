@@ -159,6 +159,17 @@ CUresult cuModuleGetFunction(CUfunction *found, CUmodule module, const char *nam
     return CUDA_SUCCESS;
 }
 
+/* As if each thread took 64 of a multiprocessor's 64K registers. */
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int threads,
+                                                     size_t shared_bytes)
+{
+    ENTER();
+    CHECK(object_check(__func__, function, FUNCTION));
+    REQUIRE(blocks && threads > 0 && threads <= MAX_BLOCK_THREADS && shared_bytes <= 48 << 10);
+    *blocks = MAX_BLOCK_THREADS / threads;
+    return CUDA_SUCCESS;
+}
+
 static void run_launch(const void *arguments)
 {
     const struct launch *launch = arguments;
@@ -227,7 +238,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks_x, unsigned blocks_
         CHECK(find_parameter(function->entry, extra, &parameter));
     REQUIRE(parameter);
     memcpy(launch.parameter, parameter, function->entry->parameter_size);
-    CHECK(count_launch(stream, false));
+    CHECK(count_launch(stream, NULL));
     return double_enqueue(stream, run_launch, &launch,
                           offsetof(struct launch, parameter) + function->entry->parameter_size);
 }

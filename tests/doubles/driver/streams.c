@@ -76,11 +76,11 @@ static void lose_gpu(const void *unused)
     double_fail_context(CUDA_ERROR_LAUNCH_FAILED);
 }
 
-CUresult count_launch(CUstream stream, bool is_graph)
+CUresult count_launch(CUstream stream, long *launches_of_graph)
 {
     if (!stream->capture &&
         (fault_is_due("lost-gpu", &this_context->launches) ||
-         (is_graph && fault_is_due("lost-gpu-in-graph", &this_context->graph_launches))))
+         (launches_of_graph && fault_is_due("lost-gpu-in-graph", launches_of_graph))))
         return double_enqueue(stream, lose_gpu, NULL, 0);
     return CUDA_SUCCESS;
 }

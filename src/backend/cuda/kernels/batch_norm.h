@@ -76,11 +76,19 @@ NODE_KERNEL(batch_norm)
 {
     const struct seat seat = seat_of(&a);
     const struct norms norms = norms_of(&a, &seat);
-    FOR_OWN_ROWS (row, seat) {
-        struct pack x = load(a.in[BN_X], row * seat.packs + seat.pack);
-        EACH (k)
-            x.at[k] = normalized(&norms, k, x.at[k]);
-        finish(&a, row * seat.packs + seat.pack, x);
+    FOR_OWN_GROUPS (first, seat) {
+        struct stored_reals xs[GROUP_ROWS] = {}, addends[GROUP_ROWS] = {};
+        FOR_MEMBERS (m, first, seat) {
+            xs[m] = fetch(a.in[BN_X], index_of(&seat, first, m));
+            if (a.in[IN_ADDEND])
+                addends[m] = fetch(a.in[IN_ADDEND], index_of(&seat, first, m));
+        }
+        FOR_MEMBERS (m, first, seat) {
+            struct pack x = unpacked(xs[m]);
+            EACH (k)
+                x.at[k] = normalized(&norms, k, x.at[k]) + to_float(addends[m].at[k]);
+            finish_sum(&a, index_of(&seat, first, m), x);
+        }
     }
 }
 
@@ -116,14 +124,21 @@ NODE_KERNEL(batch_norm_grad_input)
     struct pack tilt = hand_out(&seat, of_own_column(&seat, a.in[BN_D_GAMMA]) / (float)a.rows);
     EACH (k)
         tilt.at[k] *= norms.inverse.at[k];
-    FOR_OWN_ROWS (row, seat) {
-        const struct pack x = load(a.in[BN_X], row * seat.packs + seat.pack);
-        struct pack dy = load(a.in[BN_DY], row * seat.packs + seat.pack);
-        EACH (k) {
-            const float passed = passes(gate, normalized(&norms, k, x.at[k])) ? dy.at[k] : 0;
-            dy.at[k] = (passed - fmaf(x.at[k] - norms.mean.at[k], tilt.at[k], offset.at[k])) *
-                       norms.scale.at[k];
+    FOR_OWN_GROUPS (first, seat) {
+        struct stored_reals xs[GROUP_ROWS] = {}, dys[GROUP_ROWS] = {};
+        FOR_MEMBERS (m, first, seat) {
+            xs[m] = fetch(a.in[BN_X], index_of(&seat, first, m));
+            dys[m] = fetch(a.in[BN_DY], index_of(&seat, first, m));
         }
-        store(a.out[0], row * seat.packs + seat.pack, dy);
+        FOR_MEMBERS (m, first, seat) {
+            const struct pack x = unpacked(xs[m]);
+            struct pack dy = unpacked(dys[m]);
+            EACH (k) {
+                const float passed = passes(gate, normalized(&norms, k, x.at[k])) ? dy.at[k] : 0;
+                dy.at[k] = (passed - fmaf(x.at[k] - norms.mean.at[k], tilt.at[k], offset.at[k])) *
+                           norms.scale.at[k];
+            }
+            store(a.out[0], index_of(&seat, first, m), dy);
+        }
     }
 }

@@ -61,14 +61,23 @@ struct alignas(WIDTH == 1 ? sizeof(float) : (int)PACK_BYTES) stored_floats {
     float at[WIDTH];
 };
 
-/* These count in packs. */
-PORTABLE struct pack load(const void *reals, int64_t index)
+PORTABLE struct pack unpacked(struct stored_reals stored)
 {
-    const struct stored_reals stored = ((const struct stored_reals *)reals)[index];
     struct pack pack;
     EACH (k)
         pack.at[k] = to_float(stored.at[k]);
     return pack;
+}
+
+/* These count in packs. */
+PORTABLE struct stored_reals fetch(const void *reals, int64_t index)
+{
+    return ((const struct stored_reals *)reals)[index];
+}
+
+PORTABLE struct pack load(const void *reals, int64_t index)
+{
+    return unpacked(fetch(reals, index));
 }
 
 PORTABLE void store(void *reals, int64_t index, struct pack pack)

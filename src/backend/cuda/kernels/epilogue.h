@@ -16,13 +16,9 @@ PORTABLE float activated(enum activation activation, float value)
     return activation == ACTIVATION_RELU6 && value > 6 ? 6 : value;
 }
 
-PORTABLE void finish(const struct node_arguments *a, int64_t index, struct pack y)
+/* `y` has its addend already. */
+PORTABLE void finish_sum(const struct node_arguments *a, int64_t index, struct pack y)
 {
-    if (a->in[IN_ADDEND]) {
-        const struct pack addend = load(a->in[IN_ADDEND], index);
-        EACH (k)
-            y.at[k] += addend.at[k];
-    }
     if (a->in[IN_GATE]) {
         const struct pack gate = load(a->in[IN_GATE], index);
         EACH (k)
@@ -32,4 +28,14 @@ PORTABLE void finish(const struct node_arguments *a, int64_t index, struct pack 
             y.at[k] = activated(a->activation, y.at[k]);
     }
     store(a->out[0], index, y);
+}
+
+PORTABLE void finish(const struct node_arguments *a, int64_t index, struct pack y)
+{
+    if (a->in[IN_ADDEND]) {
+        const struct pack addend = load(a->in[IN_ADDEND], index);
+        EACH (k)
+            y.at[k] += addend.at[k];
+    }
+    finish_sum(a, index, y);
 }

@@ -33,6 +33,20 @@ PORTABLE struct seat seat_of(const struct node_arguments *a)
 #define FOR_OWN_ROWS(row, seat)                                                                    \
     _Pragma("unroll 4") for (int64_t row = (seat).first_row; row < a.rows; row += (seat).row_step)
 
+/* For loops that store. A load cannot pass a store that may overwrite it, so they fetch a group of
+ * rows before they store any. */
+enum { GROUP_ROWS = 4 };
+#define FOR_OWN_GROUPS(first, seat)                                                                \
+    for (int64_t first = (seat).first_row; first < a.rows; first += GROUP_ROWS * (seat).row_step)
+#define FOR_MEMBERS(member, first, seat)                                                           \
+    _Pragma("unroll") for (int member = 0; member < GROUP_ROWS;                                    \
+                           member++) if ((first) + member * (seat).row_step < a.rows)
+
+PORTABLE int64_t index_of(const struct seat *seat, int64_t first_row, int member)
+{
+    return (first_row + member * seat->row_step) * seat->packs + seat->pack;
+}
+
 /* Gives each thread the values that its columns' keepers have worked out. */
 PORTABLE struct pack hand_out(const struct seat *seat, float own)
 {
