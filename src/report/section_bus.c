@@ -102,10 +102,10 @@ void find_bus_needs(json_t *sentences, const struct report *report)
     const int count = find_needs(report, needs);
     for (const struct need *need = needs; need < needs + count; need++) {
         const double share = share_of(*need);
-        add_sentence(sentences, "%s needs %s of the bus to train %s on %s, so a faster bus %s.",
-                     dataset_name(report, need->training).text, share_phrase(share).text,
+        add_sentence(sentences, "%s: training %s on %s needs %s of the bus, so a faster bus %s.",
+                     dataset_name(report, need->training).text,
                      record_subject(need->training->latest).text,
-                     record_gpu_name(need->training->latest),
+                     record_gpu_name(need->training->latest), share_phrase(share).text,
                      share < AMPLE_SHARE  ? "would change nothing"
                      : share < FULL_SHARE ? "would help only a faster GPU"
                                           : "would help");

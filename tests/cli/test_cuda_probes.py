@@ -258,7 +258,8 @@ def test_suites_adapt_to_a_gpu(gpu):
 SUITE = """\
 cases:
   - {probe: bus, max-size: 64KiB, duration: 0.001}
-  - {train: convnet, data: cifar10, look-alike: 40, image-size: 8, batch: 2, steps: 3, tune: 0}
+  - {train: convnet, data: cifar10, look-alike: 10, image-size: 8, transfer: uint8, batch: 2,
+     steps: 3, tune: 0}
 """
 
 
@@ -268,7 +269,7 @@ def test_a_suite_says_how_much_of_the_bus_a_dataset_needs(gpu, tmp_path):
     records = {record["command"]: record for record in gpu.saved()}
     bus, training = records["probe"], records["train"]
     assert outcome.code == 0 and value(training, "transfer_bytes") == 3 * 8 * 8
-    assert "cifar10 look-alike needs " in outcome.stdout
+    assert "cifar10 look-alike: training convnet on test double needs " in outcome.stdout
     assert (
         "What training needs of the bus" in (tmp_path / "trainmark-results/report.html").read_text()
     )
@@ -276,9 +277,9 @@ def test_a_suite_says_how_much_of_the_bus_a_dataset_needs(gpu, tmp_path):
     # Two ranks, whose batches of 100 images lie between the second and the third size.
     bus["series"]["bandwidth"] = [1e3, 192e3, 1e9]
     for throughput, finding in (
-        (200, "10% of the bus to train convnet on test double, so a faster bus would change noth"),
-        (1400, "70% of the bus to train convnet on test double, so a faster bus would help only"),
-        (1800, "90% of the bus to train convnet on test double, so a faster bus would help."),
+        (200, "10% of the bus, so a faster bus would change nothing."),
+        (1400, "70% of the bus, so a faster bus would help only a faster GPU."),
+        (1800, "90% of the bus, so a faster bus would help."),
     ):
         changed = copy.deepcopy(training)
         changed["config"] |= {"ranks": 2, "batch": 100}
