@@ -20,6 +20,13 @@
 static struct device *device;
 static bool tries_every;
 static struct error error;
+/* Kept to the end, as an engine keeps them. Each is the first that took its call. */
+static struct seen_call {
+    const struct op_def *op;
+    struct call call;
+    struct kernel kernel;
+} * *seen;
+static int seen_count;
 
 static void must(enum status status)
 {
@@ -38,12 +45,9 @@ static void print(json_t *facts)
 
 static bool is_new(const struct node *node)
 {
-    static struct node *seen;
-    static int count;
-    for (int i = 0; i < count; i++)
-        if (seen[i].op == node->op && memcmp(&seen[i].call, &node->call, sizeof node->call) == 0)
+    for (int i = 0; i < seen_count; i++)
+        if (seen[i]->op == node->op && memcmp(&seen[i]->call, &node->call, sizeof node->call) == 0)
             return false;
-    APPEND(seen, count, *node);
     return true;
 }
 
@@ -59,7 +63,7 @@ static void run_on_nothing(const struct kernel *kernel)
     kernel->def->run(kernel, &operands);
 }
 
-static bool try_candidate(const struct kernel_def *def, const struct node *node, json_t *attempts)
+static bool try_candidate(const struct kernel_def *def, struct seen_call *node, json_t *attempts)
 {
     struct kernel kernel;
     deviceless_counts = (struct deviceless_counts){0};
@@ -72,15 +76,21 @@ static bool try_candidate(const struct kernel_def *def, const struct node *node,
                   "takes", takes, "workspace", (json_int_t)kernel.workspace_bytes, "plans",
                   deviceless_counts.plans, "packs", deviceless_counts.packs, "products",
                   deviceless_counts.products, "refusal", json_text(deviceless_counts.refusal.text)));
-    kernel_release(&kernel);
+    if (node->kernel.def)
+        kernel_release(&kernel);
+    else
+        node->kernel = kernel;
     if (device->backend->sync(device, &error) != ST_OK)
         must(error_prefix(&error, "%s for %s (%s)", def->name, node->op->name,
                           call_shapes(&node->call).text));
     return takes;
 }
 
-static void try_call(const char *job, const struct node *node)
+static void try_call(const char *job, const struct node *of_graph)
 {
+    struct seen_call *node = xcalloc(1, sizeof *node);
+    *node = (struct seen_call){of_graph->op, of_graph->call};
+    APPEND(seen, seen_count, node);
     json_t *attempts = json_array();
     for (const struct kernel_def *const *def = device->candidates; *def; def++)
         if ((*def)->op == node->op && strcmp((*def)->name, "trainmark") != 0 &&
@@ -170,6 +180,11 @@ int main(int count, char **words)
         line[strcspn(line, "\n")] = 0;
         try_line(line, words[2]);
     }
+    for (int i = 0; i < seen_count; i++) {
+        kernel_release(&seen[i]->kernel);
+        free(seen[i]);
+    }
+    free(seen);
     cuda_backend.close(device);
     return 0;
 }

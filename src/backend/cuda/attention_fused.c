@@ -10,8 +10,19 @@
 /* Earlier versions each need their own workarounds. */
 enum { OLDEST_CUDNN = 91600, OLDEST_GPU = 80, LARGEST_HEAD = 128, HEAD_MULTIPLE = 8 };
 
-struct fused {
+/* cuDNN takes a second or more to compile an engine. Layers whose calls differ only in the stream
+ * of their dropout have the same graph, and so share one. */
+struct attention_engine {
+    struct attention_engine *next;
+    int users;
+    struct call call; /* with stream 0 */
+    struct kernel first;
     struct dnn_graph graph;
+};
+
+struct fused {
+    struct dnn_graph graph; /* until it has an engine */
+    struct attention_engine *engine;
     struct attention_parts parts;
     const struct attention_attrs *attrs;
     cudnnDataType_t type;
@@ -204,13 +215,51 @@ static void add_mask(struct kernel *kernel, struct fused *fused)
     fused->draw_mask = attention_launch(kernel, "draw_mask", all, all.heads * all.queries, 0);
 }
 
+static bool find_engine(struct kernel *kernel, struct fused *fused)
+{
+    struct gpu *gpu = gpu_of(kernel);
+    struct call call = *kernel->call;
+    ((struct attention_attrs *)call.attrs)->dropout.stream = 0;
+    struct attention_engine *engine = gpu->attention_engines;
+    while (engine &&
+           (engine->first.def != kernel->def || memcmp(&engine->call, &call, sizeof call) != 0))
+        engine = engine->next;
+    if (!engine) {
+        if (!dnn_plan(&fused->graph, kernel, kernel->def->variant))
+            return false;
+        engine = xcalloc(1, sizeof *engine);
+        *engine = (struct attention_engine){gpu->attention_engines, 0, call, *kernel, fused->graph};
+        gpu->attention_engines = engine;
+        fused->graph = (struct dnn_graph){0};
+    }
+    dnn_release(&fused->graph);
+    fused->engine = engine;
+    engine->users++;
+    memcpy(kernel->name, engine->first.name, sizeof kernel->name);
+    kernel->workspace_bytes = engine->first.workspace_bytes;
+    kernel->varies = engine->first.varies;
+    return true;
+}
+
+static void leave_engine(struct gpu *gpu, struct attention_engine *engine)
+{
+    if (!engine || --engine->users > 0)
+        return;
+    struct attention_engine **link = &gpu->attention_engines;
+    while (*link != engine)
+        link = &(*link)->next;
+    *link = engine->next;
+    dnn_release(&engine->graph);
+    free(engine);
+}
+
 static bool prepare(struct kernel *kernel)
 {
     const struct call *call = kernel->call;
     struct gpu *gpu = gpu_of(kernel);
     struct fused *fused = kernel->state = xcalloc(1, sizeof *fused);
     *fused = (struct fused){
-        {gpu}, attention_parts_of(call), ATTRS(attention_attrs, call), dnn_type(call->in[0].dtype)};
+        {gpu}, NULL, attention_parts_of(call), ATTRS(attention_attrs, call), dnn_type(call->in[0].dtype)};
     const struct head_group *all = &fused->parts.all;
     if (fused->type == CUDNN_DATA_FLOAT || gpu->libraries->cudnn_version < OLDEST_CUDNN ||
         gpu->facts->capability < OLDEST_GPU || all->size % HEAD_MULTIPLE ||
@@ -224,7 +273,7 @@ static bool prepare(struct kernel *kernel)
     (kernel->op == &op_attention ? add_forward : add_backward)(fused);
     kernel->varies = kernel->op == &op_attention_grad;
     kernel->executed_flops *= (kernel->varies ? 1.25 : 1) * (fused->attrs->causal ? 0.5 : 1);
-    return dnn_plan(&fused->graph, kernel, kernel->def->variant);
+    return find_engine(kernel, fused);
 }
 
 static void run_at(const struct kernel *kernel, const struct launch *launch,
@@ -240,7 +289,7 @@ static void run(const struct kernel *kernel, const struct operands *operands)
     const struct fused *fused = kernel->state;
     run_at(kernel, &fused->list_lengths, *operands, fused->counts_at);
     run_at(kernel, &fused->draw_mask, *operands, fused->mask_at);
-    dnn_run(&fused->graph, operands);
+    dnn_run(&fused->engine->graph, operands);
     struct operands of_keys = *operands;
     of_keys.out[0] = operands->out[fused->parts.keys.slot];
     if (fused->clear_padding.function)
@@ -249,8 +298,10 @@ static void run(const struct kernel *kernel, const struct operands *operands)
 
 static void release(struct kernel *kernel)
 {
-    dnn_release(&((struct fused *)kernel->state)->graph);
-    free(kernel->state);
+    struct fused *fused = kernel->state;
+    leave_engine(gpu_of(kernel), fused->engine);
+    dnn_release(&fused->graph);
+    free(fused);
 }
 
 #define FUSED(name, choice)                                                                        \

@@ -18,6 +18,7 @@ struct gpu {
     size_t allocated;
 
     cudnnHandle_t cudnn;
+    struct attention_engine *attention_engines; /* those in use */
     cublasLtHandle_t cublas;
     struct module *modules;
     int module_count;
