@@ -148,7 +148,8 @@ static void make_properties(const struct gpu_facts *gpu)
 {
     json_t *card = describe_card(gpu);
     char *text = json_line(card);
-    if (noted(real.cudnnBackendCreateDescriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &properties)) ||
+    if (noted(
+            real.cudnnBackendCreateDescriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &properties)) ||
         noted(real.cudnnBackendSetAttribute(properties, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION,
                                             CUDNN_TYPE_CHAR, (int64_t)strlen(text) + 1, text)) ||
         noted(real.cudnnBackendFinalize(properties)))

@@ -8,9 +8,9 @@
 #include "base/text.h"
 
 struct deviceless_counts {
-    int plans;           /* finalised */
-    int packs, products; /* handed over to be run */
-    struct phrase refusal;    /* cuDNN's words for the latest */
+    int plans;             /* finalised */
+    int packs, products;   /* handed over to be run */
+    struct phrase refusal; /* cuDNN's words for the latest */
 };
 extern struct deviceless_counts deviceless_counts;
 

@@ -5,8 +5,8 @@
  *   plan_graphs first|every PRECISION < JOBS
  *
  * A job is a line such as "train resnet50 --batch 64". `first` stops at the first candidate that
- * takes a call, as a run without tuning does. Prints the libraries, and then a line of JSON for each
- * call. Exits 3 if a library is missing.
+ * takes a call, as a run without tuning does. Prints the libraries, and then a line of JSON for
+ * each call. Exits 3 if a library is missing.
  */
 #include "backend/cuda/cuda_backend.h"
 #include "base/memory.h"
@@ -70,12 +70,13 @@ static bool try_candidate(const struct kernel_def *def, struct seen_call *node, 
     const bool takes = kernel_prepare(&kernel, def, device, node->op, &node->call);
     if (takes)
         run_on_nothing(&kernel);
-    json_array_append_new(
-        attempts,
-        json_pack("{s:s, s:b, s:I, s:i, s:i, s:i, s:o}", "name", takes ? kernel.name : def->name,
-                  "takes", takes, "workspace", (json_int_t)kernel.workspace_bytes, "plans",
-                  deviceless_counts.plans, "packs", deviceless_counts.packs, "products",
-                  deviceless_counts.products, "refusal", json_text(deviceless_counts.refusal.text)));
+    json_array_append_new(attempts,
+                          json_pack("{s:s, s:b, s:I, s:i, s:i, s:i, s:o}", "name",
+                                    takes ? kernel.name : def->name, "takes", takes, "workspace",
+                                    (json_int_t)kernel.workspace_bytes, "plans",
+                                    deviceless_counts.plans, "packs", deviceless_counts.packs,
+                                    "products", deviceless_counts.products, "refusal",
+                                    json_text(deviceless_counts.refusal.text)));
     if (node->kernel.def)
         kernel_release(&kernel);
     else
@@ -96,9 +97,9 @@ static void try_call(const char *job, const struct node *of_graph)
         if ((*def)->op == node->op && strcmp((*def)->name, "trainmark") != 0 &&
             try_candidate(*def, node, attempts) && !tries_every)
             break;
-    json_t *facts = json_pack("{s:s, s:s, s:s, s:s}", "job", job, "op", node->op->name, "call",
-                              call_name(node->op, &node->call).text, "shapes",
-                              call_shapes(&node->call).text);
+    json_t *facts =
+        json_pack("{s:s, s:s, s:s, s:s}", "job", job, "op", node->op->name, "call",
+                  call_name(node->op, &node->call).text, "shapes", call_shapes(&node->call).text);
     if (node->op == &op_attention || node->op == &op_attention_grad) {
         const struct attention_attrs *attrs = ATTRS(attention_attrs, &node->call);
         record_set(facts, "attention",

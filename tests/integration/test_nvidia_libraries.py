@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -77,3 +78,100 @@ def test_nvrtc_compiles_every_kernel(machine, capability):
     plain = count_declarations("ops/plain", "PLAIN_KERNEL")
     assert own > 50 and plain > 50
     assert sum(module["kernels"] for module in modules) == flavours * own + plain
+
+
+@pytest.mark.parametrize("capability", [60, 100])
+def test_nvrtc_compiles_some_kernels(machine, capability):
+    modules = compile_kernels(machine, capability, "sums.h", "conv_plain")
+    assert [module["name"] for module in modules] == ["sums.h"] * 6 + ["conv_plain"]
+
+
+CARDS = {
+    "H100": {"capability": 90, "multiprocessors": 132},
+    "A100": {"capability": 80, "multiprocessors": 108},
+}
+CONVOLUTIONS = {"conv", "conv_grad_input", "conv_grad_weight"}
+
+
+def taker(call):
+    return next((attempt for attempt in call["attempts"] if attempt["takes"]), None)
+
+
+def needs_engine(call, precision):
+    """Products serve attention in floats, and the single query of a translator's step."""
+    if "attention" in call:
+        return precision in ("bf16", "fp16") and call["attention"]["queries"] > 1
+    return call["op"].startswith("conv")
+
+
+def plan(machine, card, precision, jobs, candidates="first"):
+    """Gives the calls that need an engine of cuDNN, and fails unless each has one."""
+    libraries, *calls = machine("plan_graphs", candidates, precision, lines=jobs, **CARDS[card])
+    assert all(is_real(each) for each in libraries if each["name"] in ("cuDNN", "cuBLASLt"))
+    assert [call for call in calls if not taker(call)] == []
+    graphs = [call for call in calls if needs_engine(call, precision)]
+    assert [call for call in graphs if taker(call)["packs"] != 1] == []
+    products = [call for call in calls if not needs_engine(call, precision)]
+    assert [call for call in products if taker(call)["products"] == 0] == []
+
+    takers = Counter((call["op"], taker(call)["name"].split(",")[0]) for call in calls)
+    print(f"{card}, {precision}: {len(graphs)} graphs, {len(products)} products")
+    print(*(f"{count:5} {op}: {name}" for (op, name), count in sorted(takers.items())), sep="\n")
+    return graphs
+
+
+def kinds_of_attention(graphs):
+    kinds = ("causal", "padding", "dropout", "cross")
+    return {
+        (call["op"], *(kind for kind in kinds if call["attention"][kind]))
+        for call in graphs
+        if "attention" in call
+    }
+
+
+# The models' own batches suit a CPU.
+GPU_SIZED = [
+    "train resnet50 --batch 256",
+    "infer resnet50 --batch 1",
+    "train vit_b_16 --batch 256",
+    "train gpt2 --batch 32 --seq 1024",
+    "train gpt2 --batch 32 --seq 1024 --dropout 0",
+    "train bert-large --batch 32 --seq 512",
+    "infer bert-base --batch 1",
+    "train transformer --batch 128 --seq 100",
+    "train deepspeech2 --batch 32 --seq 1500",
+]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16", "fp16"])
+@pytest.mark.parametrize("card", CARDS)
+def test_cudnn_plans_every_model(machine, trainmark, card, precision):
+    models = [model["name"] for model in trainmark.record("list")["models"]]
+    jobs = [f"{command} {model}" for model in models for command in ("train", "infer")]
+    graphs = plan(machine, card, precision, jobs + GPU_SIZED)
+    assert {call["op"] for call in graphs} >= CONVOLUTIONS
+    assert len(graphs) > 500
+
+
+@pytest.mark.parametrize("precision", ["fp32", "tf32", "bf16", "fp16"])
+@pytest.mark.parametrize("card", CARDS)
+def test_cudnn_plans_convolutions(machine, card, precision):
+    graphs = plan(machine, card, precision, ["train convnet", "infer convnet"])
+    assert {call["op"] for call in graphs} == CONVOLUTIONS
+
+
+def test_cudnn_plans_attention_with_every_mask(machine):
+    graphs = plan(machine, "H100", "bf16", ["train gpt2"])
+    assert kinds_of_attention(graphs) == {
+        (op, "causal", "padding", "dropout") for op in ("attention", "attention_grad")
+    }
+    # Each takes a second or more to compile, so the twelve layers must share them.
+    assert (len(graphs), sum(taker(call)["plans"] for call in graphs)) == (24, 2)
+
+
+def test_cudnn_plans_attention_across_sequences(machine):
+    graphs = plan(machine, "A100", "fp16", ["train transformer --size tiny --dropout 0"])
+    assert kinds_of_attention(graphs) >= {
+        (op, "padding", "cross") for op in ("attention", "attention_grad")
+    }

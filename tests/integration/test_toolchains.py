@@ -1,44 +1,11 @@
 """The sources under compilers and libraries other than the default build's."""
 
-import ctypes
 import os
-import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from running import ROOT, Trainmark
-
-
-def load_nvrtc():
-    toolkit = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parent.parent
-    for path in [*toolkit.glob("lib*/libnvrtc.so.*"), *toolkit.glob("targets/*/lib/libnvrtc.so.*")]:
-        return ctypes.CDLL(str(path))
-    pytest.skip("no CUDA toolkit with NVRTC was found")
-
-
-def test_nvrtc_compiles_every_plain_kernel():
-    nvrtc = load_nvrtc()
-    headers = sorted((ROOT / "src" / "ops" / "plain").glob("*.h"))
-    text = "".join(header.read_text() for header in headers)
-    names = [part.split(")")[0] for part in text.split("\nPLAIN_KERNEL(")[1:]]
-    assert len(names) > 20
-    source = "".join(f'#include "ops/plain/{header.name}"\n' for header in headers)
-    source += "".join(
-        f"__global__ void run_{name}(const struct call *call, void *const *in, double *out)"
-        f"{{ {name}(call, in, threadIdx.x, out); out[0] = apply_epilogue(call, in, 0, out[0]); }}\n"
-        for name in names
-    )
-    program = ctypes.c_void_p()
-    assert nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), None, 0, 0, 0) == 0
-    options = (ctypes.c_char_p * 2)(f"-I{ROOT / 'src'}".encode(), b"--fmad=false")
-    status = nvrtc.nvrtcCompileProgram(program, len(options), options)
-    size = ctypes.c_size_t()
-    nvrtc.nvrtcGetProgramLogSize(program, ctypes.byref(size))
-    log = ctypes.create_string_buffer(size.value)
-    nvrtc.nvrtcGetProgramLog(program, log)
-    assert status == 0, log.value.decode()
 
 
 @pytest.mark.full

@@ -258,8 +258,11 @@ static bool prepare(struct kernel *kernel)
     const struct call *call = kernel->call;
     struct gpu *gpu = gpu_of(kernel);
     struct fused *fused = kernel->state = xcalloc(1, sizeof *fused);
-    *fused = (struct fused){
-        {gpu}, NULL, attention_parts_of(call), ATTRS(attention_attrs, call), dnn_type(call->in[0].dtype)};
+    *fused = (struct fused){{gpu},
+                            NULL,
+                            attention_parts_of(call),
+                            ATTRS(attention_attrs, call),
+                            dnn_type(call->in[0].dtype)};
     const struct head_group *all = &fused->parts.all;
     if (fused->type == CUDNN_DATA_FLOAT || gpu->libraries->cudnn_version < OLDEST_CUDNN ||
         gpu->facts->capability < OLDEST_GPU || all->size % HEAD_MULTIPLE ||
