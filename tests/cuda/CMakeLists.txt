@@ -19,3 +19,10 @@ add_kernel_test(bf16 0)
 add_kernel_test(bf16 1)
 add_kernel_test(tf32 0)
 add_kernel_test(fp16 1)
+
+# tests/integration runs these with NVIDIA's real libraries.
+add_executable(compile_kernels compile_kernels.c)
+add_executable(plan_graphs plan_graphs.c deviceless.c)
+target_link_libraries(compile_kernels PRIVATE trainmark_core)
+target_link_libraries(plan_graphs PRIVATE trainmark_core)
+add_dependencies(integration_programs compile_kernels plan_graphs double_driver)
