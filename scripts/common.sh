@@ -118,7 +118,7 @@ fetch_cuda_headers() {
     for pair in cuda.h:nvidia-cuda-runtime==13.0.96 crt/host_config.h:nvidia-cuda-crt==13.0.88 \
         nvrtc.h:nvidia-cuda-nvrtc==13.0.88 cublasLt.h:nvidia-cublas==13.1.0.3 \
         cudnn_graph.h:nvidia-cudnn-cu13==9.19.0.56 nccl.h:nvidia-nccl-cu13==2.28.9 \
-        nvml.h:nvidia-nvml-dev==13.0.87; do
+        nvml.h:nvidia-nvml-dev==13.0.87 cupti.h:nvidia-cuda-cupti==13.0.85; do
         has_cuda_header "${pair%%:*}" || wheels+=("${pair#*:}")
     done
     ((${#wheels[@]})) || return 0

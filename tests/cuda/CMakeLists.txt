@@ -1,2 +1,3 @@
 add_executable(test_cuda_kernels test_cuda_kernels.c)
 target_link_libraries(test_cuda_kernels PRIVATE test_support)
+add_subdirectory(machine)
