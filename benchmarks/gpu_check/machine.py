@@ -42,7 +42,8 @@ class Machine:
         return gpus
 
     def program(self, name: str) -> Path:
-        return self.build / "tests" / "cuda" / "machine" / name
+        """A packed build has them all in one folder."""
+        return next((self.build / "tests" / "cuda").rglob(name), self.build / name)
 
     def require_precision(self, precision: str) -> None:
         is_there = precision in ("fp32", "fp16") or self.gpus[0]["capability"] >= 80

@@ -50,7 +50,7 @@ def nccl(machine: Machine, ranks: int, check: Check) -> str:
 
 def operators(machine: Machine, precision: str, check: Check) -> str:
     machine.require_precision(precision)
-    process = check.run(machine.build / "tests" / "cuda" / "test_cuda_kernels", precision)
+    process = check.run(machine.program("test_cuda_kernels"), precision)
     failed = dict.fromkeys(
         re.findall(r"^\[  FAILED  \] (?!.*listed below)(.*)", process.output, re.M)
     )

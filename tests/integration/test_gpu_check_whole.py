@@ -43,9 +43,7 @@ def test_a_packed_tree_runs_every_check(tmp_path):
     assert sum(path.stat().st_size for path in carried.rglob("*")) < 32 << 20
 
     packed = carried / "dist" / "gpu-check"
-    programs = [
-        path for path in (packed / "tests").rglob("*") if path.is_file() and not path.suffix
-    ]
+    programs = [path for path in packed.glob("*_*") if not path.suffix]
     listing = subprocess.check_output(["ldd", packed / "trainmark", *programs], text=True)
     for name, path in re.findall(r"(\S+) => (\S+)", listing):
         assert GLIBC.match(name) or path.startswith(str(packed)), name
