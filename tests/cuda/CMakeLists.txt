@@ -1,5 +1,6 @@
 add_executable(test_cuda_kernels test_cuda_kernels.c)
 target_link_libraries(test_cuda_kernels PRIVATE test_support)
+add_subdirectory(machine)
 
 # A missing barrier may show in only one order of threads.
 function(add_kernel_test precision descending)
