@@ -8,7 +8,7 @@ from torch import nn
 from torch.optim import lr_scheduler
 
 
-def _optimizer(model: nn.Module, config: dict[str, Any], fused: bool) -> torch.optim.Optimizer:
+def make_optimizer(model: nn.Module, config: dict[str, Any], fused: bool) -> torch.optim.Optimizer:
     shared = {"lr": config["lr"], "weight_decay": config["weight_decay"], "fused": fused}
     if config["optimizer"] == "sgd":
         return torch.optim.SGD(
@@ -34,7 +34,7 @@ def _schedule(optimizer: torch.optim.Optimizer, config: dict[str, Any]) -> lr_sc
 
 def make_update(model: nn.Module, config: dict[str, Any], fused: bool = True) -> Callable[[], None]:
     """What follows a backward pass."""
-    optimizer = _optimizer(model, config, fused)
+    optimizer = make_optimizer(model, config, fused)
     schedule = _schedule(optimizer, config)
 
     def update() -> None:

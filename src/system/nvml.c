@@ -18,7 +18,7 @@
 
 #define OTHER_CALLS(X)                                                                             \
     X(nvmlDeviceGetDeviceHandleFromMigDeviceHandle) X(nvmlDeviceGetGpuInstanceId)                  \
-    X(nvmlDeviceGetMigMode) X(nvmlDeviceGetUtilizationRates) X(nvmlDeviceGetMemoryInfo)            \
+    X(nvmlDeviceGetMigMode) X(nvmlDeviceGetUtilizationRates) X(nvmlDeviceGetMemoryInfo_v2)         \
     X(nvmlDeviceGetPowerUsage) X(nvmlDeviceGetEnforcedPowerLimit)                                  \
     X(nvmlDeviceGetTotalEnergyConsumption) X(nvmlDeviceGetClockInfo) X(nvmlDeviceGetMaxClockInfo)  \
     X(nvmlDeviceGetTemperature) X(nvmlDeviceGetTemperatureV)                                       \
@@ -317,11 +317,18 @@ static double count_processes(struct monitor *monitor)
                : NAN;
 }
 
+/* NVML gives NVLink's rate on the wire, such as 25,781 or 26,562 MB/s where 25,000 are data. */
+static double without_line_code(double megabytes)
+{
+    const double data = 25000 * floor(megabytes / 25000);
+    return megabytes <= 1.07 * data ? data : megabytes;
+}
+
 static double read_gauge(struct monitor *monitor, enum gauge gauge)
 {
     nvmlDevice_t card = monitor->card, part;
     nvmlUtilization_t use;
-    nvmlMemory_t memory;
+    nvmlMemory_v2_t memory = {.version = nvmlMemory_v2}; /* the first counts the driver's reserve */
     unsigned small, pending;
     unsigned long long large;
 #define READ(value, call, ...) (ASK(monitor, call, __VA_ARGS__) ? (double)(value) : NAN)
@@ -339,7 +346,7 @@ static double read_gauge(struct monitor *monitor, enum gauge gauge)
                    : NAN;
     case GAUGE_MEMORY_USED:
         return find_own_part(monitor, &part)
-                   ? READ(memory.used, nvmlDeviceGetMemoryInfo, part, &memory)
+                   ? READ(memory.used, nvmlDeviceGetMemoryInfo_v2, part, &memory)
                    : NAN;
     case GAUGE_CLOCK:
         return 1e6 * READ(small, nvmlDeviceGetClockInfo, card, NVML_CLOCK_SM, &small);
@@ -373,7 +380,8 @@ static double read_gauge(struct monitor *monitor, enum gauge gauge)
         return READ(small, nvmlDeviceGetMaxPcieLinkWidth, card, &small);
     case GAUGE_NVLINK_RATE: {
         const double common = read_field(monitor, NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON);
-        return 1e6 * (common > 0 ? common : read_field(monitor, NVML_FI_DEV_NVLINK_GET_SPEED));
+        return 1e6 * without_line_code(
+                         common > 0 ? common : read_field(monitor, NVML_FI_DEV_NVLINK_GET_SPEED));
     }
     case GAUGE_C2C_LINKS:
         return read_field(monitor, NVML_FI_DEV_C2C_LINK_COUNT);

@@ -107,17 +107,17 @@ def test_the_nominal_rate_of_pcie(gpu, generation, width, nominal):
 
 
 def test_the_nominal_rate_of_nvlink(gpu):
-    """An A100's 12 links carry 300 GB/s each way, and an AC922's 3 to its processor 75."""
+    """NVIDIA gives 300 GB/s each way for an A100, 450 for an H100, and 75 to an AC922's host."""
 
-    def bus(far_end, links):
-        env = slow_bus(count=3, nvlinks=links, nvlink_far_end=far_end)
+    def bus(far_end, links, on_the_wire=25000):
+        env = slow_bus(count=3, nvlinks=links, nvlink_far_end=far_end, nvlink_mbps=on_the_wire)
         found = gpu.record(*BUS, env=env)["bus"]
         return found, {(row["from"], row["to"]): row["nominal"] for row in found["peers"]}
 
     host, peers = bus(far_end=0, links=12)
     assert (peers[0, 1], peers[1, 0], peers[0, 2], host["nominal"]) == (300e9, 300e9, 121e9, 121e9)
-    assert set(bus(far_end=2, links=12)[1].values()) == {300e9}
-    host, _ = bus(far_end=1, links=3)
+    assert set(bus(far_end=2, links=18, on_the_wire=26562)[1].values()) == {450e9}
+    host, _ = bus(far_end=1, links=3, on_the_wire=25781)
     assert (host["link"], host["nominal"]) == ("3 NVLinks", 75e9)
 
 

@@ -69,19 +69,24 @@ def stepping(make_optimizer, model):
     return update
 
 
-def train_twin(model, batches, recipe, dtype, layout=torch.contiguous_format):
-    """`recipe` is a record's settings, or a function that makes the optimiser and schedule."""
+def train_twin(
+    model, batches, recipe, dtype, layout=torch.contiguous_format, autocast=None, skipped=0
+):
+    """`recipe` is a record's settings, or a function that makes the optimiser and schedule. The
+    first `skipped` steps update nothing but statistics."""
     model = copy.deepcopy(model).to(dtype, memory_format=layout)
     update = (
         stepping(recipe, model) if callable(recipe) else recipes.make_update(model, recipe, False)
     )
     forms = [SDPBackend.MATH] + [SDPBackend.FLASH_ATTENTION] * (layout == torch.contiguous_format)
     losses, outputs = [], []
-    for batch in batches:
-        with sdpa_kernel(forms):
+    for step, batch in enumerate(batches):
+        with sdpa_kernel(forms), torch.autocast("cpu", autocast, enabled=bool(autocast)):
             logits, loss = logits_and_loss(model, batch, dtype, layout)
         logits.retain_grad()
         loss.backward()
+        if step < skipped:
+            model.zero_grad()
         update()
         losses.append(loss.item())
         outputs.append(torch.stack([logits.detach(), logits.grad]).flatten(1))
@@ -122,10 +127,12 @@ def one_flipped_sign(truth, peers, keys):
     )
 
 
-def assert_same_training(ours, model, batches, make_optimizer, steps_by_sign=False):
-    truth = train_twin(model, batches, make_optimizer, torch.float64)
+def assert_same_training(
+    ours, model, batches, make_optimizer, steps_by_sign=False, autocast=None, skipped=0
+):
+    truth = train_twin(model, batches, make_optimizer, torch.float64, skipped=skipped)
     peers = [
-        train_twin(model, batches, make_optimizer, torch.float32, layout)
+        train_twin(model, batches, make_optimizer, torch.float32, layout, autocast, skipped)
         for layout in (torch.contiguous_format, torch.channels_last)
     ]
 
@@ -145,7 +152,7 @@ def assert_same_training(ours, model, batches, make_optimizer, steps_by_sign=Fal
         change = distance(truth.state, start, keys)
         own = max(distance(peer.state, truth.state, keys) for peer in peers) / change
         error = distance(ours.state, truth.state, keys) / change
-        print(f"{group}: off by {error:.2g} of the change; PyTorch's float32 by {own:.2g}")
+        print(f"{group}: off by {error:.2g} of the change; PyTorch by {own:.2g}")
         assert error <= MULTIPLE * own + FLOOR, group
         # Tensor by tensor as well, or a small one could be all wrong unseen.
         flip = one_flipped_sign(truth, peers, keys) if steps_by_sign and group == "weights" else 0

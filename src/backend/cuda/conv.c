@@ -104,17 +104,18 @@ static void release(struct kernel *kernel)
     CONV(op, "cudnn 1", 0), CONV(op, "cudnn 2", 1), CONV(op, "cudnn 3", 2),                        \
         CONV(op, "cudnn 4", DNN_LATER_CHOICE)
 #define WITH_EPILOGUE(op) CONV(op, "cudnn fused 1", FUSED), CONV(op, "cudnn fused 2", FUSED + 1)
-#define FALLBACK(op) CONV(op, "cudnn fallback", DNN_FALLBACK)
+#define FALLBACKS(op)                                                                              \
+    CONV(op, "cudnn fallback 1", DNN_FALLBACK), CONV(op, "cudnn fallback 2", DNN_LATER_FALLBACK)
 
 /* A fused gradient is compiled on the spot, which takes long, so it only challenges. */
 const struct kernel_def cuda_conv_kernels[] = {
     WITH_EPILOGUE(op_conv),
     BY_HEURISTIC(op_conv),
-    FALLBACK(op_conv),
+    FALLBACKS(op_conv),
     BY_HEURISTIC(op_conv_grad_input),
     WITH_EPILOGUE(op_conv_grad_input),
-    FALLBACK(op_conv_grad_input),
+    FALLBACKS(op_conv_grad_input),
     BY_HEURISTIC(op_conv_grad_weight),
-    FALLBACK(op_conv_grad_weight),
+    FALLBACKS(op_conv_grad_weight),
     {0},
 };

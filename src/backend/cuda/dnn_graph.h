@@ -81,8 +81,9 @@ struct dnn_convolution {
 };
 void dnn_convolution(struct dnn_graph *, struct dnn_convolution);
 
-/* The heuristic's first choices in order, then the best of its others, and then a fallback. */
-enum { DNN_LATER_CHOICE = 3, DNN_FALLBACK, DNN_CHOICES };
+/* The heuristic's first choices in order, then the best of its others, and likewise its fallbacks.
+ */
+enum { DNN_LATER_CHOICE = 3, DNN_FALLBACK, DNN_LATER_FALLBACK, DNN_CHOICES };
 
 /* Sets the kernel's workspace and adds the engine to its name. False if there is no such engine. */
 bool dnn_plan(struct dnn_graph *, struct kernel *, int choice);

@@ -3,7 +3,8 @@
 
 #include "base/memory.h"
 
-enum { MOST_CONFIGURATIONS = 32 };
+/* cuDNN 9.19 lists up to 40, with the engines for exact fp32 near the end. */
+enum { MOST_CONFIGURATIONS = 64 };
 /* An engine may ask for this much workspace, or for twice its operands if that is more. */
 static const double ANY_WORKSPACE = 512 << 20;
 
@@ -90,10 +91,10 @@ static bool try_plan(struct dnn_graph *graph, const struct kernel *kernel,
 bool dnn_plan(struct dnn_graph *graph, struct kernel *kernel, int choice)
 {
     cudnnBackendDescriptor_t configurations[MOST_CONFIGURATIONS];
-    const int64_t count =
-        ask_heuristic(graph, choice == DNN_FALLBACK ? CUDNN_HEUR_MODE_FALLBACK : CUDNN_HEUR_MODE_A,
-                      configurations);
-    int to_pass = choice == DNN_FALLBACK ? 0 : choice;
+    const bool falls_back = choice >= DNN_FALLBACK;
+    const int64_t count = ask_heuristic(
+        graph, falls_back ? CUDNN_HEUR_MODE_FALLBACK : CUDNN_HEUR_MODE_A, configurations);
+    int to_pass = falls_back ? choice - DNN_FALLBACK : choice;
     for (int64_t i = 0, workspace; i < count; i++) {
         const struct engine_facts engine = engine_of(graph, configurations[i]);
         if (!engine.is_fit || to_pass-- > 0)
@@ -106,7 +107,7 @@ bool dnn_plan(struct dnn_graph *graph, struct kernel *kernel, int choice)
             text_append(kernel->name, sizeof kernel->name, ", engine %ld", (long)engine.number);
             return true;
         }
-        if (choice < DNN_LATER_CHOICE)
+        if (choice != DNN_LATER_CHOICE && choice != DNN_LATER_FALLBACK)
             break;
     }
     return false;

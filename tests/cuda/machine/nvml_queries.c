@@ -44,12 +44,12 @@ static void ask_gauges(nvmlDevice_t card, nvmlDevice_t part)
     static nvmlProcessInfo_t processes[256];
     nvmlTemperature_t heat = {nvmlTemperature_v1, NVML_TEMPERATURE_GPU};
     nvmlUtilization_t use = {0};
-    nvmlMemory_t memory = {0};
+    nvmlMemory_v2_t memory = {.version = nvmlMemory_v2};
     unsigned n = 0, pending = 0, count = COUNT_OF(processes) / 2;
     unsigned long long large = 0;
     NUMBER(n, nvmlDeviceGetMigMode, card, &n, &pending);
     NUMBER(use.gpu, nvmlDeviceGetUtilizationRates, card, &use);
-    NUMBER(memory.used, nvmlDeviceGetMemoryInfo, part, &memory);
+    NUMBER(memory.used, nvmlDeviceGetMemoryInfo_v2, part, &memory);
     NUMBER(count, nvmlDeviceGetComputeRunningProcesses_v3, part, &count, processes);
     NUMBER(n, nvmlDeviceGetPowerUsage, card, &n);
     NUMBER(n, nvmlDeviceGetEnforcedPowerLimit, card, &n);
