@@ -156,14 +156,11 @@ def test_with_no_candidate_left_the_plain_kernel_runs(gpu, fault, op):
         ({"faults": "engine-varies"}, "varies from run to run"),
         ({"faults": "lost-gpu=40"}, "GPU 0 (test double)"),
         ({"faults": "lost-gpu-in-graph=3"}, "GPU 0 (test double)"),
-        ({"faults": "out-of-memory=7"}, "is out of memory"),
         ({"faults": "flipped-bit=1"}, "faulty hardware"),
-        ({"memory_mib": 110}, "The largest batch that fits is"),
     ],
 )
 def test_a_fault_gives_a_failed_record_with_no_throughput(gpu, settings, saying):
-    flags = ["--batch=100000"] * ("memory_mib" in settings)
-    record = gpu.record(*CONVNET, *flags, env=environment(**settings), code=1)
+    record = gpu.record(*CONVNET, env=environment(**settings), code=1)
     assert record["status"] == "failed" and saying in record["message"]
     assert value(record, "throughput") is None
 
@@ -181,7 +178,9 @@ def test_memory_that_cannot_be_pinned_is_a_warning(gpu, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "flag", "saying"),
     [
-        ({"visible": ""}, "--device=cuda", "no GPU"),
+        ({"visible": ""}, "--device=cuda", "no NVIDIA GPU"),
+        ({"faults": "out-of-memory=9"}, "--device=cuda", "is out of memory"),
+        ({"memory_mib": 110}, "--batch=100000", "The largest batch that fits is"),
         ({}, "--device=cuda:2", "numbered 0 to 1"),
         ({"faults": "driver-mismatch"}, "--device=cuda", "driver"),
         ({"faults": "cudnn-too-new"}, "--device=cuda", "cuDNN"),

@@ -52,10 +52,10 @@ static bool has_engines(const struct graph *graph)
     return (matmuls <= 2 || is_16_bit(graph)) && !double_fault("no-engine", graph->gpu);
 }
 
-/* The first engine, and the first that a caller who wants exact fp32 can use. */
+/* The first engine, and in fp32 the next two: one that says it varies, and one that does not. */
 static bool has_fault(const char *name, int engine, const struct graph *graph)
 {
-    return (engine == TENSOR_CORES || (engine == WITH_WORKSPACE && !is_16_bit(graph))) &&
+    return (engine == TENSOR_CORES || (engine <= WITH_WORKSPACE && !is_16_bit(graph))) &&
            double_fault(name, graph->gpu);
 }
 
