@@ -160,7 +160,8 @@ FAULTS = (
     (1, "lost-gpu-in-graph=2", "failed while training: GPU 1 (test double)"),
     (0, "nccl-call=4", "failed while training: GPU 0 (test double): ncclAllReduce failed"),
     (1, "nccl-async=4", "failed while training: a collective of NCCL failed"),
-    (1, "nccl-kill=4", "ended without a word while training"),
+    # It may die before it has told the others that it trains.
+    (1, "nccl-kill=4", "ended without a word"),
     (1, "nccl-init", "failed while connecting the GPUs: GPU 1 (test double): ncclCommInitRank"),
     (1, "nccl-wrong-sum", "failed while connecting the GPUs: a trial all-reduce"),
     (1, "nccl-wrong-sum=3", "ends with other weights"),

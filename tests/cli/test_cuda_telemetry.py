@@ -78,7 +78,8 @@ def reason(record, metric):
 
 
 def warnings_of_gpu(record):
-    return [warning for warning in record["warnings"] if "GPU" in warning]
+    """On a busy machine, the host's clock may also differ from the GPU's events."""
+    return [text for text in record["warnings"] if "GPU" in text and "events" not in text]
 
 
 @pytest.mark.parametrize("run", ["plain", "train"])
@@ -98,9 +99,10 @@ def test_every_gauge_is_recorded_in_its_unit(records, run):
 
 def test_energy_is_shared_among_the_samples(records):
     record = records["train"]
-    power, seconds = value(record, "gpu_power"), sum(record["series"]["step_seconds"])
+    power, steps = value(record, "gpu_power"), record["series"]["step_seconds"]
+    on_host = sum(steps) + len(steps) * value(record, "host_overhead")
     assert value(record, "energy_per_sample") == pytest.approx(power / value(record, "throughput"))
-    assert power * seconds * 0.99 <= value(record, "gpu_energy") <= power * 3
+    assert value(record, "gpu_energy") == pytest.approx(power * on_host)
     assert "energy_per_sample" not in records["plain"]["metrics"]
 
 

@@ -44,7 +44,7 @@ def test_every_query_of_nvml_is_asked():
     ("fault", "name", "reason"),
     [
         ("nccl-wrong-sum", "nccl/2", "all-reduce gives"),
-        ("out-of-memory=1", "losses/convnet", "OUT_OF_MEMORY"),
+        ("out-of-memory=1", "losses/convnet", "is out of memory"),
         ("wrong-algorithms=1", "losses/convnet", "kernels gave wrong results"),
     ],
 )
