@@ -69,12 +69,27 @@ def stepping(make_optimizer, model):
     return update
 
 
-def train_twin(
-    model, batches, recipe, dtype, layout=torch.contiguous_format, autocast=None, skipped=0
-):
-    """`recipe` is a record's settings, or a function that makes the optimiser and schedule. The
-    first `skipped` steps update nothing but statistics."""
+@dataclass
+class Mixed:
+    """Products take 16 bits, as under autocast."""
+
+    dtype: torch.dtype
+    stores_all: bool  # so norms and embeddings round their results too, which autocast's do not
+    skipped: tuple = ()  # steps that update nothing but statistics
+
+
+def round_outputs(model, dtype):
+    for module in model.modules():
+        if isinstance(module, torch.nn.LayerNorm | torch.nn.Embedding):
+            module.register_forward_hook(lambda _module, _inputs, output: output.to(dtype))
+
+
+def train_twin(model, batches, recipe, dtype, layout=torch.contiguous_format, mixed=None):
+    """`recipe` is a record's settings, or a function that makes the optimiser and schedule."""
     model = copy.deepcopy(model).to(dtype, memory_format=layout)
+    autocast = mixed.dtype if mixed and dtype == torch.float32 else None
+    if autocast and mixed.stores_all and layout == torch.channels_last:
+        round_outputs(model, autocast)
     update = (
         stepping(recipe, model) if callable(recipe) else recipes.make_update(model, recipe, False)
     )
@@ -85,7 +100,7 @@ def train_twin(
             logits, loss = logits_and_loss(model, batch, dtype, layout)
         logits.retain_grad()
         loss.backward()
-        if step < skipped:
+        if mixed and step in mixed.skipped:
             model.zero_grad()
         update()
         losses.append(loss.item())
@@ -127,12 +142,10 @@ def one_flipped_sign(truth, peers, keys):
     )
 
 
-def assert_same_training(
-    ours, model, batches, make_optimizer, steps_by_sign=False, autocast=None, skipped=0
-):
-    truth = train_twin(model, batches, make_optimizer, torch.float64, skipped=skipped)
+def assert_same_training(ours, model, batches, make_optimizer, steps_by_sign=False, mixed=None):
+    truth = train_twin(model, batches, make_optimizer, torch.float64, mixed=mixed)
     peers = [
-        train_twin(model, batches, make_optimizer, torch.float32, layout, autocast, skipped)
+        train_twin(model, batches, make_optimizer, torch.float32, layout, mixed)
         for layout in (torch.contiguous_format, torch.channels_last)
     ]
 

@@ -1,7 +1,7 @@
 """--device cuda, on the doubles, trains as PyTorch does.
 
 In fp32 the allowance is the CPU's. In 16 bits and TF32 it is the same multiple of what PyTorch's
-autocast gets wrong with as many bits.
+autocast gets wrong when it keeps as many bits.
 """
 
 import copy
@@ -11,6 +11,7 @@ import torch
 
 import recipes
 from parity import (
+    Mixed,
     assert_same_training,
     distance,
     random_batches,
@@ -22,9 +23,9 @@ from test_arithmetic import OPTIMIZERS, SHAPES, check
 from test_sequence_arithmetic import CLASSES, NAMES, SGD, batches_for
 
 ON_GPU = ("--device=cuda", "--threads=1")
-AUTOCAST = {"fp32": None, "tf32": torch.float16, "bf16": torch.bfloat16, "fp16": torch.float16}
+AUTOCAST = {"tf32": torch.float16, "bf16": torch.bfloat16, "fp16": torch.float16}
 # The doubles are slow. These sides leave the last feature maps more than one pixel.
-SIDES = {"convnet": 12, "resnet20": 12, "inception_v3": 107, "vgg16": 32}
+SIDES = {"convnet": 28, "resnet20": 12, "inception_v3": 107, "vgg16": 32}
 USUAL = {("resnet20", "fp32"), ("seq2seq", "fp32"), ("convnet", "tf32"), ("gpt2", "bf16")}
 
 
@@ -41,16 +42,26 @@ def images(name, steps, batch=4):
     return random_batches(steps, batch, (SHAPES[name][0][0], side, side), CLASSES)
 
 
+@pytest.fixture(autouse=True)
+def without_onednn(monkeypatch):
+    """Its LSTM takes 16 bits only on some processors."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+
+
 def check_model(gpu, name, batches, precision, *flags):
     model = twin_with_odd_weights(name, CLASSES, "tiny" if name in NAMES else "full")
     flags = (*SGD, *ON_GPU, f"--precision={precision}", *flags)
     ours, record = train_ours(gpu, name, model, batches, flags)
     assert record["config"]["gpu"] == "test double"
-    skipped = int(value(record, "skipped_steps")) if precision == "fp16" else 0
-    assert skipped < len(batches)
-    assert_same_training(
-        ours, model, batches, record["config"], autocast=AUTOCAST[precision], skipped=skipped
-    )
+    mixed = None if precision == "fp32" else Mixed(AUTOCAST[precision], precision != "tf32")
+    if precision == "fp16":
+        # A record only counts the steps that it skipped, so shorter runs tell which they were.
+        ends = range(1, len(batches))
+        shorter = [train_ours(gpu, name, model, batches[:end], flags)[1] for end in ends]
+        counts = [0] + [value(run, "skipped_steps") for run in (*shorter, record)]
+        mixed.skipped = [step for step in range(len(batches)) if counts[step + 1] > counts[step]]
+        assert len(mixed.skipped) < len(batches)
+    assert_same_training(ours, model, batches, record["config"], mixed=mixed)
 
 
 @pytest.mark.parametrize(("name", "precision"), cases(SHAPES, ["fp32"]))
@@ -66,9 +77,11 @@ def test_image_models_with_fewer_bits(gpu, name, precision):
     check_model(gpu, name, images(name, 3 if precision == "fp16" else 1, 8), precision)
 
 
-@pytest.mark.parametrize(("name", "precision"), cases(NAMES, AUTOCAST))
+@pytest.mark.parametrize(("name", "precision"), cases(NAMES, ["fp32", *AUTOCAST]))
 def test_every_model_of_sequences(gpu, name, precision):
-    batches = batches_for(name, 6 if precision == "fp16" else 2)
+    """fp16 skips its first steps. PyTorch's own Deep Speech 2 is percents off after two updates."""
+    steps = 2 if precision != "fp16" else 3 if name == "deepspeech2" else 6
+    batches = batches_for(name, steps)
     check_model(gpu, name, batches, precision, "--size=tiny")
 
 
@@ -79,10 +92,15 @@ def test_several_steps_of_every_optimizer(gpu, optimizer):
 
 
 def test_loss_scaling_skips_the_steps_that_grad_scaler_does(gpu):
-    """With one sample, the scaled gradient of its logit does not fit in 16 bits at first."""
-    batches = images("convnet", 6, batch=1)
+    """PyTorch's weight gradients have 16 bits and ours 32, so it is the features' that must
+    overflow first. The features are made small, and their gradients large."""
+    batches = images("convnet", 7, batch=1)
     model = twin_with_odd_weights("convnet", CLASSES)
-    flags = ("--optimizer=adam", "--schedule=constant", "--precision=fp16", *ON_GPU)
+    with torch.no_grad():
+        model.fc.weight *= 512
+        model.bn3.weight /= 512
+        model.bn3.bias /= 512
+    flags = ("--optimizer=adam", "--lr=1e-5", "--schedule=constant", "--precision=fp16", *ON_GPU)
     ours, record = train_ours(gpu, "convnet", model, batches, flags)
 
     twin, scaler = copy.deepcopy(model), torch.amp.GradScaler("cpu")
