@@ -104,6 +104,18 @@ static void record_overall(const struct comparison *request, const struct total 
                         per_price * factor, "1");
 }
 
+/* NVIDIA's libraries are in the records of the runs that loaded them. */
+static json_t *system_with_gpu_libraries(const json_t *first, const json_t *records)
+{
+    json_t *system = json_deep_copy(json_at(first, "system"));
+    FOR_EACH (member, records)
+        FOR_EACH (library, json_at(member, "gpu.libraries"))
+            if (*text_at(library, "version"))
+                json_object_set(json_at(system, "libraries"), text_at(library, "name"),
+                                json_at(library, "version"));
+    return system;
+}
+
 /* Like hosts of a fleet are repeats of one machine, but unlike ones have no common speed. */
 static enum status describe_machine(const struct side *side, const char *key, json_t *record,
                                     struct error *error)
@@ -128,9 +140,9 @@ static enum status describe_machine(const struct side *side, const char *key, js
         record_warn(record, "%s holds runs of several hosts or labels, and they were pooled.",
                     side->name);
     record_set(record, key,
-               json_pack("{s:o, s:o, s:o, s:O}", "name", json_text(side->name), "machine",
+               json_pack("{s:o, s:o, s:o, s:o}", "name", json_text(side->name), "machine",
                          json_text(record_machine(first).text), "price", json_number(side->price),
-                         "system", json_at(first, "system")));
+                         "system", system_with_gpu_libraries(first, side->records)));
     return ST_OK;
 }
 

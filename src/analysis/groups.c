@@ -12,7 +12,7 @@
 enum setting_kind setting_kind(const char *key)
 {
     const struct phrase word = format_phrase(" %s ", key);
-    if (strstr(" device gpu threads workers isa path network hosts ", word.text))
+    if (strstr(" device gpu gpu_number threads workers isa path network hosts ", word.text))
         return SETTING_OF_MACHINE;
     if (strstr(" steps epochs duration target_accuracy target_perplexity target_bleu target_cer "
                "schedule_steps seed data data_format weights "
@@ -61,6 +61,14 @@ struct phrase record_subject(const json_t *record)
 const char *record_gpu_name(const json_t *record)
 {
     return text_at(record, "config.gpu");
+}
+
+struct phrase record_gpu_label(const json_t *record)
+{
+    const json_t *number = json_at(record, "config.gpu_number");
+    return number
+               ? format_phrase("%.200s #%.20s", record_gpu_name(record), value_phrase(number).text)
+               : format_phrase("%s", record_gpu_name(record));
 }
 
 struct phrase data_phrase(const json_t *record)
@@ -174,7 +182,7 @@ static bool names_gpu(const struct run_group *group)
 
 static bool goes_with_gpu(const struct run_group *group, const char *key)
 {
-    return names_gpu(group) && (strcmp(key, "gpu") == 0 || strcmp(key, "device") == 0);
+    return names_gpu(group) && (starts_with(key, "gpu") || strcmp(key, "device") == 0);
 }
 
 static void append_setting(struct run_group *group, const char *key)
@@ -250,7 +258,7 @@ void groups_init(struct run_groups *groups, const json_t *records, bool by_machi
     for (struct run_group *group = groups->all; group < groups->all + groups->count; group++)
         if (names_gpu(group))
             text_append(group->name.text, sizeof group->name.text, " on %s",
-                        record_gpu_name(group->latest));
+                        record_gpu_label(group->latest).text);
 }
 
 static int by_name_and_batch(const void *first, const void *second)

@@ -54,6 +54,8 @@ const char *size_tag(const json_t *record);
 struct phrase record_machine(const json_t *record);
 /* Empty unless it ran on one. */
 const char *record_gpu_name(const json_t *record);
+/* With " #N" if it was chosen by --device cuda:N. */
+struct phrase record_gpu_label(const json_t *record);
 /* "cifar10", "imagenet look-alike in shards" */
 struct phrase data_phrase(const json_t *record);
 /* Whether its command measures a speed. */

@@ -77,6 +77,34 @@ static void pick_values(struct bench_case *picked, const struct settings *sweep,
     text_append(picked->name.text, sizeof picked->name.text, "%s", swept.text);
 }
 
+/* Takes over its settings. */
+static enum status add_case(struct cases *cases, struct bench_case added, struct error *error)
+{
+    const struct workload *workload = added.workload;
+    added.config = xcalloc(1, workload->config_size);
+    const enum status status =
+        settings_apply(&added.settings, workload->options, added.config, error);
+    const int gpus =
+        status == ST_OK && workload->gpus_in_turn ? workload->gpus_in_turn(added.config) : 0;
+    if (status == ST_OK && !gpus) {
+        APPEND(cases->all, cases->count, added);
+        return ST_OK;
+    }
+    for (int gpu = 0; gpu < gpus; gpu++) {
+        struct bench_case on_one = {workload, .name = added.name, .place = added.place};
+        for (int i = 0; i < added.settings.count; i++)
+            settings_put(&on_one.settings, added.settings.all[i].option,
+                         added.settings.all[i].text);
+        settings_put(&on_one.settings, option_find(workload->options, "device"),
+                     format_phrase("cuda:%d", gpu).text);
+        text_append(on_one.name.text, sizeof on_one.name.text, " device=cuda:%d", gpu);
+        add_case(cases, on_one, error);
+    }
+    settings_release(&added.settings);
+    free(added.config);
+    return status;
+}
+
 enum status cases_add_sweep(struct cases *cases, const struct workload *workload,
                             const struct settings *sweep, const char *place, struct error *error)
 {
@@ -89,17 +117,9 @@ enum status cases_add_sweep(struct cases *cases, const struct workload *workload
             return FAIL(error, ST_INVALID, "the lists make more than %d cases", MAX_CASES);
     }
     for (int64_t index = 0; index < combinations; index++) {
-        APPEND(cases->all, cases->count,
-               (struct bench_case){workload, .place = format_phrase("%s", place),
-                                   .config = xcalloc(1, workload->config_size)});
-        struct bench_case *added = &cases->all[cases->count - 1];
-        pick_values(added, sweep, index, combinations);
-        if (settings_apply(&added->settings, workload->options, added->config, error) != ST_OK) {
-            settings_release(&added->settings);
-            free(added->config);
-            cases->count--;
-            return error->status;
-        }
+        struct bench_case picked = {workload, .place = format_phrase("%s", place)};
+        pick_values(&picked, sweep, index, combinations);
+        TRY(add_case(cases, picked, error));
     }
     return ST_OK;
 }

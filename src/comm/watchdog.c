@@ -129,8 +129,12 @@ void watchdog_exchange(struct watchdog *dog)
 
 void watchdog_forgive_silence(struct watchdog *dog)
 {
-    FOR_EACH_CONTACT (rank, dog)
-        dog->contacts[rank].heard_at = clock_seconds();
+    FOR_EACH_CONTACT (rank, dog) {
+        struct contact *contact = &dog->contacts[rank];
+        contact->heard_at = clock_seconds();
+        if (contact->told_at > 0 && contact->heard_at - contact->told_at > dog->silence_limit)
+            dog->overslept_until = contact->heard_at;
+    }
 }
 
 bool watchdog_is_done(const struct watchdog *dog)
@@ -147,7 +151,9 @@ static bool blame(const struct watchdog *dog, int rank, const char *what, const 
 {
     error_set(&fault->error, ST_CRASHED, "%s %s while %s%s",
               dog->name_rank(dog->context, rank).text, what, pulse_of(dog, rank)->phase, advice);
-    fault->is_mine_to_tell = dog->rank == 0 || (dog->rank == 1 && rank == 0);
+    /* A launcher wakes a stopped rank in order to end it. By then another has told of that. */
+    const bool has_just_woken = clock_seconds() - dog->overslept_until < DEFERENCE_SECONDS;
+    fault->is_mine_to_tell = !has_just_woken && (dog->rank == 0 || (dog->rank == 1 && rank == 0));
     return true;
 }
 

@@ -46,8 +46,9 @@ struct watchdog {
     struct pulse own, incoming;
     struct request receive;
     bool is_receiving;
-    double leaving_since; /* NaN until a farewell */
-    int failed_rank;      /* on rank 0, the first that told of a failure, or -1 */
+    double leaving_since;   /* NaN until a farewell */
+    double overslept_until; /* when it last woke from a pause that others could not forgive */
+    int failed_rank;        /* on rank 0, the first that told of a failure, or -1 */
     double failed_at;
 };
 

@@ -220,6 +220,7 @@ enum status bus_check(const struct probe_config *config, json_t *record, struct 
     if (config->largest_message != UNSET)
         record_set_config(record, "max_size", json_integer(config->largest_message));
     record_set_config(record, "device", json_text(config->device.name));
+    record_gpu_number(record, config->device.name);
     TRY(device_find_gpu(config->device.name, &gpu, error));
     record_set_config(record, "device", json_string(cuda_backend.name));
     record_set_config(record, "gpu", json_text(gpu->name));

@@ -214,6 +214,9 @@ static enum status measure_all(struct sweep *sweep, const struct probe_config *c
     TRY(measure_latency(sweep, error));
     if (config->largest_message == UNSET)
         TRY(find_largest(sweep, &largest, error));
+    if (largest < LEAST_LARGEST)
+        record_warn(sweep->probe->record, "Messages of %s may be too small to reach the plateau.",
+                    format_bytes((double)largest).text);
     traffic_begin(traffic, sweep->team);
     TRY(measure_sizes(sweep, largest, error));
     traffic_end(traffic, sweep->team);

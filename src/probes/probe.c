@@ -1,5 +1,6 @@
 #include "probes/probe.h"
 
+#include "backend/cuda/cuda_backend.h"
 #include "comm/link.h"
 #include "system/telemetry.h"
 #include "workloads/gpu_ranks.h"
@@ -205,6 +206,19 @@ static struct footprint probe_footprint(const void *untyped)
     return (struct footprint){.scratch = {config->probe == PROBE_STORAGE ? config->path : NULL}};
 }
 
+static int probe_gpus_in_turn(const void *untyped)
+{
+    const struct probe_config *config = untyped;
+    const struct gpu_facts *gpus;
+    struct error told_by_the_case;
+    int count;
+    const bool takes_one_gpu = config->probe == PROBE_COMPUTE || config->probe == PROBE_MEMORY;
+    return takes_one_gpu && strcmp(config->device.name, "cuda:all") == 0 &&
+                   cuda_list_gpus(&gpus, &count, &told_by_the_case) == ST_OK
+               ? count
+               : 0;
+}
+
 const struct workload probe_workload = {
     .name = "probe",
     .options = probe_options,
@@ -212,6 +226,7 @@ const struct workload probe_workload = {
     .describe = probe_describe,
     .run = probe_run,
     .footprint = probe_footprint,
+    .gpus_in_turn = probe_gpus_in_turn,
     .wish = probe_wish,
     .run_together = probe_together,
 };

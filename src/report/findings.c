@@ -54,10 +54,10 @@ static void describe_ceiling(json_t *sentences, struct range_of_groups range, co
 {
     const char *gpu = range.count ? record_gpu_name(range.fastest->latest) : "";
     if (range.count == 1)
-        add_sentence(sentences, "%s%s%s %s%s.", names_machines ? range.fastest->machine.text : "",
-                     names_machines ? ": " : "", what,
-                     rate_phrase(range.fastest->figure.value, unit).text,
-                     *gpu ? format_phrase(" (%s)", gpu).text : "");
+        add_sentence(
+            sentences, "%s%s%s %s%s.", names_machines ? range.fastest->machine.text : "",
+            names_machines ? ": " : "", what, rate_phrase(range.fastest->figure.value, unit).text,
+            *gpu ? format_phrase(" (%s)", record_gpu_label(range.fastest->latest).text).text : "");
     else if (range.count > 1)
         add_sentence(sentences, "%s between %s (%s) and %s (%s).", what,
                      rate_phrase(range.slowest->figure.value, unit).text,
@@ -209,7 +209,13 @@ static void describe_limit(json_t *sentences, const json_t *profile, const char 
         top = by_bound[on_memory][family] > by_bound[on_memory][top] ? family : top;
     const double network = number_at(profile, "passes.communication"),
                  others = number_at(profile, "passes.slower_ranks");
-    if (others > fmax(network, fmax(input, totals[on_memory])))
+    const double idle = number_at(profile, "passes.idle");
+    if (idle > fmax(fmax(others, network), fmax(input, totals[on_memory])))
+        add_sentence(sentences,
+                     "%s runs no kernel for %s of a profiled step, while it waits for launches or "
+                     "copies.",
+                     name, percent_phrase(idle / step).text);
+    else if (others > fmax(network, fmax(input, totals[on_memory])))
         add_sentence(sentences,
                      "%s is limited by its slowest rank: rank 0 waits for it for %s of a step.",
                      name, percent_phrase(others / step).text);
@@ -271,7 +277,7 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
                 format_seconds(number_at(soaked, "config.soak")).text, drop > 0 ? "fell" : "rose",
                 percent_phrase(fabs(drop)).text, record_value(soaked, "soak_results_checked"),
                 *record_gpu_name(soaked)
-                    ? format_phrase(" compared on %s in %s", record_gpu_name(soaked),
+                    ? format_phrase(" compared on %s in %s", record_gpu_label(soaked).text,
                                     text_at(soaked, "config.precision"))
                           .text
                     : "");

@@ -54,9 +54,13 @@ static struct need need_of(const struct report *report, const struct run_group *
         record_is(group->latest, "train") && bytes > 0 ? bus_under(report, group) : NULL;
     if (!bus)
         return (struct need){group, NAN, NAN};
+    const double of_batch = bytes * number_at(group->latest, "config.batch");
+    /* The run's own copies are slower if they are not pinned, or if ranks share the way. */
+    const double own = of_batch * fmax(number_at(group->latest, "config.accumulate"), 1) /
+                       group_mean(group, "upload_time");
     return (struct need){
         group, bytes * group->figure.value / fmax(number_at(group->latest, "config.ranks"), 1),
-        rate_for(bus, bytes * number_at(group->latest, "config.batch"))};
+        fmin(rate_for(bus, of_batch), own)};
 }
 
 static double share_of(struct need need)
@@ -136,7 +140,9 @@ static void add_needs(const struct report *report)
     }
     page_bar_chart(
         report->page, "What training needs of the bus",
-        "Each dataset's most demanding run, against pinned copies as large as its batch.", &chart);
+        "Each dataset's most demanding run, against pinned copies as large as its batch, or "
+        "its own if those were slower.",
+        &chart);
     page_table(report->page, "The bus by dataset", &table);
 }
 
@@ -163,7 +169,8 @@ static void add_curves(struct page *page, const json_t *record, bool pinned, con
                   pinned ? format_phrase("Over %s. Both ways is the sum of the two.",
                                          link_phrase(json_at(record, "bus")).text)
                                .text
-                         : "The driver takes these through a pinned buffer of its own.",
+                         : "The driver takes these through a pinned buffer of its own, so the two "
+                           "ways may take turns.",
                   &chart);
 }
 
@@ -200,7 +207,7 @@ static void add_probe(const struct report *report, const struct run_group *group
     const json_t *record = record_details(group->latest);
     const struct phrase name =
         format_phrase("%s%s%s", report->names_machines ? group->machine.text : "",
-                      report->names_machines ? ": " : "", record_gpu_name(record));
+                      report->names_machines ? ": " : "", record_gpu_label(record).text);
     struct table tables[] = {bus_summary_table(record), bus_nodes_table(record),
                              bus_gpus_table(record), bus_peers_table(record)};
     add_curves(report->page, record, true, name.text);

@@ -18,11 +18,12 @@ struct curves {
 static struct phrase probe_name(const struct report *report, const struct run_group *group)
 {
     const double threads = number_at(group->latest, "config.threads");
-    const char *settings = strstr(group->name.text, " isa="), *gpu = record_gpu_name(group->latest);
+    const char *settings = strstr(group->name.text, " isa=");
+    const struct phrase gpu = record_gpu_label(group->latest);
     const bool is_compute = strcmp(group->metric, "flop_rate") == 0;
-    if (*gpu)
+    if (*gpu.text)
         return format_phrase("%s%s%s%s%s", report->names_machines ? group->machine.text : "",
-                             report->names_machines ? ": " : "", gpu, is_compute ? ", " : "",
+                             report->names_machines ? ": " : "", gpu.text, is_compute ? ", " : "",
                              is_compute ? text_at(group->latest, "config.precision") : "");
     return format_phrase(
         "%s%s%s, %.0f thread%s%s", report->names_machines ? group->machine.text : "",

@@ -62,11 +62,11 @@ static void flush_ceilings(struct screen *screen)
 /* What is gathered under one heading must be of one device. */
 static void follow_device(struct screen *screen, const json_t *record)
 {
-    if (!record_ok(record) || strcmp(screen->gpu.text, record_gpu_name(record)) == 0)
+    if (!record_ok(record) || strcmp(screen->gpu.text, record_gpu_label(record).text) == 0)
         return;
     flush_ceilings(screen);
     screen->header = NULL;
-    screen->gpu = format_phrase("%s", record_gpu_name(record));
+    screen->gpu = record_gpu_label(record);
 }
 
 static void add_ceiling(struct screen *screen, const char *name, const json_t *record)
@@ -208,7 +208,8 @@ static void print_bus(struct screen *screen, const char *name, const json_t *rec
         return;
     }
     print_line(new_paragraph(screen), "The bus gives %s to %s and %s back, over %s.",
-               rate_phrase(record_value(record, "bandwidth"), "B/s").text, record_gpu_name(record),
+               rate_phrase(record_value(record, "bandwidth"), "B/s").text,
+               record_gpu_label(record).text,
                rate_phrase(record_value(record, "to_host_bandwidth"), "B/s").text,
                link_phrase(json_at(record, "bus")).text);
     if (screen->is_brief)

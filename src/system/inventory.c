@@ -17,9 +17,31 @@
 
 /* Records get mailed around, so they hold no variable but these, which change speed. */
 static const char *const ALLOWED_VARIABLES[] = {
-    "CUDA_VISIBLE_DEVICES", "DNNL_MAX_CPU_ISA",   "GOMP_CPU_AFFINITY", "GOMP_SPINCOUNT",
-    "OMP_NUM_THREADS",      "OMP_PLACES",         "OMP_PROC_BIND",     "OMP_THREAD_LIMIT",
-    "OMP_WAIT_POLICY",      "ONEDNN_MAX_CPU_ISA",
+    "CUBLAS_EMULATE_SINGLE_PRECISION",
+    "CUDA_DEVICE_MAX_CONNECTIONS",
+    "CUDA_LAUNCH_BLOCKING",
+    "CUDA_VISIBLE_DEVICES",
+    "DNNL_MAX_CPU_ISA",
+    "GOMP_CPU_AFFINITY",
+    "GOMP_SPINCOUNT",
+    "NCCL_ALGO",
+    "NCCL_IB_DISABLE",
+    "NCCL_IB_HCA",
+    "NCCL_NET",
+    "NCCL_NET_GDR_LEVEL",
+    "NCCL_NVLS_ENABLE",
+    "NCCL_P2P_DISABLE",
+    "NCCL_P2P_LEVEL",
+    "NCCL_PROTO",
+    "NCCL_SHM_DISABLE",
+    "NCCL_SOCKET_IFNAME",
+    "NVIDIA_TF32_OVERRIDE",
+    "OMP_NUM_THREADS",
+    "OMP_PLACES",
+    "OMP_PROC_BIND",
+    "OMP_THREAD_LIMIT",
+    "OMP_WAIT_POLICY",
+    "ONEDNN_MAX_CPU_ISA",
 };
 
 static json_t *allowed_environment(void)

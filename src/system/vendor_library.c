@@ -15,12 +15,18 @@ struct search {
     struct phrase obstacle; /* the first reason why a file that is there did not load */
 };
 
-/* NVRTC opens its built-ins by their bare name, and does not look beside itself. */
+/* Both open their parts by bare name. NVRTC does not look beside itself, and cuDNN does so only
+ * after LD_LIBRARY_PATH, which may hold another release. Each part is named after those that it
+ * needs. */
 static void open_companions(const char *path)
 {
-    char *folder = folder_of(path), *pattern = xformat("%s/libnvrtc-builtins.so.*.*", folder);
+    const char *names = strstr(path, "/libnvrtc.") ? "libnvrtc-builtins.so.*.*"
+                        : strstr(path, "/libcudnn.")
+                            ? "libcudnn_{graph,ops,heuristic,engines_*}.so.9"
+                            : NULL;
+    char *folder = folder_of(path), *pattern = xformat("%s/%s", folder, names ? names : "");
     glob_t found = {0};
-    if (strstr(path, "/libnvrtc.") && glob(pattern, 0, NULL, &found) == 0)
+    if (names && glob(pattern, GLOB_BRACE | GLOB_NOSORT, NULL, &found) == 0)
         for (size_t i = 0; i < found.gl_pathc; i++)
             dlopen(found.gl_pathv[i], RTLD_LAZY);
     globfree(&found);

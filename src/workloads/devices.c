@@ -51,6 +51,12 @@ int64_t device_gpu_number(const char *name)
     return is_numbered ? strtoll(strchr(name, ':') + 1, NULL, 10) : -1;
 }
 
+void record_gpu_number(json_t *record, const char *name)
+{
+    if (device_gpu_number(name) >= 0)
+        record_set_config(record, "gpu_number", json_integer(device_gpu_number(name)));
+}
+
 static enum status find_gpu(const char *name, const struct gpu_facts **gpu, struct error *error)
 {
     const struct gpu_facts *gpus;
@@ -87,7 +93,7 @@ static enum status choose_backend(const char *name, struct device_choice *choice
                    : error_prefix(error,
                                   "an NVIDIA GPU is present but cannot be used (--device cpu "
                                   "measures the CPU)");
-    struct suggestion suggestion = {.typed = name};
+    struct suggestion suggestion = {.typed = starts_with(name, "gpu") ? "cuda" : name};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strcmp(name, names[i]) == 0)
             return ST_OK;
@@ -134,6 +140,7 @@ enum status device_choose(const struct device_config *config, int ranks_here,
                                        : assume_backend(config, choice, error);
     const bool is_known = status == ST_OK && (is_here || strcmp(config->name, "auto") != 0);
     record_set_config(record, "device", json_text(is_known ? choice->backend->name : config->name));
+    record_gpu_number(record, config->name);
     record_set_config(record, "threads", json_integer(choice->settings.threads));
     if (choice->settings.isa)
         record_set_config(record, "isa", json_string(choice->settings.isa));

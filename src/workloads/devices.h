@@ -34,6 +34,8 @@ struct device_choice {
 bool device_means_gpu(const char *name);
 /* The N of "cuda:N", or -1. */
 int64_t device_gpu_number(const char *name);
+/* So that runs on two GPUs of one kind are not pooled as repeats. */
+void record_gpu_number(json_t *record, const char *name);
 
 /* For work that only a GPU has, and that needs no library but its driver. */
 struct gpu_facts;

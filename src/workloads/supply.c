@@ -2,9 +2,14 @@
 
 #include "base/clock.h"
 
+static int64_t batches_in_step(const struct supply *supply)
+{
+    return MAX(supply->loader.loading.shard.batches, 1);
+}
+
 static enum status hold_batches(struct supply *supply, struct error *error)
 {
-    const int64_t count = supply->loader.loading.shard.batches;
+    const int64_t count = batches_in_step(supply);
     const struct batch *batch;
     supply->held = xcalloc((size_t)count, sizeof *supply->held);
     for (int64_t i = 0; i < count; i++) {
@@ -34,7 +39,7 @@ static enum status start_uploads(struct supply *supply, json_t *record, struct e
 {
     const struct loader *loader = &supply->loader;
     const struct loading *loading = &loader->loading;
-    for (int64_t i = 0; i < (supply->held ? loading->shard.batches : loader->depth); i++)
+    for (int64_t i = 0; i < (supply->held ? batches_in_step(supply) : loader->depth); i++)
         uploads_pin_batch(&supply->uploads, loading,
                           supply->held ? &supply->held[i] : &loader->ring[i], record);
     if (!looks_ahead(supply))
@@ -82,7 +87,8 @@ enum status supply_start(struct supply *supply, struct job *job, const struct en
     TRY(cache_prepare(&loading, job->config->feed.cache, needs_all, record, progress, error));
     TRY(loader_start(&supply->loader, &loading, &job->feed.unreadable, error));
     measure_mix(supply);
-    if (loading.dataset->repeats_one_batch && loading.shard.batches > 1)
+    const bool times_each_copy = !job->trains && !is_on_host(supply);
+    if (loading.dataset->repeats_one_batch && (loading.shard.batches > 1 || times_each_copy))
         TRY(hold_batches(supply, error));
     if (!is_sent_once(supply))
         return start_uploads(supply, record, error);
@@ -94,7 +100,7 @@ enum status supply_start(struct supply *supply, struct job *job, const struct en
 void supply_release(struct supply *supply)
 {
     uploads_release(&supply->uploads);
-    for (int64_t i = 0; supply->held && i < supply->loader.loading.shard.batches; i++)
+    for (int64_t i = 0; supply->held && i < batches_in_step(supply); i++)
         batch_release(&supply->held[i]);
     free(supply->held);
     loader_release(&supply->loader);
@@ -124,7 +130,7 @@ static void mark(const struct supply *supply, enum stream stream, int event)
 static const struct batch *await_batch(struct supply *supply)
 {
     if (supply->held)
-        return &supply->held[supply->taken % supply->loader.loading.shard.batches];
+        return &supply->held[supply->taken % batches_in_step(supply)];
     const double start = clock_seconds();
     const struct batch *batch = loader_peek(&supply->loader);
     supply->of_step[AMOUNT_WAIT] += clock_seconds() - start;
@@ -160,7 +166,7 @@ static enum status send_batch(struct supply *supply, struct error *error)
 
 enum status supply_next(struct supply *supply, struct error *error)
 {
-    if (supply->taken % MAX(supply->loader.loading.shard.batches, 1) == 0) {
+    if (supply->taken % batches_in_step(supply) == 0) {
         memset(supply->of_step, 0, sizeof supply->of_step);
         supply->spent = supply->seconds = 0;
     }
@@ -267,6 +273,16 @@ static void record_host_overhead(const struct timing *timing, json_t *record)
             100 * more / timing->mean_seconds);
 }
 
+static void record_upload(const struct supply *supply, const struct timing *timing, json_t *record)
+{
+    static const double WORTH_A_WARNING = 0.8;
+    const double seconds = timed_mean(supply, AMOUNT_UPLOAD, timing);
+    record_metric(record, "upload_time", seconds, "s");
+    if (seconds > WORTH_A_WARNING * timing->mean_seconds)
+        record_warn(record, "Copying batches takes %.0f%% of a step, so the bus sets the pace.",
+                    100 * seconds / timing->mean_seconds);
+}
+
 void supply_record(struct supply *supply, const struct timing *timing, json_t *record)
 {
     struct loader *loader = &supply->loader;
@@ -276,11 +292,11 @@ void supply_record(struct supply *supply, const struct timing *timing, json_t *r
     record_metric(record, "data_wait", wait, "s");
     if (!is_on_host(supply))
         record_host_overhead(timing, record);
+    if (!is_on_host(supply) && !is_sent_once(supply))
+        record_upload(supply, timing, record);
     if (loading->dataset->repeats_one_batch)
         return;
     record_metric(record, "data_wait_share", wait / timing->mean_seconds, "1");
-    if (!is_on_host(supply))
-        record_metric(record, "upload_time", timed_mean(supply, AMOUNT_UPLOAD, timing), "s");
     if (!loading->dataset->sequences)
         record_count(record, "transfer_bytes", (double)transform_bytes(&loading->transform), "B");
     if (loading->workers)

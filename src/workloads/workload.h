@@ -31,6 +31,10 @@ struct workload {
     enum status (*run)(const void *config, json_t *record, struct progress *, struct error *);
     struct footprint (*footprint)(const void *config);
 
+    /* Optional. If this is not 0, the case stands for so many, each with its own --device cuda:N.
+     */
+    int (*gpus_in_turn)(const void *config);
+
     /* Optional, for workloads that can have several ranks. */
     struct ranks_wish (*wish)(const void *config);
     /* In place of `run`, on every rank. Rank 0's record counts. The caller has the last team_agree.

@@ -97,6 +97,30 @@ def test_inference_in_each_precision(gpu, tmp_path):
     assert max(errors["tf32"], errors["fp16"]) < errors["bf16"]
 
 
+def test_inference_times_the_copy_even_of_synthetic_data(gpu):
+    record = gpu.record("infer", *CONVNET[1:], env=environment(bus_kbps=1))
+    image_bytes = 3 * 8 * 8 * 4
+    assert image_bytes / 1e3 <= value(record, "upload_time") < min(record["series"]["step_seconds"])
+
+
+def test_a_run_that_waits_for_the_bus_is_not_blamed_on_kernels(gpu, tmp_path):
+    write_folder(tmp_path / "d", idx_files(test=5))
+    record = gpu.record(
+        *CONVNET, "--data=d", "--profile", env=environment(bus_kbps=1, wait_us=100000)
+    )
+    assert "so the bus sets the pace" in warnings_of(record)
+    assert any("waits for launches or copies" in line for line in gpu.record("report")["findings"])
+
+
+def test_a_comparison_names_other_libraries_and_variables(gpu):
+    gpu.record(*CONVNET, "--out=a", env=environment(cudnn_version=91900))
+    env = environment(cudnn_version=91000) | {"CUDA_LAUNCH_BLOCKING": "1"}
+    gpu.record(*CONVNET, "--out=b", env=env)
+    differences = gpu.record("compare", "a", "b")["differences"]
+    assert {"name": "cuDNN", "a": "9.19.0", "b": "9.10.0"} in differences
+    assert {"name": "CUDA_LAUNCH_BLOCKING", "a": "none", "b": "1"} in differences
+
+
 def test_a_record_names_its_gpu_and_holds_its_memory(gpu):
     record = gpu.record(*CONVNET, "--device=auto", "--profile")
     assert (record["config"]["device"], record["config"]["gpu"]) == ("cuda", "test double")

@@ -284,11 +284,28 @@ def test_a_suite_says_how_much_of_the_bus_a_dataset_needs(gpu, tmp_path):
         changed = copy.deepcopy(training)
         changed["config"] |= {"ranks": 2, "batch": 100}
         changed["metrics"]["throughput"] = {"value": throughput, "unit": "samples/s"}
+        changed["metrics"]["upload_time"]["value"] = 0.01
         folder = store(tmp_path / str(throughput), [bus, changed])
         assert any(finding in line for line in gpu.record("report", folder)["findings"])
+
+    # Its own copies took nine tenths of a step of half a second, whatever the probe's could do.
+    changed["metrics"]["throughput"]["value"] = 400
+    changed["metrics"]["upload_time"]["value"] = 0.45
+    findings = gpu.record("report", store(tmp_path / "own", [bus, changed]))["findings"]
+    assert any("90% of the bus, so a faster bus would help." in line for line in findings)
 
 
 def test_without_a_gpu_the_suite_goes_on(trainmark, tmp_path):
     (tmp_path / "s.yaml").write_text(SUITE)
     statuses = [record["status"] for record in trainmark.records("run", "s.yaml")]
     assert statuses == ["unsupported", "ok", "ok"]
+
+
+def test_every_gpu_is_probed_and_none_is_pooled_with_another(gpu):
+    words = ("probe", "memory", "--device=cuda:all", "--duration=0.01")
+    first, second = gpu.records(*words, env=environment(faults="lost-gpu=1", faulty_gpu=1), code=1)
+    assert (first["status"], second["status"]) == ("ok", "failed")
+    assert second["run"]["case"] != first["run"]["case"]
+    assert gpu.record(*words, "--device=cuda:1")["gpu"]["index"] == 1
+    (finding,) = (line for line in gpu.record("report")["findings"] if "between" in line)
+    assert "test double #0" in finding and "test double #1" in finding

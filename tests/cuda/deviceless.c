@@ -141,6 +141,11 @@ static CUresult launch(CUfunction function, unsigned blocks_x, unsigned blocks_y
 {
     return CUDA_SUCCESS;
 }
+
+static CUresult set_bytes(CUdeviceptr address, unsigned char value, size_t count, CUstream stream)
+{
+    return CUDA_SUCCESS;
+}
 /* NOLINTEND(misc-unused-parameters) */
 #pragma GCC diagnostic pop
 
@@ -183,5 +188,6 @@ enum status deviceless_start(struct error *error)
     libraries->cublasLtMatmulAlgoGetHeuristic = propose;
     libraries->cublasLtMatmul = multiply;
     ((struct driver_api *)driver)->cuLaunchKernel = launch;
+    ((struct driver_api *)driver)->cuMemsetD8Async = set_bytes;
     return ST_OK;
 }
