@@ -64,7 +64,7 @@ static inline float from_fp16(uint16_t bits)
     return (union word){.bits = (uint32_t)magnitude | (uint32_t)(bits & 0x8000) << 16}.value;
 }
 
-#define EACH(statement)                                                                            \
+#define OVER_ALL(statement)                                                                        \
     do {                                                                                           \
         _Pragma("omp simd") for (size_t i = 0; i < count; i++) statement;                          \
     } while (0)
@@ -72,17 +72,17 @@ static inline float from_fp16(uint16_t bits)
 void wire_encode(enum compression compression, const float *from, uint16_t *to, size_t count)
 {
     if (compression == COMPRESS_FP16)
-        EACH(to[i] = to_fp16(from[i]));
+        OVER_ALL(to[i] = to_fp16(from[i]));
     if (compression == COMPRESS_BF16)
-        EACH(to[i] = to_bf16(from[i]));
+        OVER_ALL(to[i] = to_bf16(from[i]));
 }
 
 void wire_decode(enum compression compression, const uint16_t *from, float *to, size_t count)
 {
     if (compression == COMPRESS_FP16)
-        EACH(to[i] = from_fp16(from[i]));
+        OVER_ALL(to[i] = from_fp16(from[i]));
     if (compression == COMPRESS_BF16)
-        EACH(to[i] = from_bf16(from[i]));
+        OVER_ALL(to[i] = from_bf16(from[i]));
 }
 
 void wire_add(enum compression compression, const void *from, float *to, size_t count)
@@ -90,9 +90,9 @@ void wire_add(enum compression compression, const void *from, float *to, size_t 
     const uint16_t *halves = from;
     const float *floats = from;
     if (compression == COMPRESS_NONE)
-        EACH(to[i] += floats[i]);
+        OVER_ALL(to[i] += floats[i]);
     if (compression == COMPRESS_FP16)
-        EACH(to[i] += from_fp16(halves[i]));
+        OVER_ALL(to[i] += from_fp16(halves[i]));
     if (compression == COMPRESS_BF16)
-        EACH(to[i] += from_bf16(halves[i]));
+        OVER_ALL(to[i] += from_bf16(halves[i]));
 }
