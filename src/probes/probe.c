@@ -150,7 +150,7 @@ static enum status probe_run(const void *untyped_config, json_t *record, struct 
 {
     const struct probe_config *config = untyped_config;
     struct probe probe = {.seconds = measuring_seconds(config), record, progress};
-    struct device_choice choice;
+    struct device_choice choice = {0};
     TRY(describe(config, NULL, &choice, record, error));
     if (config->probe == PROBE_STORAGE)
         return probe_storage(&probe, config, error);

@@ -1,6 +1,7 @@
 /* Launches kernels/pointwise.h, layout.h, pool.h and optimizer.h. */
 #include "backend/cuda/candidates.h"
 #include "backend/cuda/launches.h"
+#include "base/memory.h"
 #include "ops/ops.h"
 
 static struct node_arguments *cover(struct kernel *kernel, struct coverage coverage)
@@ -119,8 +120,9 @@ static bool prepare_reshape(struct kernel *kernel)
 static bool prepare_repeat(struct kernel *kernel)
 {
     const struct call *call = kernel->call;
+    const int64_t length = MAX(shape_elements(&call->in[0]), 1);
     const struct shape copies =
-        as_rows(&call->out[0], shape_elements(&call->out[0]) / shape_elements(&call->in[0]));
+        SHAPE(call->out[0].dtype, shape_elements(&call->out[0]) / length, length);
     return cover(kernel, packs_by_row("layout.h", "repeat_row", &copies));
 }
 
