@@ -15,7 +15,7 @@ def make_optimizer(model: nn.Module, config: dict[str, Any], fused: bool) -> tor
             model.parameters(), momentum=config["momentum"], nesterov=config["nesterov"], **shared
         )
     kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[config["optimizer"]]
-    betas = (0.9, config.get("beta2", 0.999))
+    betas = (config.get("beta1", 0.9), config.get("beta2", 0.999))
     return kind(model.parameters(), betas=betas, eps=config.get("epsilon", 1e-8), **shared)
 
 

@@ -38,8 +38,9 @@ need_packages() {
 }
 
 # shellcheck disable=SC2034  # used by the scripts that source this one
-BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdnnl-dev libhwloc-dev libjansson-dev
-    libjpeg-dev libkissfft-dev libpng-dev libsndfile1-dev libyaml-dev zlib1g-dev dataset-fashion-mnist)
+BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdnnl-dev libexpat1-dev libhwloc-dev
+    libjansson-dev libjpeg-dev libkissfft-dev libpng-dev libsndfile1-dev libyaml-dev zlib1g-dev
+    dataset-fashion-mnist)
 
 # One rank runs without MPI, so the build goes on if it cannot be had. A site's own MPI is left alone.
 want_mpi() {
@@ -92,7 +93,8 @@ with_conda() {
 pytorch_python() {
     local folder
     local helpers=(safetensors pytest pytest-xdist jsonschema huggingface_hub)
-    local from_pypi=(webdataset==1.0.2 tfrecord==1.14.6 transformers==5.27.1 sacrebleu==2.5.1 soundfile==0.13.1)
+    local from_pypi=(webdataset==1.0.2 tfrecord==1.14.6 transformers==5.27.1 sacrebleu==2.5.1
+        soundfile==0.13.1 mmeval==0.2.1)
     if command -v micromamba >/dev/null; then
         folder=$(environment pytorch with_conda python=3.11 'pytorch=2.13.*=cpu*' \
             'torchvision=0.28.*=cpu*' pip "${helpers[@]}" -- "${from_pypi[@]}") || return 1

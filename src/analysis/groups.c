@@ -15,7 +15,7 @@ enum setting_kind setting_kind(const char *key)
     if (strstr(" device gpu gpu_number threads workers isa path network hosts ", word.text))
         return SETTING_OF_MACHINE;
     if (strstr(" steps epochs duration target_accuracy target_perplexity target_bleu target_cer "
-               "schedule_steps seed data data_format weights "
+               "target_map target_score schedule_steps seed data data_format weights "
                "profile soak suite look_alike shards limit step_time pairs lr_warmup ",
                word.text))
         return SETTING_OF_RUN;

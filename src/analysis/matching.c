@@ -10,7 +10,7 @@ enum { MOST_EXPLAINED = 30 };
 
 /* Varying the first cannot help varying the rest. */
 static const char *const IMPLIED[][2] = {
-    {"optimizer", "lr,momentum,nesterov,weight_decay,schedule,clip,beta2,epsilon"},
+    {"optimizer", "lr,momentum,nesterov,weight_decay,schedule,clip,beta1,beta2,epsilon"},
     {"nodes", "ranks"},
     {"ranks", "nodes,bucket_size,overlap,compress,lr,lr_scaling"},
     {"data", "data_fingerprint,image_size,channels,classes,vocabulary,translate"},

@@ -166,3 +166,18 @@ struct phrase suggestion_phrase(const struct suggestion *suggestion, const char 
         return (struct phrase){""};
     return format_phrase(" Did you mean %s%s?", prefix, suggestion->best);
 }
+
+char *text_base64(const void *bytes, size_t size)
+{
+    enum { PADDING = 64 };
+    const unsigned char *from = bytes;
+    char *text = xcalloc(size / 3 * 4 + 5, 1), *to = text;
+    for (size_t at = 0; at < size; at += 3) {
+        unsigned group = 0;
+        for (size_t i = 0; i < 3; i++)
+            group = group << 8 | (at + i < size ? from[at + i] : 0);
+        for (size_t i = 0; i < 4; i++)
+            *to++ = BASE64_LETTERS[at + i <= size ? group >> (18 - 6 * i) & 63 : PADDING];
+    }
+    return text;
+}

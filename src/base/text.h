@@ -30,6 +30,10 @@ bool ends_with(const char *text, const char *suffix);
 /* A copy that is valid UTF-8 with no control characters: each offending byte becomes '?'. */
 char *text_printable(const char *);
 
+/* To be freed. */
+char *text_base64(const void *bytes, size_t size);
+#define BASE64_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/="
+
 /* Finds the known word that a mistyped one most likely meant. */
 struct suggestion {
     const char *typed, *best;

@@ -28,6 +28,19 @@ static json_t *describe_size(const struct model *model)
         const struct shape image =
             SHAPE(DT_F32, 1, model->channels, model->image_size, model->image_size);
         model->forward(graph_input(&graph, "input", image), &model->defaults);
+    } else if (model->whole) {
+        const int side = model->image_size;
+        struct model_settings settings = model->defaults;
+        settings.image =
+            model->task == TASK_DETECT
+                ? (struct model_image){model->channels, canvas_height(side), canvas_width(side)}
+                : (struct model_image){model->channels, side, side};
+        settings.most_objects = 1;
+        /* Only training has all of the parameters. */
+        model->whole(&graph, 1, FOR_TRAINING, &settings);
+        graph_release(&graph);
+        graph_init(&graph, &store, false);
+        model->whole(&graph, 1, FOR_INFERENCE, &settings);
     } else {
         struct sequence_inputs in =
             add_sequence_inputs(&graph, model->task, 1, model->length, model->length);
@@ -122,7 +135,8 @@ static void print_everything(const json_t *record)
                json_is_true(json_at(dataset, "installed")) ? "" : " (see --data-dir)");
     printf("  %-14s %s\n", "PATH",
            "Class folders, tar shards, TFRecords, any of the above, or a safetensors file");
-    printf("  %-14s %s\n", "", "Plain or parallel text, LibriSpeech folders, or a list of clips");
+    printf("  %-14s %s\n", "",
+           "Plain or parallel text, LibriSpeech folders, a list of clips, or PASCAL VOC");
     puts("\nSuites");
     FOR_EACH (suite, json_at(record, "suites"))
         printf("  %-14s %s\n", text_at(suite, "name"), text_at(suite, "summary"));

@@ -12,7 +12,7 @@
 #include "comm/seats.h"
 #include "record/record.h"
 
-enum { BALLOT_VALUES = 5 };
+enum { BALLOT_VALUES = 10 };
 
 struct ballot {
     int64_t status;

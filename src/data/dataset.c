@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "data/formats/formats.h"
+#include "data/game.h"
 #include "data/sequences/readers.h"
 
 #include <inttypes.h>
@@ -61,13 +62,16 @@ static enum status open_by_name(const struct dataset_request *request, struct da
 enum status dataset_open(const struct dataset_request *request, struct dataset **dataset,
                          struct error *error)
 {
-    if (request->sequences.task == TASK_IMAGES)
-        TRY(open_by_name(request, dataset, error));
-    else
+    if (request->sequences.task == TASK_PLAY)
+        *dataset = game_dataset();
+    else if (task_takes_sequences(request->sequences.task))
         TRY(sequences_open(request, dataset, error));
+    else
+        TRY(open_by_name(request, dataset, error));
     if ((*dataset)->standard.deviation[0] == 0)
         (*dataset)->standard = imagenet_standard;
-    if (request->labels && (*dataset)->format != &image_folder_format)
+    if (request->labels && (*dataset)->format != &image_folder_format &&
+        (*dataset)->format != &voc_format)
         dataset_note(*dataset, "--labels was not used: the data is not in class folders.");
     return ST_OK;
 }
@@ -77,6 +81,7 @@ void dataset_close(struct dataset *dataset)
     if (!dataset)
         return;
     json_decref(dataset->notes);
+    json_decref(dataset->counts);
     json_decref(dataset->class_names);
     json_decref(dataset->territory);
     free(dataset->path);

@@ -5,6 +5,7 @@
 #include "data/images/image.h"
 #include "data/sequences/sequences.h"
 #include "data/territory.h"
+#include "ops/plain/boxes.h"
 #include "ops/plain/pointwise.h"
 #include "record/record.h"
 #include "system/page_cache.h"
@@ -29,7 +30,8 @@ struct dataset {
     struct image_size size;  /* no height or width for image files, unless all seem small alike */
     int64_t samples[SPLITS]; /* 0 for a split that is not there */
     int64_t largest_label;
-    int attributes; /* if not 0, a label is that many bits, each to be predicted by itself */
+    int attributes;   /* if not 0, a label is that many bits, each to be predicted by itself */
+    int most_objects; /* in one image; 0 unless it is opened for detection */
     bool labels_name_classes; /* the labels tell how many classes there are */
     bool is_unlabelled;       /* every label is a 0 that means nothing */
     bool names_splits;        /* if not, all samples are in SPLIT_TRAIN for want of a name */
@@ -45,14 +47,22 @@ struct dataset {
     int64_t passed_over;       /* dot files and stray files */
     int64_t container_bytes;   /* of the files that hold many samples each */
     json_t *notes;             /* sentences on what was odd; may be NULL */
+    json_t *counts;            /* metrics of what it holds, by name; may be NULL */
     json_t *class_names;       /* by their numbers; may be NULL */
     json_t *territory;         /* NULL for synthetic data */
     char *path;
 };
 
+struct object {
+    float corners[BOX_FLOATS]; /* in the stored image, whose first pixel reaches from 0 to 1 */
+    int label, is_difficult;
+};
+
 struct sample {
     struct stored_image image;
     int64_t label;
+    const struct object *objects;
+    int object_count;
 };
 
 /* One thread's reads. The bytes of a sample last until its next. */
@@ -79,7 +89,7 @@ struct dataset_request {
     const char *folder;                /* where known datasets are looked for first; may be NULL */
     const char *labels;                /* a list that numbers class folders; may be NULL */
     bool labels_from_zero;             /* even in a format whose labels usually start at 1 */
-    struct sequence_request sequences; /* zeroed for images */
+    struct sequence_request sequences; /* for images, only the task matters */
     /* For synthetic data. */
     struct image_size size;
     int classes;

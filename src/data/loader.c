@@ -73,6 +73,11 @@ struct batch_sizes batch_sizes(const struct loading *loading, int bucket)
 {
     const struct sequences *sequences = loading->dataset->sequences;
     const size_t slots = (size_t)loading->batch, column = slots * sizeof(int64_t);
+    if (loading->dataset->most_objects)
+        return (struct batch_sizes){slots * transform_bytes(&loading->transform),
+                                    .lengths = column * IMAGE_SIZES,
+                                    .real_targets = slots * (size_t)loading->dataset->most_objects *
+                                                    OBJECT_FLOATS * sizeof(float)};
     if (!sequences)
         return (struct batch_sizes){slots * transform_bytes(&loading->transform),
                                     column * (size_t)MAX(loading->dataset->attributes, 1)};
@@ -91,7 +96,8 @@ struct batch_sizes batch_sizes(const struct loading *loading, int bucket)
 size_t batch_bytes(const struct loading *loading, int bucket)
 {
     const struct batch_sizes sizes = batch_sizes(loading, bucket);
-    return sizes.input + sizes.targets + sizes.lengths + sizes.prefix + sizes.target_lengths;
+    return sizes.input + sizes.targets + sizes.lengths + sizes.prefix + sizes.target_lengths +
+           sizes.real_targets;
 }
 
 /* Zeroed if there is nothing to copy. */
@@ -111,6 +117,7 @@ struct batch batch_copy(const struct loading *loading, const struct batch *batch
         .lengths = copy_array(batch->lengths, sizes.lengths),
         .prefix = copy_array(batch->prefix, sizes.prefix),
         .target_lengths = copy_array(batch->target_lengths, sizes.target_lengths),
+        .real_targets = copy_array(batch->real_targets, sizes.real_targets),
         .indices = copy_array(batch->indices, slots * sizeof *batch->indices),
         .bucket = batch->bucket,
         .is_real = copy_array(batch->is_real, slots * sizeof *batch->is_real),
@@ -133,6 +140,7 @@ void batch_release(struct batch *batch)
     free(batch->lengths);
     free(batch->prefix);
     free(batch->target_lengths);
+    free(batch->real_targets);
     free(batch->indices);
     free(batch->is_real);
     *batch = (struct batch){0};
@@ -160,6 +168,34 @@ static void copy_floats(const struct stored_image *image, int channels, float *t
         to[i] = from[i / (size_t)channels];
 }
 
+/* `stored` is the image's size. Floats are the canvas itself. */
+static void place_objects(const struct loading *loading, const struct sample *sample,
+                          struct box stored, uint64_t key, const struct batch *batch, int64_t slot)
+{
+    const bool is_canvas = sample->image.encoding == ENCODING_FLOATS;
+    const struct box filled =
+        is_canvas ? stored : transform_filled(&loading->transform, stored.width, stored.height);
+    const int64_t sizes[IMAGE_SIZES] = {filled.width, filled.height, stored.width, stored.height};
+    const size_t floats = (size_t)loading->dataset->most_objects * OBJECT_FLOATS;
+    float *to = memset(batch->real_targets + (size_t)slot * floats, 0, floats * sizeof *to);
+    memcpy(batch->lengths + slot * IMAGE_SIZES, sizes, sizeof sizes);
+    for (int i = 0; i < sample->object_count; i++) {
+        const struct object *object = &sample->objects[i];
+        if (object->is_difficult && !loading->is_one_pass)
+            continue;
+        for (int corner = 0; corner < BOX_FLOATS; corner++)
+            to[corner] = object->corners[corner] * ((float)sizes[FILLED_WIDTH + corner % 2] /
+                                                    (float)sizes[STORED_WIDTH + corner % 2]);
+        if (transform_flips(&loading->transform, key)) {
+            const float left = to[0];
+            to[0] = (float)filled.width - to[2];
+            to[2] = (float)filled.width - left;
+        }
+        to[OBJECT_CLASS] = (float)((object->is_difficult ? -1 : 1) * (object->label + 1));
+        to += OBJECT_FLOATS;
+    }
+}
+
 static enum status load_image(const struct loading *loading, struct loader_thread *thread,
                               int64_t index, uint64_t key, const struct batch *batch, int64_t slot,
                               struct error *error)
@@ -169,14 +205,17 @@ static enum status load_image(const struct loading *loading, struct loader_threa
     void *to = (char *)batch->input + (size_t)slot * transform_bytes(transform);
     struct sample sample;
     TRY(dataset->format->read(dataset, loading->split, index, &thread->reading, &sample, error));
+    struct image part = {NULL, sample.image.width, sample.image.height};
     if (sample.image.encoding == ENCODING_FLOATS) {
         copy_floats(&sample.image, transform->channels, to);
     } else {
-        struct image part;
         TRY(transform_decode(transform, key, &sample.image, &thread->pixels, &part, error));
         transform_apply(transform, key, part, &thread->resizer, to);
     }
-    if (!dataset->attributes)
+    if (dataset->most_objects)
+        place_objects(loading, &sample, (struct box){0, 0, part.width, part.height}, key, batch,
+                      slot);
+    else if (!dataset->attributes)
         batch->targets[slot] = sample.label;
     for (int i = 0; i < dataset->attributes; i++)
         batch->targets[slot * dataset->attributes + i] = sample.label >> i & 1;

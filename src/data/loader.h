@@ -47,16 +47,19 @@ struct batch {
     void *input;      /* images have their channels last */
     int64_t *targets; /* for each image a class, or a 0 or 1 for each attribute */
     int64_t *lengths, *prefix, *target_lengths; /* NULL where the task has none */
-    int64_t *indices;                           /* of the samples in their split */
-    int bucket;    /* all batches of one optimiser step, on all ranks, have the same */
-    bool *is_real; /* false for holes, and past the end of a pass */
+    /* For detection, with the images' sizes as `lengths`: their objects, as ops/plain/boxes.h has
+     * them. Epochs leave out the difficult ones, and a pass gives those a negative class. */
+    float *real_targets;
+    int64_t *indices; /* of the samples in their split */
+    int bucket;       /* all batches of one optimiser step, on all ranks, have the same */
+    bool *is_real;    /* false for holes, and past the end of a pass */
     struct miss *misses;
     size_t miss_count;
 };
 
 /* The bytes of a batch's arrays. Those that the task does not have take 0. */
 struct batch_sizes {
-    size_t input, targets, lengths, prefix, target_lengths;
+    size_t input, targets, lengths, prefix, target_lengths, real_targets;
 };
 struct batch_sizes batch_sizes(const struct loading *, int bucket);
 size_t batch_bytes(const struct loading *, int bucket);

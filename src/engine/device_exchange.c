@@ -45,7 +45,7 @@ enum status device_exchange_prepare(struct exchange *exchange, struct error *err
         engine->backend->collectives->prepare(engine->device, wire_dtype(compression));
     for (int i = 0; i < engine->plan_count; i++) {
         struct plan *plan = engine->plans[i];
-        if (!plan->graph.training)
+        if (!plan->graph.training || plan->closes_step != exchange->plan->closes_step)
             continue;
         for (int bucket = 0; bucket < exchange->bucket_count; bucket++)
             plan_capture_stretch(plan, stretch_start(exchange, bucket),

@@ -182,18 +182,20 @@ void plan_run_nodes(const struct plan *plan, int first, int end)
     for (int i = first; i < end; i++) {
         const struct kernel *kernel = &plan->steps[i].choice->kernel;
         if (plan->times_nodes)
-            device->backend->record(device, STREAM_COMPUTE, FIRST_NODE_EVENT + 2 * i);
+            device->backend->record(device, STREAM_COMPUTE,
+                                    FIRST_NODE_EVENT + plan->first_event + 2 * i);
         kernel->def->run(kernel, &plan->steps[i].operands);
         if (plan->times_nodes)
-            device->backend->record(device, STREAM_COMPUTE, FIRST_NODE_EVENT + 2 * i + 1);
+            device->backend->record(device, STREAM_COMPUTE,
+                                    FIRST_NODE_EVENT + plan->first_event + 2 * i + 1);
     }
 }
 
 struct node_time plan_node_time(const struct plan *plan, int node)
 {
     struct device *device = plan->engine->device;
-    const int start = FIRST_NODE_EVENT + 2 * node;
-    return (struct node_time){device->backend->seconds(device, FIRST_NODE_EVENT, start),
+    const int first = FIRST_NODE_EVENT + plan->first_event, start = first + 2 * node;
+    return (struct node_time){device->backend->seconds(device, first, start),
                               device->backend->seconds(device, start, start + 1)};
 }
 

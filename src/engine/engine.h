@@ -29,6 +29,8 @@ struct plan {
     } * stretches;      /* by first node; NULL until one is captured */
     struct fold *folds; /* see freeze.h */
     int fold_count;
+    int first_event;     /* of its nodes, past FIRST_NODE_EVENT */
+    bool closes_step;    /* it trains other parameters than the other plans do */
     bool borrows_inputs; /* they share memory with those of other such plans */
     bool times_nodes;    /* runs record an event before and after each node, and are not replayed */
 };

@@ -43,8 +43,8 @@ enum status exchange_init(struct exchange *, const struct plan *, const struct e
                           struct error *);
 void exchange_release(struct exchange *);
 
-/* Runs the step's batch of that number, and after the last one the update. The plan may differ from
- * the first in its shapes alone. */
+/* Runs the step's batch of that number, and the update unless more are to be summed. The plan may
+ * differ from the first in its shapes alone. */
 void exchange_run(struct exchange *, const struct plan *, int64_t batch);
 /* Of the last step: how long any bucket was on its way. */
 double exchange_busy_seconds(const struct exchange *);

@@ -41,6 +41,17 @@ static const struct recipe tiny_seq2seq_recipe = {OPTIMIZER_ADAM, 5e-3, .clip = 
 static const struct recipe tiny_speech_recipe = {OPTIMIZER_ADAM, 3e-3, .clip = 100,
                                                  .schedule = SCHEDULE_COSINE, .epochs = 30};
 
+/* DNN-Train's. */
+static const struct recipe detector_recipe = {OPTIMIZER_SGD, 1e-3, 0.9, .clip = 10};
+static const struct recipe agent_recipe = {OPTIMIZER_ADAM, 1e-4};
+#define WASSERSTEIN(peak) OPTIMIZER_ADAM, (peak), .second_beta = 0.9, .has_no_first_beta = true
+static const struct recipe wgan_recipe = {WASSERSTEIN(1e-4)};
+
+static const struct recipe tiny_detector_recipe = {OPTIMIZER_ADAM, 2e-3, .clip = 10,
+                                                   .schedule = SCHEDULE_COSINE, .epochs = 40};
+static const struct recipe tiny_wgan_recipe = {WASSERSTEIN(2e-3)};
+static const struct recipe tiny_agent_recipe = {OPTIMIZER_ADAM, 1e-3, .epsilon = 1e-5, .clip = 0.5};
+
 #define NAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
 #define MODEL(function) .name = #function, .forward = (function), .version = 1
 #define IMAGENET(size, dropout) .channels = 3, .image_size = (size), .defaults = {1000, (dropout)}
@@ -81,6 +92,16 @@ static const struct recipe tiny_speech_recipe = {OPTIMIZER_ADAM, 3e-3, .clip = 1
 #define DEEPSPEECH2 SEQUENCES("deepspeech2", deepspeech2, TASK_TRANSCRIBE)
 /* LibriSpeech's longest clip has 35 s. */
 #define LETTERS .vocabulary = ALPHABET_SIZE, .positions = 36 * FRAMES_PER_SECOND
+
+#define WHOLE(function, task_) .name = #function, .version = 1, .task = (task_), .whole = (function)
+#define DETECTOR WHOLE(faster_rcnn, TASK_DETECT), .channels = 3,                                   \
+    .loss_parts = {"loss_objectness", "loss_rpn_box_reg", "loss_classifier", "loss_box_reg"},      \
+    .sized_by = {"roi_heads.box_predictor.cls_score.weight"},                                      \
+    .dialect = {"backbone.", .unused = NAMES("fc.*"), .optional = NAMES("rpn.*", "roi_heads.*")}
+#define WGAN WHOLE(wgan_gp, TASK_GENERATE), .channels = 3, .any_channels = true,                   \
+    .loss_parts = {"loss_critic", "loss_penalty"}, .sized_by.channels = "generator.output.weight"
+#define AGENT WHOLE(a3c, TASK_PLAY), .channels = STACKED_FRAMES, .image_size = GAME_SIDE,          \
+    .batch = 32, .loss_parts = {"loss_policy", "loss_value", "loss_entropy"}
 
 #define TINY(...) .tiny = &(const struct model){__VA_ARGS__}
 
@@ -140,9 +161,32 @@ const struct model models[] = {
      TINY(DEEPSPEECH2, .length = 50, .batch = 8, .recipe = &tiny_speech_recipe,
           .defaults = {SHAPED(2, 128, 0, 8), LETTERS}),
      .summary = "Deep Speech 2, with bidirectional GRUs"},
+
+    {DETECTOR, .image_size = 600, .batch = 1, .recipe = &detector_recipe,
+     .defaults = {20, SHAPED(23, 64, 0, 512), .smallest_anchor = 128, .proposals = 300,
+                  .regions = 64, .region_side = 14},
+     TINY(DETECTOR, .image_size = 240, .batch = 2, .recipe = &tiny_detector_recipe,
+          .defaults = {20, SHAPED(1, 16, 0, 64), .smallest_anchor = 24, .proposals = 100,
+                       .regions = 64, .region_side = 8}),
+     .summary = "Faster R-CNN on ResNet-101, for PASCAL VOC"},
+    {WGAN, .image_size = 64, .batch = 4, .recipe = &wgan_recipe, .defaults = {.width = 64},
+     TINY(WGAN, .image_size = 32, .batch = 16, .recipe = &tiny_wgan_recipe, .defaults = {.width = 8}),
+     .summary = "Wasserstein GAN with a gradient penalty"},
+    {AGENT, .recipe = &agent_recipe,
+     .defaults = {.width = 16, .inner = 256, .rollout = 4, .entropy_weight = 0.08},
+     TINY(AGENT, .recipe = &tiny_agent_recipe,
+          .defaults = {.width = 8, .inner = 128, .rollout = 5, .entropy_weight = 0.01}),
+     .summary = "Actor and critic, on a built-in game of bricks"},
     {0},
 };
 /* clang-format on */
+
+tensor add_image_input(struct graph *graph, int64_t batch, const struct model_settings *settings)
+{
+    const struct model_image image = settings->image;
+    return graph_input(graph, "input",
+                       SHAPE(DT_F32, batch, image.channels, image.height, image.width));
+}
 
 struct sequence_inputs add_sequence_inputs(struct graph *graph, enum task task, int64_t batch,
                                            int64_t length, int64_t target_length)

@@ -5,6 +5,10 @@
 #include "nn/optimizer.h"
 #include "nn/stepping.h"
 
+struct model_image {
+    int channels, height, width;
+};
+
 struct model_settings {
     int classes;
     double dropout, label_smoothing;
@@ -12,7 +16,16 @@ struct model_settings {
     int inner; /* the width of a feed-forward layer, or the channels of convolutions */
     int vocabulary, positions; /* the rows of their tables; without one, the longest sequence */
     int token_types, padding;
+
+    struct model_image image; /* for a model that adds its own inputs */
+    int most_objects, smallest_anchor, proposals, regions, region_side;
+    int rollout; /* the moves of each game in a batch */
+    double entropy_weight;
 };
+
+/* A generator's step ends with its own update, after those of its critic. */
+enum purpose { FOR_TRAINING, FOR_CLOSING, FOR_INFERENCE };
+enum { MAX_LOSS_PARTS = 4 };
 
 /* data/sequences/sequences.h gives the shapes. */
 struct sequence_inputs {
@@ -23,7 +36,7 @@ struct sequence_inputs {
 
 /* The weights whose first axes give a checkpoint's sizes. NULL for those that the model has not. */
 struct sizing_weights {
-    const char *classes, *vocabulary, *positions, *token_types;
+    const char *classes, *vocabulary, *positions, *token_types, *channels;
 };
 
 struct model {
@@ -34,6 +47,9 @@ struct model {
     /* One of these gives the logits. */
     tensor (*forward)(tensor images, const struct model_settings *);
     tensor (*over_sequences)(struct sequence_inputs *, const struct model_settings *);
+    /* Or this adds the inputs too, and gives the loss or the output. */
+    tensor (*whole)(struct graph *, int64_t batch, enum purpose, const struct model_settings *);
+    const char *loss_parts[MAX_LOSS_PARTS]; /* outputs of its training, which add up to the loss */
 
     int channels, image_size, length, batch;
     bool any_channels;    /* the first layer follows the data, where others insist on `channels` */
@@ -55,6 +71,9 @@ enum status model_find(const char *name, const struct model **, struct error *);
 struct sequence_inputs add_sequence_inputs(struct graph *, enum task, int64_t batch, int64_t length,
                                            int64_t target_length);
 
+/* The input "input", in floats. */
+tensor add_image_input(struct graph *, int64_t batch, const struct model_settings *);
+
 tensor resnet18(tensor x, const struct model_settings *);
 tensor resnet34(tensor x, const struct model_settings *);
 tensor resnet50(tensor x, const struct model_settings *);
@@ -75,3 +94,7 @@ tensor distilbert(struct sequence_inputs *, const struct model_settings *);
 tensor transformer(struct sequence_inputs *, const struct model_settings *);
 tensor seq2seq(struct sequence_inputs *, const struct model_settings *);
 tensor deepspeech2(struct sequence_inputs *, const struct model_settings *);
+
+tensor faster_rcnn(struct graph *, int64_t batch, enum purpose, const struct model_settings *);
+tensor wgan_gp(struct graph *, int64_t batch, enum purpose, const struct model_settings *);
+tensor a3c(struct graph *, int64_t batch, enum purpose, const struct model_settings *);

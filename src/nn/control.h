@@ -27,3 +27,5 @@ static inline tensor batch_part(struct graph *graph)
 /* With loss scaling: the scale, and the steps so far that were not skipped. */
 #define LOSS_SCALE_NAME "trainmark.loss_scale"
 #define UPDATES_NAME "trainmark.updates"
+/* Ends those names for an inner update, which has counters of its own. */
+#define INNER_SUFFIX ".inner"

@@ -34,6 +34,14 @@ tensor linear_layer(tensor x, const char *name, struct linear_args);
 tensor batch_norm_layer(tensor x, const char *name, double epsilon);
 #define batch_norm(x, name) batch_norm_layer((x), (name), 1e-5)
 
+/* A convolution without a bias, and a batch norm of which nothing changes. Training scales the
+ * filter and not the result, which is larger. */
+tensor conv2d_with_fixed_norm(tensor x, const char *conv, const char *norm, struct conv2d_args,
+                              double gain);
+
+/* nn.GroupNorm with one group. Unlike the other norms, it can be differentiated twice. */
+tensor image_norm(tensor x, const char *name);
+
 /* Square windows. The stride defaults to the kernel. */
 struct pool_args {
     int kernel, stride, pad;
@@ -48,6 +56,10 @@ tensor avg_pool_layer(tensor x, const char *name, struct pool_args);
 tensor pool_and_flatten(tensor x, int size);
 
 tensor dropout(tensor x, double probability);
+
+/* New at each step and for each part of the global batch. `name` tells one use from another. */
+tensor random_uniform(struct graph *, const char *name, struct shape);
+tensor random_normal(struct graph *, const char *name, struct shape);
 
 #define join(...) concat(sizeof((tensor[]){__VA_ARGS__}) / sizeof(tensor), (tensor[]){__VA_ARGS__})
 

@@ -47,20 +47,21 @@ static struct update_rule update_rule_of(const struct recipe *recipe)
         attrs.decay = 0.99;
         return (struct update_rule){&op_rmsprop, attrs, 1 + velocity};
     }
-    attrs.momentum = 0.9;
+    attrs.momentum = recipe->has_no_first_beta ? 0 : 0.9;
     attrs.decay = recipe->second_beta ? recipe->second_beta : 0.999;
     attrs.decoupled = recipe->optimizer == OPTIMIZER_ADAMW;
     return (struct update_rule){&op_adam, attrs, 2};
 }
 
-static int find_trained(struct graph *graph, tensor **trained)
+static int find_trained(struct graph *graph, const char *prefix, tensor **trained)
 {
     int count = 0;
     *trained = NULL;
     for (int32_t id = 1; id < graph->value_count; id++) {
         const struct value *value = &graph->values[id];
         if (value->home == HOME_STORE && value->place.variable >= 0 &&
-            graph->store->variables[value->place.variable].kind == VARIABLE_TRAINED)
+            graph->store->variables[value->place.variable].kind == VARIABLE_TRAINED &&
+            starts_with(graph->store->variables[value->place.variable].name, prefix))
             APPEND(*trained, count, (tensor){graph, id});
     }
     return count;
@@ -78,13 +79,13 @@ static void keep_gradient(tensor of, tensor gradient)
 }
 
 /* Returns, for each variable of the store, whether it got a gradient. */
-static bool *add_backward_pass(tensor loss, double weight, tensor scale)
+static bool *add_backward_pass(tensor loss, const struct recipe *recipe, tensor scale)
 {
     struct graph *graph = loss.graph;
     tensor *trained;
-    const int count = find_trained(graph, &trained);
+    const int count = find_trained(graph, recipe->only ? recipe->only : "", &trained);
     tensor *gradients = xcalloc((size_t)count, sizeof *gradients);
-    weighted_gradient(loss, weight, scale, count, trained, gradients);
+    weighted_gradient(loss, 1 / (double)MAX(recipe->parts, 1), scale, count, trained, gradients);
     graph->pass = PASS_BACKWARD;
     for (int i = 0; i < count; i++)
         if (gradients[i].id > 0)
@@ -153,10 +154,12 @@ static tensor share_of(struct graph *graph, enum region region, struct share sha
     return graph_store_range(graph, region, share.offset, share.elements);
 }
 
-static tensor control(struct graph *graph, const char *name, enum dtype dtype, double start)
+static tensor control(struct graph *graph, const struct recipe *recipe, const char *name,
+                      enum dtype dtype, double start)
 {
-    return graph_variable(graph, name, SCALAR(dtype), VARIABLE_CONTROL,
-                          (struct initializer){INIT_CONSTANT, start});
+    return graph_variable(
+        graph, format_phrase("%s%s", name, recipe->is_inner ? INNER_SUFFIX : "").text,
+        SCALAR(dtype), VARIABLE_CONTROL, (struct initializer){INIT_CONSTANT, start});
 }
 
 /* What clipping and loss scaling multiply the gradients by. `scale` may be absent. */
@@ -180,7 +183,9 @@ static void add_updates(const struct recipe *recipe, const bool *has_gradient, t
     const struct update_rule rule = update_rule_of(recipe);
     struct node_spec spec = {rule.op, WITH_ATTRS(&rule.attrs), .in = {[UPDATE_RATE] = rate}};
     /* Adam does not count a skipped step, though the schedule does. */
-    spec.in[UPDATE_STEP] = scale.id ? control(graph, UPDATES_NAME, DT_I64, 0) : step_counter(graph);
+    spec.in[UPDATE_STEP] = scale.id || recipe->is_inner
+                               ? control(graph, recipe, UPDATES_NAME, DT_I64, 0)
+                               : step_counter(graph);
     spec.in[UPDATE_CLIP] = factor_of(graph, shares, count, recipe->clip, scale);
     for (int i = 0; i < count; i++) {
         spec.in[UPDATE_WEIGHT] = share_of(graph, REGION_WEIGHTS, shares[i]);
@@ -191,8 +196,10 @@ static void add_updates(const struct recipe *recipe, const bool *has_gradient, t
         graph_add(graph, &spec);
     }
     if (scale.id)
-        adjust_scale(scale, control(graph, "trainmark.clean_steps", DT_I64, 0),
+        adjust_scale(scale, control(graph, recipe, "trainmark.clean_steps", DT_I64, 0),
                      spec.in[UPDATE_STEP], spec.in[UPDATE_CLIP]);
+    else if (recipe->is_inner)
+        increment(spec.in[UPDATE_STEP]);
     free(shares);
 }
 
@@ -200,9 +207,10 @@ void add_training_step(tensor loss, const struct recipe *recipe, int64_t schedul
 {
     struct graph *graph = loss.graph;
     const tensor step = step_counter(graph);
-    const tensor scale =
-        recipe->scales_loss ? control(graph, LOSS_SCALE_NAME, DT_F32, FIRST_LOSS_SCALE) : NO_TENSOR;
-    bool *has_gradient = add_backward_pass(loss, 1 / (double)MAX(recipe->parts, 1), scale);
+    const tensor scale = recipe->scales_loss
+                             ? control(graph, recipe, LOSS_SCALE_NAME, DT_F32, FIRST_LOSS_SCALE)
+                             : NO_TENSOR;
+    bool *has_gradient = add_backward_pass(loss, recipe, scale);
 
     graph->pass = PASS_UPDATE;
     scope_push(loss, "optimizer");
@@ -210,7 +218,8 @@ void add_training_step(tensor loss, const struct recipe *recipe, int64_t schedul
         scheduled_rate(step, (struct schedule_attrs){recipe->rate, schedule_steps, recipe->schedule,
                                                      recipe->warmup_steps, recipe->warmup_start});
     add_updates(recipe, has_gradient, rate, scale);
-    increment(step);
+    if (!recipe->is_inner)
+        increment(step);
     scope_pop(loss);
     free(has_gradient);
 }

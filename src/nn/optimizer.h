@@ -20,6 +20,9 @@ struct recipe {
     int64_t warmup_steps;
     double warmup_start; /* the share of the rate at the first step */
     int64_t parts; /* the gradients of this many batches are summed, to give their mean; 0 is 1 */
+    bool has_no_first_beta; /* Adam's is then 0, and not 0.9 */
+    const char *only;       /* if not NULL, it trains just the parameters whose names start so */
+    bool is_inner;          /* it is one of several updates in a step, and does not end that */
 };
 
 /* The optimiser at PyTorch's defaults. */

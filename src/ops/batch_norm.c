@@ -15,6 +15,15 @@ tensor normalize_by(tensor x, tensor gamma, tensor beta, tensor mean, tensor var
                      &(struct batch_norm_attrs){.epsilon = epsilon});
 }
 
+tensor norm_as_factors(tensor gamma, tensor beta, tensor mean, tensor variance, double epsilon)
+{
+    const struct batch_norm_attrs attrs = {.epsilon = epsilon};
+    return graph_add(gamma.graph,
+                     &(struct node_spec){&op_fold_norm, WITH_ATTRS(&attrs),
+                                         .in = {[BN_MEAN] = mean, variance, gamma, beta},
+                                         .out = {shape_of(gamma), shape_of(gamma)}});
+}
+
 tensor normalize_by_batch(tensor x, tensor gamma, tensor beta, tensor running_mean,
                           tensor running_variance, double epsilon, double momentum)
 {
@@ -106,4 +115,10 @@ const struct op_def op_batch_norm_grad_input = {
     .may_overwrite = 1U << BN_X | 1U << BN_DY,
     .narrow_inputs = 1U << BN_X | 1U << BN_DY,
     .narrow_outputs = 1U << 0,
+};
+
+const struct op_def op_fold_norm = {
+    .name = "fold_norm",
+    PLAIN(fold_norm_plain),
+    .restrict_inputs = restrict_statistics,
 };

@@ -26,6 +26,8 @@ extern const struct op_def op_max_pool, op_max_pool_grad, op_avg_pool, op_avg_po
 tensor pool_max(tensor x, struct window_args);
 tensor pool_average(tensor x, struct window_args);
 tensor adaptive_avg_pool(tensor x, int size);
+/* Each pixel becomes 2x2. */
+tensor upsample(tensor x);
 
 extern const struct op_def op_batch_stats, op_running_stats, op_batch_norm;
 extern const struct op_def op_batch_norm_grad_affine, op_batch_norm_grad_input;
@@ -34,6 +36,9 @@ tensor normalize_by_batch(tensor x, tensor gamma, tensor beta, tensor running_me
                           tensor running_variance, double epsilon, double momentum);
 tensor normalize_by(tensor x, tensor gamma, tensor beta, tensor mean, tensor variance,
                     double epsilon);
+extern const struct op_def op_fold_norm;
+/* The same as a factor for each channel, with the offset as its sibling. It has no gradient. */
+tensor norm_as_factors(tensor gamma, tensor beta, tensor mean, tensor variance, double epsilon);
 
 extern const struct op_def op_pointwise, op_cast, op_fill, op_increment, op_dropout, op_standardize;
 tensor copy_of(tensor x);
@@ -47,6 +52,20 @@ void increment(tensor counter);
 struct dropout_attrs next_dropout(const struct graph *, const struct op_def *, double probability);
 tensor drop_elements(tensor x, double probability, tensor seed, tensor step, tensor part);
 tensor standardize(tensor bytes, const struct standardize_attrs *);
+/* For bytes of one channel, which may then be taken as any shape, in storage order. */
+tensor standardize_as(tensor bytes, const struct standardize_attrs *, struct shape);
+
+extern const struct op_def op_draw;
+tensor draw_randoms(struct shape, struct draw_attrs, tensor seed, tensor step, tensor part);
+
+extern const struct op_def op_blend, op_sample_sums, op_power;
+/* ops/plain/blend.h defines these. Factors need an x, and have the shape of any offsets. */
+tensor blend(struct shape, struct blend_attrs, tensor x, tensor factors, tensor offsets);
+tensor sample_sums(struct shape, struct blend_attrs, tensor a, tensor b);
+tensor power(tensor x, struct power_attrs);
+tensor scaled(tensor x, double scale);
+tensor multiply_each(tensor a, tensor b, double scale);
+tensor mean_of_all(tensor x, double scale);
 
 extern const struct op_def op_reshape, op_concat, op_slice, op_sum_rows, op_repeat_row;
 tensor reshape(tensor x, struct shape);
@@ -69,6 +88,9 @@ tensor cross_entropy(tensor logits, tensor target, double smoothing);
 extern const struct op_def op_binary_cross_entropy, op_binary_cross_entropy_grad;
 /* The mean over all logits, each with a target of 0 or 1. */
 tensor binary_cross_entropy(tensor logits, tensor target);
+
+extern const struct op_def op_actor_critic, op_actor_critic_grad;
+tensor actor_critic_terms(tensor heads, tensor actions, tensor returns, struct actor_critic_attrs);
 
 /* From here on, sequences are batch x steps x width, and `lengths` are int64, from 1 to the steps.
  */

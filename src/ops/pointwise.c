@@ -121,12 +121,28 @@ const struct op_def op_dropout = {
     .narrow_outputs = 1U << 0,
 };
 
-tensor standardize(tensor bytes, const struct standardize_attrs *attrs)
+tensor draw_randoms(struct shape shape, struct draw_attrs attrs, tensor seed, tensor step,
+                    tensor part)
 {
-    struct shape shape = shape_of(bytes);
+    return graph_add(seed.graph, &(struct node_spec){&op_draw, WITH_ATTRS(&attrs),
+                                                     .in = {seed, step, part}, .out = {shape}});
+}
+
+const struct op_def op_draw = {
+    .name = "draw",
+    PLAIN(draw_plain),
+};
+
+tensor standardize_as(tensor bytes, const struct standardize_attrs *attrs, struct shape shape)
+{
     shape.dtype = DT_F32;
     return graph_add(bytes.graph, &(struct node_spec){&op_standardize, WITH_ATTRS(attrs),
                                                       .in = {bytes}, .out = {shape}});
+}
+
+tensor standardize(tensor bytes, const struct standardize_attrs *attrs)
+{
+    return standardize_as(bytes, attrs, shape_of(bytes));
 }
 
 static void restrict_to_bytes(const struct call *call, struct range *by_slot)

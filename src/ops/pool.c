@@ -42,6 +42,18 @@ tensor adaptive_avg_pool(tensor x, int size)
     return emit_average(x, &pool);
 }
 
+/* The gradient of a 2x2 average gives each of its pixels a quarter. */
+tensor upsample(tensor x)
+{
+    const int height = (int)dim(x, 2), width = (int)dim(x, 3);
+    const struct pool_attrs pool = {
+        .window = {(int)dim(x, 0), {2 * height, 2 * width}, {height, width}, {2, 2}, {2, 2}},
+        .channels = (int)dim(x, 1)};
+    return graph_add(x.graph,
+                     &(struct node_spec){&op_avg_pool_grad, WITH_ATTRS(&pool), .in = {scaled(x, 4)},
+                                         .out = {images(DT_F32, &pool, pool.window.in)}});
+}
+
 static tensor emit_gradient(const struct op_def *op, const struct gradient_rule *rule,
                             tensor winners)
 {

@@ -7,6 +7,9 @@ const struct quality_def qualities[QUALITIES] = {
     {"perplexity", "target-perplexity", "target_perplexity", "perplexity", .falls = true},
     {"bleu", "target-bleu", "target_bleu", "BLEU score"},
     {"character_error_rate", "target-cer", "target_cer", "character error rate", true, true},
+    {"mean_average_precision", "target-map", "target_map", "mean average precision",
+     .is_share = true},
+    {"score", "target-score", "target_score", "score"},
 };
 
 bool quality_meets(enum quality quality, double value, double target)

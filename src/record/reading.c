@@ -15,7 +15,8 @@ enum { FILES_WORTH_THREADS = 200, MOST_DAMAGED_LINES = 20 };
 /* Where in which file a loaded record's text lies. */
 static const char SOURCE[] = " source";
 
-static const char *const BULKY_KEYS[] = {"\"series\"", "\"kernels\"", "\"profile\""};
+static const char *const BULKY_KEYS[] = {"\"series\"", "\"kernels\"", "\"profile\"",
+                                         "\"generated\""};
 
 static const char *past_string(const char *at, const char *end)
 {

@@ -31,6 +31,7 @@ static const char HEAD[] =
     "gap:4px 44px}\n"
     "figure{margin:0;min-width:0}\n"
     "svg{display:block;width:100%;max-width:520px;height:auto;margin:8px 0 2px}\n"
+    "img{display:block;width:100%;max-width:520px;margin:8px 0 2px}\n"
     "code{display:block;font:11.5px/1.5 ui-monospace,Menlo,Consolas,monospace;"
     "padding-left:2ch;text-indent:-2ch}\n"
     "code span{display:inline-block;text-indent:0}\n"
@@ -183,15 +184,31 @@ static struct phrase chart_file_name(const struct page *page, const char *title)
     return format_phrase("%s.svg", name.text);
 }
 
+static void write_figure(struct page *page, const char *title, const char *caption,
+                         const char *markup)
+{
+    fputs("<figure><figcaption>", begin_block(page, true));
+    write_element(page->stream, "b", title);
+    write_element(page->stream, "p class=\"caption\"", caption);
+    fprintf(page->stream, "</figcaption>%s", markup);
+    write_commands(page);
+    fputs("</figure>\n", page->stream);
+}
+
+void page_jpeg(struct page *page, const char *title, const char *caption, const char *base64)
+{
+    char *markup =
+        xformat("<img alt=\"A grid of images\" src=\"data:image/jpeg;base64,%s\">", base64);
+    if (*base64 && !base64[strspn(base64, BASE64_LETTERS)])
+        write_figure(page, title, caption, markup);
+    json_object_clear(page->commands);
+    free(markup);
+}
+
 static void add_figure(struct page *page, const char *title, const char *caption, char *svg)
 {
     if (svg) {
-        fputs("<figure><figcaption>", begin_block(page, true));
-        write_element(page->stream, "b", title);
-        write_element(page->stream, "p class=\"caption\"", caption);
-        fprintf(page->stream, "</figcaption>%s", svg);
-        write_commands(page);
-        fputs("</figure>\n", page->stream);
+        write_figure(page, title, caption, svg);
         json_object_set_new(page->charts, chart_file_name(page, title).text,
                             json_string_nocheck(svg));
     }

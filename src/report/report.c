@@ -103,6 +103,7 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     struct report report = {page, stored->all, .names_machines = json_object_size(machines) > 1};
     groups_init(&report.groups, stored->all, true);
     groups_sort(&report.groups);
+    find_observations(findings, &report);
     find_data_limits(findings, &report, true);
     find_bus_needs(findings, &report);
     find_scaling(findings, &report);
@@ -116,11 +117,13 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     page_init(page, "trainmark report", subtitle(stored->all, machines).text);
     page_list(page, "findings", findings);
     page_list(page, "warnings", troubles);
+    report_study(&report);
     report_scaling(&report);
     report_training(&report);
     report_profiles(&report);
     report_inference(&report);
     report_sequences(&report);
+    report_other_tasks(&report);
     report_telemetry(&report);
     report_data(&report);
     report_bus(&report);

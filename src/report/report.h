@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/groups.h"
+#include "record/quality.h"
 #include "record/reading.h"
 #include "report/page.h"
 
@@ -18,22 +19,30 @@ struct report {
     bool names_machines; /* there are several */
 };
 
+void report_study(const struct report *);
 void report_training(const struct report *);
 void report_profiles(const struct report *);
 void report_scaling(const struct report *);
 void report_network(const struct report *);
 void report_inference(const struct report *);
 void report_sequences(const struct report *);
+void report_other_tasks(const struct report *);
 void report_data(const struct report *);
 void report_bus(const struct report *);
 void report_telemetry(const struct report *);
 void report_ceilings(const struct report *);
+
+/* Of each training that was tested more than once. */
+void add_quality_chart(const struct report *, enum quality);
 
 /* Whether storage limits training. This needs no page. */
 void find_data_limits(json_t *sentences, const struct report *, bool with_pipelines);
 
 /* What share of the bus each dataset needs. Likewise. */
 void find_bus_needs(json_t *sentences, const struct report *);
+
+/* How many of DNN-Train's observations hold. Likewise. */
+void find_observations(json_t *sentences, const struct report *);
 
 /* How well each training scales, and what the network costs it. Likewise. */
 void find_scaling(json_t *sentences, const struct report *);

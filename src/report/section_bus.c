@@ -56,7 +56,10 @@ static struct need need_of(const struct report *report, const struct run_group *
         return (struct need){group, NAN, NAN};
     const double of_batch = bytes * number_at(group->latest, "config.batch");
     /* The run's own copies are slower if they are not pinned, or if ranks share the way. */
-    const double own = of_batch * fmax(number_at(group->latest, "config.accumulate"), 1) /
+    const double own = of_batch *
+                       fmax(fmax(number_at(group->latest, "config.accumulate"),
+                                 number_at(group->latest, "config.critic_steps")),
+                            1) /
                        group_mean(group, "upload_time");
     return (struct need){
         group, bytes * group->figure.value / fmax(number_at(group->latest, "config.ranks"), 1),

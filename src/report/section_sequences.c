@@ -36,7 +36,7 @@ static void add_table(const struct report *report)
     page_table(report->page, "Tokens and audio in a second", &table);
 }
 
-static void add_quality_chart(const struct report *report, enum quality quality)
+void add_quality_chart(const struct report *report, enum quality quality)
 {
     const struct quality_def *def = &qualities[quality];
     const struct phrase axis = format_phrase("%s%s", def->words, def->is_share ? ", %" : "");
@@ -67,6 +67,6 @@ void report_sequences(const struct report *report)
 {
     page_heading(report->page, "Text and speech");
     add_table(report);
-    for (enum quality quality = QUALITY_PERPLEXITY; quality < QUALITIES; quality++)
+    for (enum quality quality = QUALITY_PERPLEXITY; quality <= QUALITY_CHARACTER_ERRORS; quality++)
         add_quality_chart(report, quality);
 }

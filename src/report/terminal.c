@@ -333,6 +333,8 @@ void screen_finish(struct screen *screen, const json_t *records)
     find_bus_needs(findings, &(struct report){.groups = groups});
     find_scaling(findings, &(struct report){.groups = groups});
     find_causes(findings, records, &groups, false);
+    groups_sort(&groups);
+    find_observations(findings, &(struct report){.groups = groups});
     if (json_array_size(findings))
         print_sentences(new_paragraph(screen), "", findings);
     new_paragraph(screen);

@@ -10,26 +10,34 @@
 bool task_has_quality(enum task task, enum quality quality)
 {
     const bool gives_tokens = task == TASK_CONTINUE || task == TASK_TRANSLATE;
-    const bool has[QUALITIES] = {task != TASK_TRANSCRIBE, gives_tokens, task == TASK_TRANSLATE,
-                                 task == TASK_TRANSCRIBE};
+    const bool has[QUALITIES] = {task <= TASK_TRANSLATE, gives_tokens,
+                                 task == TASK_TRANSLATE, task == TASK_TRANSCRIBE,
+                                 task == TASK_DETECT,    task == TASK_PLAY};
     return has[quality];
 }
 
 enum quality task_quality(enum task task)
 {
     enum quality quality = QUALITIES - 1;
-    while (!task_has_quality(task, quality))
+    while (quality > 0 && !task_has_quality(task, quality))
         quality--;
     return quality;
+}
+
+bool job_can_test(const struct job *job)
+{
+    const enum task task = job->model->task;
+    return task_has_quality(task, task_quality(task)) && dataset_has_test_split(job->feed.dataset);
 }
 
 double tally_quality(const struct tally *tally, enum task task, enum quality quality)
 {
     if (!task_has_quality(task, quality))
         return NAN;
-    const double values[QUALITIES] = {tally->right / tally->targets,
-                                      exp(tally->loss / tally->targets), bleu_score(&tally->bleu),
-                                      tally->edits / tally->letters};
+    const double values[QUALITIES] = {
+        tally->right / tally->targets,     exp(tally->loss / tally->targets),
+        bleu_score(&tally->bleu),          tally->edits / tally->letters,
+        tally->precisions.over_all_points, tally->points / tally->samples};
     return values[quality];
 }
 
@@ -163,16 +171,21 @@ static enum status score_translations(const struct scoring *scoring, struct erro
     return status;
 }
 
+void report_testing(const struct job *job, const struct loading *loading, int64_t done,
+                    struct progress *progress)
+{
+    progress->report(
+        progress, "testing", job->trains ? NAN : (double)done / (double)loading->samples,
+        format_phrase("%" PRId64 " of %" PRId64 " samples", done, loading->samples).text);
+}
+
 static enum status run_pass(struct scoring *scoring, struct loader *loader,
                             struct progress *progress, struct error *error)
 {
     const struct loading *loading = &loader->loading;
     for (int64_t first = 0; first < loading->samples;
          first += loading->batch * loading->shard.ranks) {
-        progress->report(
-            progress, "testing",
-            scoring->job->trains ? NAN : (double)first / (double)loading->samples,
-            format_phrase("%" PRId64 " of %" PRId64 " samples", first, loading->samples).text);
+        report_testing(scoring->job, loading, first, progress);
         TRY(loader_next(loader, &scoring->batch, error));
         TRY(score_batch(scoring, error));
         if (scoring->job->plan_kinds & 1U << PLAN_DECODING)
@@ -181,8 +194,9 @@ static enum status run_pass(struct scoring *scoring, struct loader *loader,
     return ST_OK;
 }
 
-enum status evaluate(struct job *job, const struct engine *engine, struct evaluation *evaluation,
-                     struct progress *progress, struct error *error)
+static enum status evaluate_logits(struct job *job, const struct engine *engine,
+                                   struct evaluation *evaluation, struct progress *progress,
+                                   struct error *error)
 {
     const struct loading *loading = &evaluation->loading;
     const struct sequences *sequences = loading->dataset->sequences;
@@ -208,6 +222,18 @@ enum status evaluate(struct job *job, const struct engine *engine, struct evalua
     free(scoring.padded);
     free(scoring.guess);
     free(scoring.reference);
+    return status;
+}
+
+enum status evaluate(struct job *job, const struct engine *engine, struct evaluation *evaluation,
+                     struct progress *progress, struct error *error)
+{
+    const struct loading *loading = &evaluation->loading;
+    const enum task task = job->model->task;
+    const enum status status =
+        (task == TASK_DETECT ? evaluate_detection
+         : task == TASK_PLAY ? evaluate_play
+                             : evaluate_logits)(job, engine, evaluation, progress, error);
     TRY(team_add_up(loading->shard.ranks > 1 ? job->team : NULL, status,
                     (double *)&evaluation->tally, sizeof evaluation->tally / sizeof(double),
                     error));
@@ -215,6 +241,15 @@ enum status evaluate(struct job *job, const struct engine *engine, struct evalua
         return FAIL(error, ST_IO, "no sample of the %s split could be read",
                     split_names[loading->split]);
     return ST_OK;
+}
+
+void record_beside_quality(json_t *record, enum task task, const struct tally *tally)
+{
+    if (task == TASK_DETECT)
+        record_metric(record, "mean_average_precision_2007", tally->precisions.over_eleven_points,
+                      "1");
+    if (task == TASK_PLAY)
+        record_metric(record, "random_score", tally->random_score, "1");
 }
 
 void record_no_quality(json_t *record, enum task task, const char *reason)

@@ -29,6 +29,10 @@ static void record_data(const struct feed *feed, json_t *record)
     if (json_array_size(dataset->notes) > MOST_NOTES)
         record_warn(record, "%zu more such warnings are left out.",
                     json_array_size(dataset->notes) - MOST_NOTES);
+    const char *name;
+    json_t *count;
+    json_object_foreach (dataset->counts, name, count)
+        record_count(record, name, json_number_value(count), "1");
     if (dataset->is_photographs)
         record_count(record, "passed_over", (double)dataset->passed_over, "1");
 }
@@ -97,7 +101,7 @@ enum status feed_open(struct feed *feed, const struct feed_config *config,
     const struct look_alike *stand_in = stand_in_for(config);
     const bool packs = config->shards > 0;
     *feed = (struct feed){config, .shard = {request.synthetic.seed, .ranks = 1}};
-    if (request.synthetic.sequences.task != TASK_IMAGES && (stand_in || packs))
+    if (task_takes_sequences(request.synthetic.sequences.task) && (stand_in || packs))
         return FAIL(error, ST_INVALID, "--%s is for images, which %s does not take",
                     packs ? "shards" : "look-alike", request.synthetic.sequences.model);
     record_set_config(record, "data", json_text(config->name));
@@ -143,6 +147,16 @@ static enum status settle_size(struct feed *feed, struct feed_shape shape, struc
     struct transform *testing = &feed->testing;
     *testing = (struct transform){AUGMENT_NONE, shape.channels ? shape.channels : size.channels,
                                   size.height, size.width};
+    const int wanted = asked != UNSET ? asked : shape.usual_side;
+    if (shape.fitting == FIT_ON_CANVAS) {
+        *testing = (struct transform){AUGMENT_NONE, testing->channels, canvas_height(wanted),
+                                      canvas_width(wanted), .canvas_side = wanted};
+        return ST_OK;
+    }
+    if (shape.fitting == FIT_TO_IMITATE && !dataset->holds_floats) {
+        testing->height = testing->width = testing->shorter_side = wanted;
+        return ST_OK;
+    }
     if (!dataset->is_photographs && asked != UNSET && (size.height != asked || size.width != asked))
         return FAIL(error, ST_INVALID,
                     "--image-size %d: the images of %s are %dx%d and are fed as they are", asked,
@@ -168,9 +182,13 @@ static void settle_augmentation(struct feed *feed, struct feed_shape shape, json
                     shape.trains ? "the data holds floats" : "nothing is trained");
         return;
     }
-    if (asked != UNSET)
+    if (shape.fitting == FIT_ON_CANVAS) {
+        warn_unused(record, asked > AUGMENT_FLIP, "augment",
+                    "images with boxes can only be flipped");
+        feed->training.augmentation = asked == AUGMENT_NONE ? AUGMENT_NONE : AUGMENT_FLIP;
+    } else if (asked != UNSET)
         feed->training.augmentation = (enum augmentation)asked;
-    else if (dataset->is_photographs)
+    else if (dataset->is_photographs && shape.fitting == FIT_TO_CLASSIFY)
         feed->training.augmentation =
             feed->testing.height > SMALL_IMAGE_SIDE ? AUGMENT_RESIZED_CROP : AUGMENT_PAD_CROP;
     if (dataset->is_photographs || feed->training.augmentation != AUGMENT_NONE)
@@ -209,11 +227,16 @@ enum status feed_settle(struct feed *feed, struct feed_shape shape, json_t *reco
     const struct feed_config *config = feed->config;
     const struct dataset *dataset = feed->dataset;
     TRY(settle_size(feed, shape, error));
-    const bool sends_bytes = config->transfer == TRANSFER_UINT8 && !dataset->holds_floats;
+    /* A generator ends in tanh, so its images lie between -1 and 1. */
+    static const struct standardize_attrs within_one = {{127.5, 127.5, 127.5},
+                                                        {127.5, 127.5, 127.5}};
+    const bool sends_bytes = config->transfer == TRANSFER_UINT8 && !dataset->holds_floats &&
+                             shape.fitting == FIT_TO_CLASSIFY;
     warn_unused(record, config->transfer == TRANSFER_UINT8 && !sends_bytes, "transfer",
-                "the data holds floats");
+                dataset->holds_floats ? "the data holds floats" : "the model takes only floats");
     if (!sends_bytes)
-        transform_standardize(&feed->testing, &dataset->standard);
+        transform_standardize(&feed->testing,
+                              shape.fitting == FIT_TO_IMITATE ? &within_one : &dataset->standard);
     if (dataset->is_photographs || sends_bytes)
         record_set_config(
             record, "transfer",

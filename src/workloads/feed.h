@@ -68,12 +68,15 @@ enum status feed_open(struct feed *, const struct feed_config *, struct feed_req
                       json_t *record, struct progress *, struct error *);
 void feed_release(struct feed *);
 
+enum fitting { FIT_TO_CLASSIFY, FIT_ON_CANVAS, FIT_TO_IMITATE };
+
 struct feed_shape {
     int64_t asked_side; /* --image-size, or UNSET */
     int usual_side;     /* for photographs of no particular size */
     int channels;       /* 0: the data's */
     int threads;        /* that compute beside the loading */
     bool trains;
+    enum fitting fitting;
 };
 
 /* Settles the transforms and the workers, and records them. */

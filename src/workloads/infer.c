@@ -24,10 +24,10 @@ struct inference {
 
 /* From a GPU, one row of logits for each sample. A row for each token is gigabytes, which no server
  * sends on, and which would make this a test of the bus. */
-static size_t fetched_bytes(const struct plan *plan)
+static size_t fetched_bytes(const struct job *job, const struct plan *plan)
 {
     const struct shape *shape = plan_shape(plan, "output");
-    return plan->engine->backend->uses_host_memory
+    return plan->engine->backend->uses_host_memory || !task_takes_sequences(job->model->task)
                ? shape_bytes(shape)
                : (size_t)(shape->dim[0] * shape_columns(shape)) * sizeof(float);
 }
@@ -36,8 +36,8 @@ static enum status infer_batch(struct inference *run, struct error *error)
 {
     TRY(supply_next(&run->supply, error));
     plan_run(run->supply.plan);
-    return supply_finish_batch(&run->supply, "output", run->logits, fetched_bytes(run->supply.plan),
-                               error);
+    return supply_finish_batch(&run->supply, "output", run->logits,
+                               fetched_bytes(&run->job->base, run->supply.plan), error);
 }
 
 static enum status infer_step(void *context, struct error *error)
@@ -64,7 +64,7 @@ static enum status infer_step(void *context, struct error *error)
 static enum status after_step(void *context, double fraction, bool *stop, struct error *error)
 {
     struct inference *run = context;
-    const size_t count = fetched_bytes(run->supply.plan) / sizeof(float);
+    const size_t count = fetched_bytes(&run->job->base, run->supply.plan) / sizeof(float);
     const struct span span = run->timing.spans[run->steps];
     supply_note_step(&run->supply);
     const double own = span.end - span.start - run->supply.of_step[AMOUNT_WAIT];
@@ -86,7 +86,7 @@ static enum status time_batches(struct inference *run, const struct engine *engi
     struct loading loading = feed_pass(&job->feed, job->feed.split, job->batch);
     struct watched_progress watched;
     loading.is_one_pass = false;
-    const size_t bytes = fetched_bytes(job_timed_plan(job, engine, job_bucket_count(job) - 1));
+    const size_t bytes = fetched_bytes(job, job_timed_plan(job, engine, job_bucket_count(job) - 1));
     run->logits = xcalloc_pages(bytes);
     TRY(supply_start(&run->supply, job, engine, loading, false, record, run->progress, error));
     uploads_pin(&run->supply.uploads, run->logits, bytes, record);

@@ -75,7 +75,11 @@ static enum status check_output(const struct infer_job *job, struct error *error
                *flag = config->outputs ? "outputs" : "decoded";
     if (config->outputs && config->decoded)
         return FAIL(error, ST_INVALID, "a run writes --outputs or --decoded: give one");
-    if (config->decoded && job->base.model->task < TASK_TRANSLATE)
+    const enum task task = job->base.model->task;
+    if (path && (task == TASK_GENERATE || task == TASK_PLAY))
+        return FAIL(error, ST_INVALID, "--%s: %s reads no data, so it has no pass to save", flag,
+                    job->base.model->name);
+    if (config->decoded && task != TASK_TRANSLATE && task != TASK_TRANSCRIBE)
         return FAIL(error, ST_INVALID,
                     "--decoded: %s neither translates nor transcribes. Try --outputs",
                     job->base.model->name);

@@ -1,5 +1,7 @@
 #include "workloads/infer_pass.h"
 
+#include "workloads/generated.h"
+
 #include <inttypes.h>
 
 static void record_quality(const struct infer_job *job, const struct tally *tally, json_t *record)
@@ -11,6 +13,7 @@ static void record_quality(const struct infer_job *job, const struct tally *tall
         if (task_has_quality(task, quality))
             record_metric(record, qualities[quality].metric, tally_quality(tally, task, quality),
                           "1");
+    record_beside_quality(record, task, tally);
     if (dataset->names_splits && job->base.feed.split == SPLIT_TRAIN && job->config->split == UNSET)
         record_warn(record,
                     "The %s is that of the training split: the data has no other that can be used.",
@@ -54,6 +57,8 @@ static enum status open_file(const struct infer_job *job, const struct engine *e
 enum status infer_pass(struct infer_job *job, const struct engine *engine, struct pass_files *files,
                        json_t *record, struct progress *progress, struct error *error)
 {
+    if (job->base.model->task == TASK_GENERATE)
+        return record_generated(&job->base, engine, record, error);
     const char *obstacle = infer_job_obstacle(job);
     const bool writes = job->config->outputs || job->config->decoded;
     struct evaluation pass = {feed_pass(&job->base.feed, job->base.feed.split, job->base.batch)};

@@ -30,7 +30,7 @@ bool job_goes_first(const struct job_config *config, const struct team *team)
 
 static void record_request(const struct job *job, bool is_tiny, json_t *record)
 {
-    const bool takes_images = job->model->task == TASK_IMAGES;
+    const bool takes_images = !task_takes_sequences(job->model->task);
     const struct job_config *config = job->config;
     record_unknown(record, "throughput", "samples/s", "the run has not finished");
     record_set_config(record, "model", json_string(job->model->name));
@@ -48,7 +48,7 @@ static void record_request(const struct job *job, bool is_tiny, json_t *record)
     warn_unused(record, config->languages && takes_images, "translate", "the model takes images");
     warn_unused(record, config->image_size != UNSET && !takes_images, "image-size",
                 "the model takes no images");
-    warn_unused(record, config->classes != UNSET && job->model->task > TASK_CLASSIFY, "classes",
+    warn_unused(record, config->classes != UNSET && !task_has_classes(job->model->task), "classes",
                 "the model is no classifier");
     warn_unused(record, config->python && config->framework == 0, "python",
                 "the native engine needs none");
@@ -57,7 +57,9 @@ static void record_request(const struct job *job, bool is_tiny, json_t *record)
 /* 0 if the file does not say, which checkpoint_match then explains. */
 static int checkpoint_classes(const struct job *job)
 {
-    return job_stored_size(job, job->model->sized_by.classes);
+    const int outputs = job_stored_size(job, job->model->sized_by.classes);
+    /* A detector has one more, for the background. */
+    return job->model->task == TASK_DETECT ? MAX(outputs - 1, 0) : outputs;
 }
 
 /* 0 if the data decides. */
@@ -81,7 +83,7 @@ static enum status resolve_classes(struct job *job, json_t *record, struct error
         return FAIL(error, ST_INVALID,
                     "%s holds the label %" PRId64 ", but the model has %d classes (%s)",
                     data->label_place.text, data->largest_label, classes, source);
-    if (job->trains && classes == 1 && !data->is_unlabelled)
+    if (job->trains && classes == 1 && !data->is_unlabelled && !data->most_objects)
         record_warn(record,
                     "With one class the loss is always 0. trainmark has no loss for regression.");
     job->settings.classes = classes;
@@ -134,6 +136,7 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
     const bool is_tiny = config->size != 0 && job->model->tiny;
     const struct model *model = job->model = is_tiny ? job->model->tiny : job->model;
     job->settings = model->defaults;
+    job->moves = 1;
     job->batch = job->batch ? job->batch : config->batch != UNSET ? config->batch : model->batch;
     record_request(job, is_tiny, record);
     TRY(choose_device(job, record, error));
@@ -147,21 +150,26 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
         .classes = fixed_classes(job) ? fixed_classes(job) : model->defaults.classes,
         .seed = (uint64_t)config->seed,
     };
-    if (model->task != TASK_IMAGES)
+    const struct feed_config *feed = &config->feed;
+    if (task_takes_sequences(model->task))
         TRY(job_request_sequences(job, &synthetic.sequences, error));
+    if (model->whole)
+        TRY(job_request_own_task(job, &synthetic, &feed, record, error));
     const struct feed_request request = {synthetic, job->asked_split,
                                          job->trains ? SPLIT_TRAIN : SPLIT_TEST};
-    TRY(feed_open(&job->feed, &config->feed, request, record, progress, error));
+    TRY(feed_open(&job->feed, feed, request, record, progress, error));
     job->feed.shard =
         (struct shard){synthetic.seed, team_rank(job->team), job->ranks, job->batches};
     if (!job->feed.dataset)
         return ST_OK;
-    if (job->trains && job->feed.dataset->is_unlabelled)
+    if (job->trains && job->feed.dataset->is_unlabelled && model->task != TASK_GENERATE)
         record_warn(record,
                     "The %s have no labels, so all count as class 0 and the loss means nothing.",
                     model->task == TASK_IMAGES ? "images" : "samples");
-    if (model->task <= TASK_CLASSIFY)
+    if (task_has_classes(model->task))
         TRY(resolve_classes(job, record, error));
+    if (model->whole)
+        return job_settle_own_task(job, record, error);
     return (model->task == TASK_IMAGES ? settle_images : job_settle_sequences)(job, record, error);
 }
 
@@ -181,7 +189,7 @@ static enum status try_building(struct job *job, json_t *record, struct error *e
         record_count(record, "forward_flops",
                      graph_flops(&job_timed_plan(job, &engine, job_bucket_count(job) - 1)->graph,
                                  PASS_FORWARD) /
-                         (double)job->batch,
+                         (double)(job->batch * job->moves),
                      "FLOP");
     }
     engine_release(&engine);

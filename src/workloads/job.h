@@ -59,8 +59,16 @@ extern const char *const framework_names[], *const size_names[];
 /* clang-format on */
 
 /* All have the input "input", and those of `struct batch` that they read. The first has the output
- * "loss" and the second "output". The others are nn/stepping.h's two, for a translator. */
-enum plan_kind { PLAN_TRAINING, PLAN_SCORING, PLAN_ENCODING, PLAN_DECODING, PLAN_KINDS };
+ * "loss" and the second "output". The next are nn/stepping.h's two, for a translator. The last
+ * trains a generator after its critic, and has only "loss". */
+enum plan_kind {
+    PLAN_TRAINING,
+    PLAN_SCORING,
+    PLAN_ENCODING,
+    PLAN_DECODING,
+    PLAN_CLOSING,
+    PLAN_KINDS
+};
 
 /* A workload's own struct starts with this one. */
 struct job {
@@ -74,6 +82,7 @@ struct job {
     int64_t batches;     /* of each rank in one step */
     int64_t batch;       /* 0 for --batch, or the model's */
 
+    int64_t moves; /* the samples that each slot of a batch stands for: 1, unless an agent learns */
     const struct model *model;
     struct device_choice device;
     struct feed feed;
@@ -110,6 +119,10 @@ int job_stored_size(const struct job *, const char *weight);
 /* For text and speech: before the data is opened, and after. */
 enum status job_request_sequences(struct job *, struct sequence_request *, struct error *);
 enum status job_settle_sequences(struct job *, json_t *record, struct error *);
+/* Likewise for a model that builds its `whole` graph. It may put other data in place of `*feed`. */
+enum status job_request_own_task(struct job *, struct dataset_request *,
+                                 const struct feed_config **feed, json_t *record, struct error *);
+enum status job_settle_own_task(struct job *, json_t *record, struct error *);
 /* What a saved checkpoint needs besides its weights: a translator's words. */
 json_t *job_checkpoint_notes(const struct job *);
 
@@ -119,6 +132,16 @@ enum status job_add_plans(const struct job *, int64_t batch, struct engine *, st
 int job_bucket_count(const struct job *);
 struct plan *job_plan(const struct job *, const struct engine *, enum plan_kind, int bucket);
 struct plan *job_timed_plan(const struct job *, const struct engine *, int bucket);
+/* What a training step runs besides its timed plan: a generator's update, or an agent's play. */
+struct side_plan {
+    struct plan *plan; /* NULL if nothing */
+    double runs;
+};
+struct side_plan job_side_plan(const struct job *, const struct engine *);
+/* Of one rank. */
+int64_t job_step_samples(const struct job *);
+/* The batches whose gradients are summed for one update. */
+int64_t job_summed_batches(const struct job *);
 /* The most tokens that greedy decoding gives for a sentence. */
 int64_t job_translation_limit(const struct job *, int64_t source_length);
 

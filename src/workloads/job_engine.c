@@ -3,6 +3,7 @@
 
 #include "system/host_memory.h"
 #include "workloads/engine_record.h"
+#include "workloads/rollout.h"
 
 #include <inttypes.h>
 
@@ -19,7 +20,7 @@ enum status job_build(const struct job *job, int64_t batch, struct engine *engin
     engine->activations = precision_dtype(job->device.settings.precision);
     if (job_add_plans(job, batch, engine, error) == ST_OK)
         return ST_OK;
-    if (job->model->task != TASK_IMAGES)
+    if (task_takes_sequences(job->model->task))
         return error_prefix(error, "%s cannot take a batch of %" PRId64 " such sequences",
                             job->model->name, batch);
     return error_prefix(error, "%s cannot take a batch of %" PRId64 " images of %dx%d",
@@ -34,9 +35,11 @@ static size_t bytes_needed(const struct job *job, int64_t batch, struct engine *
     /* Training and testing each have a loader. */
     const size_t loaders = job->trains && job->plan_kinds & 1U << PLAN_SCORING ? 2 : 1;
     const size_t held = loading.dataset->repeats_one_batch ? (size_t)job->batches - 1 : 0;
-    const size_t batches = (loaders + held) * loading_bytes(&loading);
+    const size_t batches = job->model->task == TASK_PLAY
+                               ? rollout_bytes(job, batch)
+                               : (loaders + held) * loading_bytes(&loading);
     const size_t gradients = engine->store.bytes[REGION_GRADIENTS];
-    const size_t sums = (job->batches > 1 ? gradients : 0) +
+    const size_t sums = (job_summed_batches(job) > 1 ? gradients : 0) +
                         (job->compresses && device->backend->collectives ? gradients / 2 : 0);
     const int last = job_bucket_count(job) - 1;
     const struct plan *scoring =

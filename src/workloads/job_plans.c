@@ -22,6 +22,25 @@ struct plan *job_timed_plan(const struct job *job, const struct engine *engine, 
     return job_plan(job, engine, job->trains ? PLAN_TRAINING : PLAN_SCORING, bucket);
 }
 
+struct side_plan job_side_plan(const struct job *job, const struct engine *engine)
+{
+    if (job->plan_kinds & 1U << PLAN_CLOSING)
+        return (struct side_plan){job_plan(job, engine, PLAN_CLOSING, 0), 1};
+    if (job->trains && job->model->task == TASK_PLAY)
+        return (struct side_plan){job_plan(job, engine, PLAN_SCORING, 0), (double)job->moves + 1};
+    return (struct side_plan){0};
+}
+
+int64_t job_step_samples(const struct job *job)
+{
+    return job->batch * job->moves * job->batches;
+}
+
+int64_t job_summed_batches(const struct job *job)
+{
+    return job->model->task == TASK_GENERATE ? 1 : job->batches;
+}
+
 unsigned job_testing_kinds(const struct job *job)
 {
     const unsigned decoding = 1U << PLAN_ENCODING | 1U << PLAN_DECODING;
@@ -59,6 +78,8 @@ static tensor image_logits(const struct planning *p)
 static tensor add_forward(struct planning *p, struct stepping *stepping)
 {
     const struct model *model = p->job->model;
+    if (model->whole)
+        return model->whole(p->graph, p->batch, FOR_INFERENCE, &p->job->settings);
     if (model->task == TASK_IMAGES)
         return image_logits(p);
     p->in = add_sequence_inputs(p->graph, model->task, p->batch, p->shape.length,
@@ -81,16 +102,28 @@ static tensor add_loss(const struct planning *p, tensor logits)
                       : cross_entropy(logits, target, p->job->settings.label_smoothing);
 }
 
-static void add_training(struct planning *p, struct plan *plan)
+static tensor add_forward_and_loss(struct planning *p, enum purpose purpose)
 {
+    if (p->job->model->whole)
+        return p->job->model->whole(p->graph, p->batch, purpose, &p->job->settings);
     const tensor logits = add_forward(p, NULL);
     scope_push(logits, "loss");
     const tensor loss = add_loss(p, logits);
     scope_pop(logits);
+    return loss;
+}
+
+static void add_training(struct planning *p, struct plan *plan)
+{
+    const tensor loss = add_forward_and_loss(p, plan->closes_step ? FOR_CLOSING : FOR_TRAINING);
     graph_output(loss, "loss");
     plan_fuse(plan);
     struct recipe recipe = p->job->recipe;
     recipe.scales_loss = plan->engine->activations == DT_F16;
+    if (p->job->model->task == TASK_GENERATE) {
+        recipe.only = plan->closes_step ? "generator." : "critic.";
+        recipe.is_inner = !plan->closes_step;
+    }
     add_training_step(loss, &recipe, p->job->schedule_steps);
 }
 
@@ -109,10 +142,11 @@ static enum status add_plan(const struct job *job, int64_t batch, enum plan_kind
                             struct engine *engine, struct error *error)
 {
     const struct sequences *sequences = job->feed.dataset->sequences;
-    struct plan *plan = engine_begin_plan(engine, kind == PLAN_TRAINING);
+    struct plan *plan = engine_begin_plan(engine, kind == PLAN_TRAINING || kind == PLAN_CLOSING);
+    plan->closes_step = kind == PLAN_CLOSING;
     struct planning planning = {job, &plan->graph, batch,
                                 sequences ? sequences->buckets[bucket] : (struct bucket_shape){0}};
-    if (kind == PLAN_TRAINING)
+    if (plan->graph.training)
         add_training(&planning, plan);
     else if (kind == PLAN_SCORING)
         graph_output(add_forward(&planning, NULL), "output");

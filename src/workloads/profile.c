@@ -17,12 +17,24 @@ struct profiler {
     struct trainer *trainer;
     const struct job *job;
     struct team *others; /* NULL for one rank */
+    struct side_plan side;
     /* Sums over the steps. */
-    double *node_seconds[MAX_BUCKETS], step_seconds, input_seconds, wait_seconds, exposed_seconds;
+    double *side_seconds, *node_seconds[MAX_BUCKETS], step_seconds, input_seconds, wait_seconds,
+        exposed_seconds;
     int steps, steps_by_bucket[MAX_BUCKETS];
     double started, step_started, step_ended;
     json_t *events;
 };
+
+static struct plan *plan_of(const struct profiler *profiler, int bucket)
+{
+    return job_timed_plan(profiler->job, profiler->trainer->engine, bucket);
+}
+
+static const struct plan *last_plan(const struct profiler *profiler)
+{
+    return plan_of(profiler, profiler->trainer->supply.bucket);
+}
 
 static const char *layer_of(const struct node *node)
 {
@@ -60,13 +72,13 @@ static void trace_exchange(const struct profiler *profiler)
 
 static void trace_passes(const struct profiler *profiler, double origin)
 {
-    const struct graph *graph = &profiler->trainer->supply.plan->graph;
+    const struct graph *graph = &last_plan(profiler)->graph;
     for (int first = 0, last = 0; first < graph->node_count; first = ++last) {
         const enum pass pass = graph->nodes[first]->pass;
         while (last + 1 < graph->node_count && graph->nodes[last + 1]->pass == pass)
             last++;
-        const struct node_time from = plan_node_time(profiler->trainer->supply.plan, first),
-                               to = plan_node_time(profiler->trainer->supply.plan, last);
+        const struct node_time from = plan_node_time(last_plan(profiler), first),
+                               to = plan_node_time(last_plan(profiler), last);
         add_event(profiler, pass_names[pass], "pass", origin + from.start,
                   to.start + to.seconds - from.start);
     }
@@ -76,7 +88,7 @@ static void trace_passes(const struct profiler *profiler, double origin)
  */
 static void trace_step(const struct profiler *profiler)
 {
-    const struct plan *plan = profiler->trainer->supply.plan;
+    const struct plan *plan = last_plan(profiler);
     const struct exchange *exchange = &profiler->trainer->exchange;
     const double input = profiler->trainer->supply.spent;
     const double origin = exchange->plan ? exchange->started : profiler->step_started + input;
@@ -101,10 +113,27 @@ static void trace_step(const struct profiler *profiler)
     }
 }
 
-static double runs_in_step(const struct profiler *profiler, const struct node *node)
+static double runs_in_step(const struct profiler *profiler, const struct plan *plan,
+                           const struct node *node)
 {
-    return node->pass == PASS_UPDATE ? 1
-                                     : (double)MAX(profiler->trainer->exchange.settings.batches, 1);
+    const struct job *job = profiler->job;
+    if (plan == profiler->side.plan)
+        return profiler->side.runs;
+    return (double)job->batches / (double)(node->pass == PASS_UPDATE ? job_summed_batches(job) : 1);
+}
+
+/* A plan's last run stands for all of its runs in the step. Returns their sum. */
+static double add_node_seconds(const struct profiler *profiler, const struct plan *plan,
+                               double *sums)
+{
+    double total = 0;
+    for (int i = 0; i < plan->graph.node_count; i++) {
+        const double seconds =
+            plan_node_time(plan, i).seconds * runs_in_step(profiler, plan, plan->graph.nodes[i]);
+        sums[i] += seconds;
+        total += seconds;
+    }
+    return total;
 }
 
 static enum status profiled_step(void *context, struct error *error)
@@ -120,17 +149,18 @@ static enum status collect_step(void *context, double fraction, bool *stop, stru
 {
     (void)fraction;
     struct profiler *profiler = context;
-    const struct plan *plan = profiler->trainer->supply.plan;
+    const struct plan *side = profiler->side.plan;
     const int bucket = profiler->trainer->supply.bucket;
-    for (int i = 0; i < plan->graph.node_count; i++)
-        profiler->node_seconds[bucket][i] +=
-            plan_node_time(plan, i).seconds * runs_in_step(profiler, plan->graph.nodes[i]);
+    add_node_seconds(profiler, last_plan(profiler), profiler->node_seconds[bucket]);
+    const double beside = side ? add_node_seconds(profiler, side, profiler->side_seconds) : 0;
     profiler->steps_by_bucket[bucket]++;
     const struct step_times *times = &profiler->trainer->times;
     profiler->wait_seconds += profiler->others ? times->own_wait : 0;
     profiler->exposed_seconds += fmin(times->own_wait, times->exposed);
     profiler->step_seconds += profiler->step_ended - profiler->step_started;
-    profiler->input_seconds += profiler->trainer->supply.spent;
+    /* An agent's kernels run while its batch is made. */
+    profiler->input_seconds +=
+        fmax(profiler->trainer->supply.spent - (side && !side->closes_step ? beside : 0), 0);
     if (profiler->steps++ < TRACED_STEPS)
         trace_step(profiler);
     return team_follow(profiler->others, ST_OK, stop, error);
@@ -148,24 +178,17 @@ struct tables {
     json_t *passes, *operators, *layers, *kernels;
 };
 
-static struct plan *plan_of(const struct profiler *profiler, int bucket)
+/* A plan counts for the `share` of the steps that it took, under the shapes of the `longest`. */
+static double tabulate(const struct profiler *profiler, const struct plan *plan,
+                       const struct plan *longest, const double *node_seconds, double share,
+                       const struct tables *tables)
 {
-    return job_timed_plan(profiler->job, profiler->trainer->engine, bucket);
-}
-
-/* A bucket's plan counts for the share of the steps that it took, under the longest one's shapes.
- */
-static double tabulate(const struct profiler *profiler, int bucket, const struct tables *tables)
-{
-    const struct plan *plan = plan_of(profiler, bucket);
-    const struct plan *longest = plan_of(profiler, job_bucket_count(profiler->job) - 1);
-    const double share = (double)profiler->steps_by_bucket[bucket] / profiler->steps;
     double busy = 0;
     for (int i = 0; i < plan->graph.node_count; i++) {
         const struct node *node = plan->graph.nodes[i];
         const struct choice *choice = plan->steps[i].choice;
-        const double seconds = profiler->node_seconds[bucket][i] / profiler->steps;
-        const double runs = share * runs_in_step(profiler, node);
+        const double seconds = node_seconds[i] / profiler->steps;
+        const double runs = share * runs_in_step(profiler, plan, node);
         busy += seconds;
         json_add(tables->passes, pass_names[node->pass], seconds);
         add_work(json_row(tables->operators, node->op->name), &choice->kernel, runs, seconds);
@@ -226,7 +249,13 @@ static void record_profile(const struct profiler *profiler, double flop_ceiling,
     const int buckets = job_bucket_count(profiler->job);
     double busy = 0;
     for (int bucket = 0; bucket < buckets; bucket++)
-        busy += profiler->steps_by_bucket[bucket] ? tabulate(profiler, bucket, &tables) : 0;
+        if (profiler->steps_by_bucket[bucket])
+            busy += tabulate(profiler, plan_of(profiler, bucket), plan_of(profiler, buckets - 1),
+                             profiler->node_seconds[bucket],
+                             (double)profiler->steps_by_bucket[bucket] / profiler->steps, &tables);
+    if (profiler->side.plan)
+        busy += tabulate(profiler, profiler->side.plan, profiler->side.plan, profiler->side_seconds,
+                         1, &tables);
     const double wait = profiler->wait_seconds / profiler->steps;
     const double exposed = profiler->exposed_seconds / profiler->steps;
     if (profiler->others) {
@@ -272,10 +301,14 @@ static void gather_traces(struct profiler *profiler)
 enum status profile_training(struct trainer *trainer, double flop_ceiling, json_t *record,
                              struct error *error)
 {
-    const struct plan *plan = trainer->supply.plan;
+    const struct plan *plan = job_timed_plan(trainer->supply.job, trainer->engine, 0);
+    const struct side_plan side = job_side_plan(trainer->supply.job, trainer->engine);
+    const int side_nodes = side.plan ? side.plan->graph.node_count : 0;
     const int buckets = job_bucket_count(trainer->supply.job);
     double bandwidth;
-    if (2 * plan->graph.node_count + FIRST_NODE_EVENT + trainer->exchange.events > DEVICE_EVENTS)
+    if (2 * (plan->graph.node_count + side_nodes) + FIRST_NODE_EVENT +
+            MAX(trainer->exchange.events, trainer->closing.events) >
+        DEVICE_EVENTS)
         return FAIL(error, ST_UNSUPPORTED, "--profile: the model has too many operators");
     TRY(peak_bandwidth(trainer->device, &bandwidth, error));
 
@@ -285,6 +318,8 @@ enum status profile_training(struct trainer *trainer, double flop_ceiling, json_
         .trainer = trainer,
         .others = team_size(trainer->team) > 1 ? trainer->team : NULL,
         .job = trainer->supply.job,
+        .side = side,
+        .side_seconds = xcalloc((size_t)side_nodes + 1, sizeof(double)),
         .started = clock_seconds(),
         .events = json_array(),
     };
@@ -295,6 +330,10 @@ enum status profile_training(struct trainer *trainer, double flop_ceiling, json_
         profiler.node_seconds[bucket] = xcalloc((size_t)plan->graph.node_count, sizeof(double));
         plan_of(&profiler, bucket)->times_nodes = true;
     }
+    if (side.plan) {
+        side.plan->times_nodes = true;
+        side.plan->first_event = 2 * plan->graph.node_count;
+    }
     const enum status status = timing_run(&timing, &policy, &work, error);
     if (status == ST_OK && profiler.others)
         gather_traces(&profiler);
@@ -302,6 +341,9 @@ enum status profile_training(struct trainer *trainer, double flop_ceiling, json_
         record_profile(&profiler, flop_ceiling, bandwidth, record);
     timing_release(&timing);
     json_decref(profiler.events);
+    free(profiler.side_seconds);
+    if (side.plan)
+        side.plan->times_nodes = false;
     for (int bucket = 0; bucket < buckets; bucket++) {
         free(profiler.node_seconds[bucket]);
         plan_of(&profiler, bucket)->times_nodes = false;

@@ -32,7 +32,8 @@ static bool is_sent_once(const struct supply *supply)
 /* A request's latency includes its own copy, so inference does not. */
 static bool looks_ahead(const struct supply *supply)
 {
-    return supply->job->trains && !is_on_host(supply) && !is_sent_once(supply);
+    return supply->job->trains && !is_on_host(supply) && !is_sent_once(supply) &&
+           !supply->rollout.games;
 }
 
 static enum status start_uploads(struct supply *supply, json_t *record, struct error *error)
@@ -57,6 +58,14 @@ static void measure_bucket(struct supply *supply, int bucket)
     amounts[AMOUNT_FLOPS] =
         amounts[AMOUNT_FORWARD_FLOPS] + graph_flops(&plan->graph, PASS_BACKWARD);
     amounts[AMOUNT_EXECUTED_FLOPS] = plan_executed_flops(plan);
+    const struct side_plan side = job_side_plan(supply->job, supply->engine);
+    if (side.plan) {
+        const double share = side.runs / (double)supply->job->batches,
+                     forward = graph_flops(&side.plan->graph, PASS_FORWARD);
+        amounts[AMOUNT_FORWARD_FLOPS] += share * forward;
+        amounts[AMOUNT_FLOPS] += share * (forward + graph_flops(&side.plan->graph, PASS_BACKWARD));
+        amounts[AMOUNT_EXECUTED_FLOPS] += share * plan_executed_flops(side.plan);
+    }
     if (!sequences)
         return;
     const struct bucket_shape shape = sequences->buckets[bucket];
@@ -84,6 +93,13 @@ enum status supply_start(struct supply *supply, struct job *job, const struct en
 {
     *supply =
         (struct supply){job, engine, job_timed_plan(job, engine, 0), .uploads = {engine->device}};
+    if (job->model->task == TASK_PLAY) {
+        supply->loader.loading = loading;
+        measure_mix(supply);
+        rollout_init(&supply->rollout, job, engine, job->moves, "training");
+        rollout_pin(&supply->rollout, &supply->uploads, record);
+        return ST_OK;
+    }
     TRY(cache_prepare(&loading, job->config->feed.cache, needs_all, record, progress, error));
     TRY(loader_start(&supply->loader, &loading, &job->feed.unreadable, error));
     measure_mix(supply);
@@ -104,6 +120,7 @@ void supply_release(struct supply *supply)
         batch_release(&supply->held[i]);
     free(supply->held);
     loader_release(&supply->loader);
+    rollout_release(&supply->rollout);
     for (int amount = 0; amount < AMOUNTS; amount++)
         free(supply->by_step[amount]);
 }
@@ -137,12 +154,29 @@ static const struct batch *await_batch(struct supply *supply)
     return batch;
 }
 
+/* The network's part in the play is no wait, and no event of the batch covers it. */
+static enum status play_batch(struct supply *supply, struct error *error)
+{
+    struct rollout *rollout = &supply->rollout;
+    const double start = clock_seconds();
+    if (supply->job->trains)
+        TRY(rollout_collect(rollout, error));
+    else
+        rollout_wander(rollout);
+    supply->of_step[AMOUNT_WAIT] += rollout->environment_seconds;
+    supply->seconds += clock_seconds() - start - rollout->environment_seconds;
+    return ST_OK;
+}
+
 static enum status send_batch(struct supply *supply, struct error *error)
 {
     struct device *device = supply->engine->device;
     const struct loading *loading = &supply->loader.loading;
-    const struct batch *batch = await_batch(supply);
-    if (!supply->held)
+    const struct batch *batch =
+        supply->rollout.games ? &supply->rollout.batch : await_batch(supply);
+    if (supply->rollout.games)
+        TRY(play_batch(supply, error));
+    else if (!supply->held)
         TRY(loader_next(&supply->loader, &batch, error));
     count_batch(supply, batch);
     if (supply->taken++ == 0 && looks_ahead(supply)) {
@@ -161,6 +195,7 @@ static enum status send_batch(struct supply *supply, struct error *error)
     else
         plan_upload(supply->plan, batch);
     mark(supply, STREAM_COPY, EVENT_UPLOAD_ENDED);
+    supply->is_uploading = true;
     return ST_OK;
 }
 
@@ -182,6 +217,13 @@ enum status supply_next(struct supply *supply, struct error *error)
     return ST_OK;
 }
 
+void supply_close_step(struct supply *supply)
+{
+    supply->plan = job_side_plan(supply->job, supply->engine).plan;
+    supply->is_uploading = false;
+    mark(supply, STREAM_COMPUTE, EVENT_BATCH_STARTED);
+}
+
 enum status supply_finish_batch(struct supply *supply, const char *output, void *to, size_t bytes,
                                 struct error *error)
 {
@@ -191,12 +233,12 @@ enum status supply_finish_batch(struct supply *supply, const char *output, void 
         (char *)plan_address(supply->plan, output) + shape_bytes(plan_shape(supply->plan, output));
     backend->copy(device, STREAM_COMPUTE, to, end - bytes, bytes);
     /* A bus that is slower than the step sets the pace. */
-    if (!is_sent_once(supply))
+    if (supply->is_uploading)
         backend->wait(device, STREAM_COMPUTE, EVENT_UPLOAD_ENDED);
     mark(supply, STREAM_COMPUTE, EVENT_BATCH_ENDED);
     TRY(backend->sync(device, error));
     supply->seconds += backend->seconds(device, EVENT_BATCH_STARTED, EVENT_BATCH_ENDED);
-    if (!is_sent_once(supply))
+    if (supply->is_uploading)
         supply->of_step[AMOUNT_UPLOAD] +=
             backend->seconds(device, EVENT_UPLOAD_STARTED, EVENT_UPLOAD_ENDED);
     return ST_OK;
@@ -227,7 +269,8 @@ enum status supply_record_rates(const struct supply *supply, const struct timing
                                 json_t *record, struct error *error)
 {
     const struct job *job = supply->job;
-    const double samples = (double)(job->batch * job->batches);
+    const double samples = (double)job_step_samples(job),
+                 in_batch = (double)(job->batch * job->moves);
     /* Each rank judges its own warm-up, and rank 0's record counts. */
     struct timing agreed = *timing;
     TRY(team_agree(job->team, ST_OK, error));
@@ -240,14 +283,14 @@ enum status supply_record_rates(const struct supply *supply, const struct timing
     timing_record_rate(timing, record, "throughput", samples * job->ranks, "samples/s");
     timing_record_varying_rate(timing, record, "flop_rate", supply->by_step[AMOUNT_FLOPS],
                                job->ranks, "FLOP/s");
-    record_count(record, "forward_flops",
-                 rint(supply->usual[AMOUNT_FORWARD_FLOPS] / (double)job->batch), "FLOP");
+    record_count(record, "forward_flops", rint(supply->usual[AMOUNT_FORWARD_FLOPS] / in_batch),
+                 "FLOP");
     if (job->trains)
-        record_count(record, "training_flops",
-                     rint(supply->usual[AMOUNT_FLOPS] / (double)job->batch), "FLOP");
+        record_count(record, "training_flops", rint(supply->usual[AMOUNT_FLOPS] / in_batch),
+                     "FLOP");
     if (job_bucket_count(job) > 1)
         record_metric(record, "work_drawn", timing->mean_seconds / timing->step.mean, "1");
-    if (job->model->task == TASK_IMAGES)
+    if (!task_takes_sequences(job->model->task))
         return ST_OK;
     const bool is_audio = job->model->task == TASK_TRANSCRIBE;
     const double of_all = all[AMOUNT_TOKENS] / timed_mean(supply, AMOUNT_TOKENS, timing);
@@ -289,12 +332,16 @@ void supply_record(struct supply *supply, const struct timing *timing, json_t *r
     const struct loading *loading = &loader->loading;
     const double wait = timed_mean(supply, AMOUNT_WAIT, timing);
     loader_stop(loader);
-    record_metric(record, "data_wait", wait, "s");
+    record_metric(record, supply->rollout.games ? "environment_time" : "data_wait", wait, "s");
     if (!is_on_host(supply))
         record_host_overhead(timing, record);
     if (!is_on_host(supply) && !is_sent_once(supply))
         record_upload(supply, timing, record);
-    if (loading->dataset->repeats_one_batch)
+    if (supply->rollout.games) {
+        record_metric(record, "network_time", timing->mean_seconds - wait, "s");
+        record_metric(record, "environment_share", wait / timing->mean_seconds, "1");
+    }
+    if (loading->dataset->repeats_one_batch || supply->rollout.games)
         return;
     record_metric(record, "data_wait_share", wait / timing->mean_seconds, "1");
     if (!loading->dataset->sequences)

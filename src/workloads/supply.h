@@ -3,11 +3,12 @@
 
 #include "bench/timing.h"
 #include "workloads/job.h"
+#include "workloads/rollout.h"
 #include "workloads/upload.h"
 
 /* Of one rank's batches in a step. */
 enum amount {
-    AMOUNT_WAIT,
+    AMOUNT_WAIT, /* for data, or for an agent's games */
     AMOUNT_UPLOAD,
     AMOUNT_FORWARD_FLOPS,
     AMOUNT_FLOPS,
@@ -23,7 +24,9 @@ struct supply {
     const struct engine *engine;
     struct plan *plan; /* the one that has the present batch */
     struct loader loader;
+    struct rollout rollout; /* in place of the loader, which then is never started */
     struct uploads uploads;
+    bool is_uploading;            /* for the present batch */
     int bucket;                   /* of the present batch */
     const struct batch *repeated; /* synthetic data, if it is sent only once */
     struct batch *held;           /* synthetic data, if a step has several batches of it */
@@ -45,6 +48,8 @@ void supply_release(struct supply *);
 /* Waits for the next batch and enqueues it. Synthetic data is sent only once, at the start.
  * Training on a GPU stays one batch ahead, so that the copy runs beside the step. */
 enum status supply_next(struct supply *, struct error *);
+/* In place of that, before the plan that closes the step. */
+void supply_close_step(struct supply *);
 /* After the plan has been enqueued: fetches the end of its output of that name, and waits. */
 enum status supply_finish_batch(struct supply *, const char *output, void *to, size_t bytes,
                                 struct error *);

@@ -7,6 +7,7 @@
 #include "bench/gpu_watch.h"
 #include "comm/link.h"
 #include "workloads/evaluate.h"
+#include "workloads/generated.h"
 #include "workloads/profile.h"
 #include "workloads/workload.h"
 
@@ -32,6 +33,8 @@ struct training {
     double first_step_at;
     struct ceiling ceiling;
     struct series loss, quality[QUALITIES], tested_at_step, tested_at_seconds;
+    struct series loss_parts[MAX_LOSS_PARTS], closing_loss;
+    struct tally last_test;
 };
 
 static void note(struct series *series, double value)
@@ -56,7 +59,7 @@ static bool is_too_long(const struct training *run, int64_t samples)
     const struct job *job = &run->job->base;
     const struct supply *supply = &run->trainer.supply;
     const double steps = (double)samples / (double)train_job_global_batch(run->job);
-    if (run->job->counts_epochs)
+    if (run->job->counts_epochs || job->model->task == TASK_PLAY)
         return false;
     if (job->model->task == TASK_IMAGES)
         return job->feed.dataset->holds_files &&
@@ -77,6 +80,7 @@ static enum status test_model(struct training *run, struct error *error)
     for (enum quality quality = 0; quality < QUALITIES; quality++)
         if (task_has_quality(job->model->task, quality))
             note(&run->quality[quality], tally_quality(&test.tally, job->model->task, quality));
+    run->last_test = test.tally;
     note(&run->tested_at_step, (double)run->trainer.steps);
     note(&run->tested_at_seconds, clock_seconds() - run->first_step_at);
     return ST_OK;
@@ -108,6 +112,10 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
     const struct train_job *job = run->job;
     const struct trainer *trainer = &run->trainer;
     note(&run->loss, trainer->loss);
+    for (int i = 0; i < MAX_LOSS_PARTS && job->base.model->loss_parts[i]; i++)
+        note(&run->loss_parts[i], trainer->loss_parts[i]);
+    if (trainer->closing.plan)
+        note(&run->closing_loss, trainer->closing_loss);
     supply_note_step(&run->trainer.supply);
     if (run->others)
         scaling_note_step(&run->scaling, trainer->times);
@@ -121,7 +129,7 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
     report_step(run, fraction);
 
     const bool ends_epoch = job->counts_epochs && trainer->steps % job->steps_per_epoch == 0;
-    if (dataset_has_test_split(job->base.feed.dataset) && (*stop || ends_epoch))
+    if (job_can_test(&job->base) && (*stop || ends_epoch))
         TRY(test_model(run, error));
     /* --steps means exactly that many, whatever else was asked. */
     *stop |= reached_target(run) && job->config->steps == UNSET;
@@ -131,6 +139,13 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
 static void record_learning(const struct training *run, json_t *record)
 {
     record_series(record, "loss", run->loss.values, run->loss.count);
+    for (int i = 0; i < MAX_LOSS_PARTS && run->loss_parts[i].count; i++)
+        record_series(record, run->job->base.model->loss_parts[i], run->loss_parts[i].values,
+                      run->loss_parts[i].count);
+    if (run->closing_loss.count)
+        record_series(record, "loss_generator", run->closing_loss.values, run->closing_loss.count);
+    if (run->tested_at_step.count)
+        record_beside_quality(record, run->job->base.model->task, &run->last_test);
     for (enum quality quality = 0; quality < QUALITIES; quality++) {
         const struct series *tests = &run->quality[quality];
         const char *name = qualities[quality].metric;
@@ -190,7 +205,7 @@ static enum status time_steps(struct training *run, json_t *record, struct error
         traffic_end(&run->scaling.traffic, run->others);
     run->progress = watched.next;
     record_learning(run, record);
-    gpu_watch_cover(gpu, &run->timing, (double)(run->job->base.batch * run->job->base.batches));
+    gpu_watch_cover(gpu, &run->timing, (double)job_step_samples(&run->job->base));
     return gpu_watch_finish(gpu, status, record, error);
 }
 
@@ -253,6 +268,8 @@ static enum status conclude(struct training *run, json_t *record, struct error *
     if (run->trainer.steps < run->job->policy.steps && !reached_target(run))
         record_warn(record, "--duration ended the run after %.2f of its %" PRId64 " epochs.",
                     (double)run->trainer.steps / (double)run->job->steps_per_epoch, config->epochs);
+    if (run->job->base.model->task == TASK_GENERATE)
+        TRY(record_generated(&run->job->base, engine, record, error));
     if (config->save && team_rank(run->others) == 0) {
         run->progress->report(run->progress, "saving", 1, "");
         TRY(checkpoint_save(config->save, &engine->store, job_checkpoint_notes(&run->job->base),
@@ -294,6 +311,9 @@ enum status train_on(struct train_job *job, struct device *device, json_t *recor
         scaling_record(&run.scaling, &job->base, &run.timing, record);
     for (enum quality quality = 0; quality < QUALITIES; quality++)
         free(run.quality[quality].values);
+    for (int i = 0; i < MAX_LOSS_PARTS; i++)
+        free(run.loss_parts[i].values);
+    free(run.closing_loss.values);
     free(run.loss.values);
     free(run.tested_at_step.values);
     free(run.tested_at_seconds.values);

@@ -13,7 +13,8 @@ const struct option_def train_options[] = {
     {"save", "FILE", TEXT_AT(S, save), .help = "write the trained weights as safetensors"},
 
     {"steps", "N", INT_AT(S, steps), .min = 1, .max = 1e8, SWEEP,
-     .replaces = " epochs duration target-accuracy target-perplexity target-bleu target-cer ",
+     .replaces = " epochs duration target-accuracy target-perplexity target-bleu target-cer "
+                 "target-map target-score ",
      .help = "take exactly this many optimiser steps"},
     {"epochs", "N", INT_AT(S, epochs), .min = 1, .max = 1e5, SWEEP, .replaces = " steps ",
      .help = "pass over the data this often, testing after each pass"},
@@ -25,6 +26,10 @@ const struct option_def train_options[] = {
      .help = "or until its translations score this much, out of 100"},
     {"target-cer", "X", REAL_AT(S, targets[QUALITY_CHARACTER_ERRORS]), .max = 1, SWEEP,
      .help = "or until its character error rate is this low, as in 0.1"},
+    {"target-map", "X", REAL_AT(S, targets[QUALITY_PRECISION]), .max = 1, SWEEP,
+     .help = "or until its detections have this mean average precision, as in 0.5"},
+    {"target-score", "X", REAL_AT(S, targets[QUALITY_SCORE]), .max = 1e9, SWEEP,
+     .help = "or until the agent scores this many points in a game"},
     {"duration", "SECONDS", REAL_AT(S, duration), .min = 1e-3, .max = 1e7, .replaces = " steps ",
      .help = "the longest to train for (default 20, or 600 towards a target)"},
     {"warmup", "N", INT_AT(S, warmup), .max = 1e8,

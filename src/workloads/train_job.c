@@ -18,7 +18,21 @@ static double or_else(double value, double otherwise)
 
 int64_t train_job_global_batch(const struct train_job *job)
 {
-    return job->base.batch * job->base.ranks * job->base.batches;
+    return job_step_samples(&job->base) * job->base.ranks;
+}
+
+/* A critic is updated after each of its batches, and an agent after each that it has played. */
+static enum status resolve_batches(struct train_job *job, json_t *record, struct error *error)
+{
+    TRY(model_find(job->config->job.model, &job->base.model, error));
+    const enum task task = job->base.model->task;
+    const bool can_sum = task != TASK_GENERATE && task != TASK_PLAY;
+    warn_unused(record, !can_sum && job->config->accumulation > 1, "accumulate",
+                "the model is updated after every batch");
+    job->base.batches = can_sum                 ? job->config->accumulation
+                        : task == TASK_GENERATE ? CRITIC_STEPS
+                                                : 1;
+    return ST_OK;
 }
 
 static enum status resolve_global_batch(struct train_job *job, struct error *error)
@@ -26,14 +40,14 @@ static enum status resolve_global_batch(struct train_job *job, struct error *err
     const struct train_config *config = job->config;
     if (config->global_batch == UNSET)
         return ST_OK;
-    const int64_t parts = job->base.ranks * job->base.batches;
+    const int64_t parts = job->base.ranks * job_summed_batches(&job->base);
     if (config->job.batch != UNSET)
         return FAIL(error, ST_INVALID, "--batch and --global-batch both set the batch: give one");
     if (config->global_batch % parts != 0 || config->global_batch / parts > 1 << 30)
         return FAIL(error, ST_INVALID,
                     "--global-batch %" PRId64 " does not divide into %" PRId64
                     " equal batches of at most 2^30, for --ranks %d and --accumulate %" PRId64,
-                    config->global_batch, parts, job->base.ranks, job->base.batches);
+                    config->global_batch, parts, job->base.ranks, job_summed_batches(&job->base));
     job->base.batch = config->global_batch / parts;
     return ST_OK;
 }
@@ -46,15 +60,15 @@ static enum status resolve_exchange(struct train_job *job, json_t *record, struc
     const struct train_config *config = job->config;
     struct exchange_settings *exchange = &job->exchange;
     *exchange = (struct exchange_settings){
-        job->base.team, job->base.batches, DEFAULT_BUCKET_BYTES,
+        job->base.team, job_summed_batches(&job->base), DEFAULT_BUCKET_BYTES,
         (enum compression)MAX(config->compression, COMPRESS_NONE), config->overlap != OVERLAP_NO};
     const bool is_auto = config->bucket_size && strcmp(config->bucket_size, "auto") == 0;
     if (is_auto)
         exchange->bucket_bytes = BUCKET_BYTES_AUTO;
     else if (config->bucket_size)
         TRY(option_parse(&size, config->bucket_size, exchange, error));
-    if (job->base.batches > 1)
-        record_set_config(record, "accumulate", json_integer(job->base.batches));
+    if (exchange->batches > 1)
+        record_set_config(record, "accumulate", json_integer(exchange->batches));
     if (config->global_batch != UNSET)
         record_set_config(record, "global_batch", json_integer(config->global_batch));
     if (job->base.ranks == 1)
@@ -94,6 +108,8 @@ static enum status resolve_target(struct train_job *job, struct error *error)
         if (!isnan(job->target))
             return FAIL(error, ST_INVALID, "--%s and --%s both set the target: give one",
                         qualities[job->goal].flag, flag);
+        if (!task_has_quality(model->task, job->goal))
+            return FAIL(error, ST_INVALID, "--%s: %s has no measure of quality", flag, model->name);
         if (!task_has_quality(model->task, quality))
             return FAIL(error, ST_INVALID, "--%s: %s has no %s. Try --%s", flag, model->name,
                         qualities[quality].words, qualities[job->goal].flag);
@@ -168,11 +184,12 @@ static void resolve_recipe(struct train_job *job, json_t *record)
     warn_unused(record, own_dropout == 0 && config->dropout > 0, "dropout", "the model has none");
 
     const bool can_smooth =
-        job->base.model->task != TASK_TRANSCRIBE && !job->base.feed.dataset->attributes;
+        job->base.model->task <= TASK_TRANSLATE && !job->base.feed.dataset->attributes;
     double *smoothing = &job->base.settings.label_smoothing;
     *smoothing = can_smooth ? or_else(config->label_smoothing, *smoothing) : 0;
     warn_unused(record, !can_smooth && config->label_smoothing > 0, "label-smoothing",
-                "the loss is no softmax over classes");
+                job->base.model->whole ? "the model has losses of its own"
+                                       : "the loss is no softmax over classes");
 }
 
 /* The rule and its five epochs are those of Goyal et al., 2017. */
@@ -182,7 +199,7 @@ static void scale_rate(struct train_job *job, json_t *record)
     const struct train_config *config = job->config;
     struct recipe *recipe = &job->base.recipe;
     const bool is_asked = config->rate_scaling == RATE_LINEAR;
-    recipe->parts = job->base.ranks * job->base.batches;
+    recipe->parts = job->base.ranks * job_summed_batches(&job->base);
     const double factor = is_asked && config->global_batch == UNSET ? (double)recipe->parts : 1;
     warn_unused(record, is_asked && config->global_batch != UNSET, "lr-scaling",
                 "--global-batch is the same for any ranks");
@@ -212,6 +229,8 @@ static void record_job(const struct train_job *job, json_t *record)
     json_decref(settings);
     if (recipe->clip > 0)
         record_set_config(record, "clip", json_real(recipe->clip));
+    if (recipe->has_no_first_beta)
+        record_set_config(record, "beta1", json_real(0));
     if (recipe->second_beta > 0)
         record_set_config(record, "beta2", json_real(recipe->second_beta));
     if (recipe->epsilon > 0)
@@ -243,9 +262,9 @@ enum status train_job_init(struct train_job *job, const struct train_config *con
                            struct error *error)
 {
     struct error lack = {0};
-    *job = (struct train_job){{&config->job, UNSET, true, team, .batches = config->accumulation},
-                              config};
+    *job = (struct train_job){{&config->job, UNSET, true, team}, config};
     TRY(job_place(&job->base, &config->placement, record, &lack, error));
+    TRY(resolve_batches(job, record, error));
     TRY(resolve_global_batch(job, error));
     TRY(resolve_exchange(job, record, error));
     TRY(job_open(&job->base, record, progress, error));
@@ -259,8 +278,10 @@ enum status train_job_init(struct train_job *job, const struct train_config *con
         scale_rate(job, record);
         record_job(job, record);
         job->base.plan_kinds = 1U << PLAN_TRAINING;
-        if (dataset_has_test_split(job->base.feed.dataset))
+        if (job_can_test(&job->base))
             job->base.plan_kinds |= job_testing_kinds(&job->base);
+        if (job->base.model->task == TASK_GENERATE)
+            job->base.plan_kinds |= 1U << PLAN_SCORING | 1U << PLAN_CLOSING;
     }
     TRY(job_check(&job->base, record, error));
     *error = lack;

@@ -12,7 +12,16 @@ static const double ALONE_SHARE = 0.3, ALONE_LEAST_SECONDS = 0.2, ALONE_MOST_SEC
 
 static const double SKIPPED_SHARE_WARNING = 0.1;
 
-enum { VOTE_LOSS, VOTE_COMPUTE, VOTE_COMMUNICATION, VOTE_EXPOSED, VOTE_SECONDS };
+enum {
+    VOTE_COMPUTE,
+    VOTE_COMMUNICATION,
+    VOTE_EXPOSED,
+    VOTE_SECONDS,
+    VOTE_LOSS,
+    VOTE_CLOSING_LOSS,
+    VOTE_LOSS_PARTS
+};
+_Static_assert(VOTE_LOSS_PARTS + MAX_LOSS_PARTS <= BALLOT_VALUES, "a ballot holds all losses");
 
 /* From that byte on. */
 static void share_weights(const struct trainer *trainer, size_t first)
@@ -31,8 +40,11 @@ static enum status start_exchange(struct trainer *trainer, struct exchange_setti
     const bool has_others = team_size(trainer->team) > 1;
     if (has_others && settings.bucket_bytes == BUCKET_BYTES_AUTO)
         settings.bucket_bytes = choose_bucket_bytes(trainer->team, store);
-    if (has_others || settings.batches > 1)
+    const struct plan *side = job_side_plan(trainer->supply.job, trainer->engine).plan;
+    if (has_others || trainer->supply.job->batches > 1)
         TRY(exchange_init(&trainer->exchange, trainer->supply.plan, &settings, error));
+    if (side && side->closes_step)
+        TRY(exchange_init(&trainer->closing, side, &settings, error));
     if (has_others) {
         record_count(record, "bucket_size", (double)settings.bucket_bytes, "B");
         record_count(record, "buckets", trainer->exchange.bucket_count, "1");
@@ -57,29 +69,60 @@ enum status trainer_init(struct trainer *trainer, struct train_job *job, struct 
 void trainer_release(struct trainer *trainer)
 {
     exchange_release(&trainer->exchange);
+    exchange_release(&trainer->closing);
     supply_release(&trainer->supply);
     *trainer = (struct trainer){0};
 }
 
-static enum status read_loss(struct trainer *trainer, float *loss, struct error *error)
+/* Adds that share of the batch's losses to the ballot. */
+static enum status read_losses(struct trainer *trainer, double share, struct ballot *ballot,
+                               struct error *error)
 {
-    return supply_finish_batch(&trainer->supply, "loss", loss, sizeof *loss, error);
+    const struct plan *plan = trainer->supply.plan;
+    const char *const *parts = trainer->supply.job->model->loss_parts;
+    float loss = 0;
+    TRY(supply_finish_batch(&trainer->supply, "loss", &loss, sizeof loss, error));
+    ballot->values[plan->closes_step ? VOTE_CLOSING_LOSS : VOTE_LOSS] += share * loss;
+    for (int i = 0; i < MAX_LOSS_PARTS && parts[i] && !plan->closes_step; i++) {
+        TRY(device_copy_now(trainer->device, &loss, plan_address(plan, parts[i]), sizeof loss,
+                            error));
+        ballot->values[VOTE_LOSS_PARTS + i] += share * loss;
+    }
+    return ST_OK;
+}
+
+static void average_losses(struct trainer *trainer, const struct ballot *all, int ranks)
+{
+    double means[BALLOT_VALUES] = {0};
+    for (int rank = 0; rank < ranks; rank++)
+        for (int i = VOTE_LOSS; i < BALLOT_VALUES; i++)
+            means[i] += all[rank].values[i] / ranks;
+    trainer->loss = (float)means[VOTE_LOSS];
+    trainer->closing_loss = (float)means[VOTE_CLOSING_LOSS];
+    for (int i = 0; i < MAX_LOSS_PARTS; i++)
+        trainer->loss_parts[i] = (float)means[VOTE_LOSS_PARTS + i];
 }
 
 static void count_votes(struct trainer *trainer, const struct ballot *all, int ranks, int own)
 {
-    double loss = 0;
     int slowest = 0;
     for (int rank = 0; rank < ranks; rank++) {
-        loss += all[rank].values[VOTE_LOSS] / ranks;
         trainer->supply.seconds = fmax(trainer->supply.seconds, all[rank].values[VOTE_SECONDS]);
         slowest =
             all[rank].values[VOTE_COMPUTE] > all[slowest].values[VOTE_COMPUTE] ? rank : slowest;
     }
-    trainer->loss = (float)loss;
+    average_losses(trainer, all, ranks);
     trainer->times = (struct step_times){
         all[own].values[VOTE_COMPUTE], all[own].values[VOTE_EXPOSED],
         all[slowest].values[VOTE_COMMUNICATION], all[slowest].values[VOTE_EXPOSED], slowest == own};
+}
+
+/* After each update of a step that began at `start`. */
+static void note_exchange(struct ballot *ballot, const struct exchange *exchange, double start)
+{
+    ballot->values[VOTE_COMPUTE] = exchange->computed - start - ballot->values[VOTE_EXPOSED];
+    ballot->values[VOTE_COMMUNICATION] += exchange_busy_seconds(exchange);
+    ballot->values[VOTE_EXPOSED] += exchange->summed - exchange->computed;
 }
 
 /* The others wait for this rank's gradients, so even one that has no batch goes through with it. */
@@ -90,18 +133,26 @@ static enum status step_in_parts(struct trainer *trainer, struct error *error)
     struct ballot mine = {ST_OK};
     const struct ballot *all;
     const double start = clock_seconds(), sent = team ? courier_bytes_sent(&team->courier) : 0;
-    for (int64_t batch = 0; batch < exchange->settings.batches; batch++) {
-        float loss = 0;
+    const int64_t batches = trainer->supply.job->batches;
+    for (int64_t batch = 0; batch < batches; batch++) {
         if (mine.status == ST_OK)
             mine.status = supply_next(&trainer->supply, error);
-        exchange_run(exchange, trainer->supply.plan, batch);
+        exchange_run(exchange,
+                     job_timed_plan(trainer->supply.job, trainer->engine, trainer->supply.bucket),
+                     batch);
         if (mine.status == ST_OK)
-            mine.status = read_loss(trainer, &loss, error);
-        mine.values[VOTE_LOSS] += loss / (double)exchange->settings.batches;
+            mine.status = read_losses(trainer, 1 / (double)batches, &mine, error);
+        if (batch + 1 >= exchange->settings.batches)
+            note_exchange(&mine, exchange, start);
     }
-    mine.values[VOTE_COMPUTE] = exchange->computed - start;
-    mine.values[VOTE_COMMUNICATION] = exchange_busy_seconds(exchange);
-    mine.values[VOTE_EXPOSED] = exchange->summed - exchange->computed;
+    if (trainer->closing.plan) {
+        trainer->closing.is_alone = exchange->is_alone;
+        supply_close_step(&trainer->supply);
+        exchange_run(&trainer->closing, trainer->supply.plan, 0);
+        if (mine.status == ST_OK)
+            mine.status = read_losses(trainer, 1, &mine, error);
+        note_exchange(&mine, &trainer->closing, start);
+    }
     mine.values[VOTE_SECONDS] = trainer->supply.seconds;
     const double bytes = team ? courier_bytes_sent(&team->courier) - sent : 0;
     TRY(team_vote(team, &mine, &all, error));
@@ -117,7 +168,10 @@ enum status trainer_step(struct trainer *trainer, struct error *error)
         return step_in_parts(trainer, error);
     TRY(supply_next(&trainer->supply, error));
     plan_run(trainer->supply.plan);
-    return read_loss(trainer, &trainer->loss, error);
+    struct ballot losses = {ST_OK};
+    TRY(read_losses(trainer, 1, &losses, error));
+    average_losses(trainer, &losses, 1);
+    return ST_OK;
 }
 
 static enum status read_control(const struct trainer *trainer, const char *name, void *to,
@@ -137,19 +191,30 @@ enum status trainer_record_loss_scale(const struct trainer *trainer, json_t *rec
         return ST_OK;
     TRY(read_control(trainer, LOSS_SCALE_NAME, &scale, sizeof scale, error));
     TRY(read_control(trainer, UPDATES_NAME, &updates, sizeof updates, error));
-    const int64_t skipped = trainer->steps - updates;
+    int64_t steps = trainer->steps;
+    if (trainer->closing.plan) {
+        float inner_scale;
+        int64_t inner_updates;
+        TRY(read_control(trainer, LOSS_SCALE_NAME INNER_SUFFIX, &inner_scale, sizeof scale, error));
+        TRY(read_control(trainer, UPDATES_NAME INNER_SUFFIX, &inner_updates, sizeof updates,
+                         error));
+        scale = fminf(scale, inner_scale);
+        updates += inner_updates;
+        steps *= 1 + CRITIC_STEPS;
+    }
+    const int64_t skipped = steps - updates;
     record_count(record, "loss_scale", scale, "1");
     record_count(record, "skipped_steps", (double)skipped, "1");
     if (scale < 1)
         return FAIL(error, ST_WRONG_RESULT,
                     "the gradients overflow fp16 even without loss scaling, so %" PRId64
                     " of %" PRId64 " steps changed nothing. bf16 has a wider range",
-                    skipped, trainer->steps);
-    if ((double)skipped > SKIPPED_SHARE_WARNING * (double)trainer->steps)
+                    skipped, steps);
+    if ((double)skipped > SKIPPED_SHARE_WARNING * (double)steps)
         record_warn(record,
                     "The optimiser skipped %" PRId64 " of %" PRId64 " steps while the loss scale "
                     "settled, and such steps are a little quicker. A longer run makes up for that.",
-                    skipped, trainer->steps);
+                    skipped, steps);
     return ST_OK;
 }
 
@@ -207,7 +272,6 @@ static enum status time_alone(struct trainer *trainer, const struct timing *toge
     const double spent = together->mean_seconds * (double)(together->steps - together->warmup);
     const struct timing_policy policy = {
         .duration = fmin(fmax(ALONE_SHARE * spent, ALONE_LEAST_SECONDS), ALONE_MOST_SECONDS)};
-    const struct loading *loading = &trainer->supply.loader.loading;
     struct timing alone;
     trainer->exchange.is_alone = true;
     const enum status status = timing_run(
@@ -220,7 +284,7 @@ static enum status time_alone(struct trainer *trainer, const struct timing *toge
         const double factor = exp(hypot(alone.step.margin / alone.step.mean,
                                         together->step.margin / together->step.mean));
         timing_record_rate(&alone, record, "one_rank_throughput",
-                           (double)(loading->batch * loading->shard.batches), "samples/s");
+                           (double)job_step_samples(trainer->supply.job), "samples/s");
         record_interval(record, "scaling_efficiency", efficiency, efficiency / factor,
                         efficiency * factor, "1");
         record_set(json_at(record, "metrics.scaling_efficiency"), "denominator",

@@ -11,8 +11,10 @@ struct trainer {
     struct team *team;
     struct supply supply;
     struct exchange exchange; /* zeroed if a step is one batch of one rank */
+    struct exchange closing;  /* zeroed unless a generator is trained */
     int64_t steps;            /* taken so far */
     float loss;               /* of the last step, before its update, over all ranks */
+    float loss_parts[MAX_LOSS_PARTS], closing_loss;
     struct step_times times;
 };
 

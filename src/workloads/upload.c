@@ -2,19 +2,19 @@
 
 #include "base/memory.h"
 
-static const char *const input_names[BATCH_ARRAYS] = {"input", "target", "lengths", "prefix",
-                                                      "target_lengths"};
+static const char *const input_names[BATCH_ARRAYS] = {"input",  "target",         "lengths",
+                                                      "prefix", "target_lengths", "real_target"};
 
 static void *array_of(const struct batch *batch, int which)
 {
-    return (void *[]){batch->input, batch->targets, batch->lengths, batch->prefix,
-                      batch->target_lengths}[which];
+    return (void *[]){batch->input,  batch->targets,        batch->lengths,
+                      batch->prefix, batch->target_lengths, batch->real_targets}[which];
 }
 
 static size_t size_of(struct batch_sizes sizes, int which)
 {
-    return (size_t[]){sizes.input, sizes.targets, sizes.lengths, sizes.prefix,
-                      sizes.target_lengths}[which];
+    return (size_t[]){sizes.input,  sizes.targets,        sizes.lengths,
+                      sizes.prefix, sizes.target_lengths, sizes.real_targets}[which];
 }
 
 void uploads_pin(struct uploads *uploads, void *memory, size_t bytes, json_t *record)

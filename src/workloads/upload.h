@@ -5,7 +5,7 @@
 #include "engine/engine.h"
 #include "record/record.h"
 
-enum { BATCH_ARRAYS = 5 };
+enum { BATCH_ARRAYS = 6 };
 
 /* For a device with memory of its own. Zeroed, it holds nothing. */
 struct uploads {

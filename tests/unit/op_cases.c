@@ -3,6 +3,7 @@
 #include "nn/control.h"
 #include "nn/gradient.h"
 #include "nn/nn.h"
+#include "ops/detection.h"
 #include "support.h"
 
 tensor build_convolution(const tensor *x, const struct op_case *c)
@@ -177,6 +178,86 @@ static tensor transcript_loss(const tensor *x, const struct op_case *c)
     return ctc_loss(x[0], lengths_for(x[0]), labels, label_lengths);
 }
 
+static tensor by_image(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    return image_norm(x[0], "norm");
+}
+
+/* `number` is the columns. */
+static tensor blended(const tensor *x, const struct op_case *c)
+{
+    const struct blend_attrs attrs = {dim(x[0], 0), c->number, 0.5};
+    const tensor y = relu(add(blend(c->inputs[0], attrs, x[0], x[1], x[2]), x[0]));
+    const tensor products = sample_sums(c->inputs[1], attrs, y, x[0]);
+    return add(products, sibling_output(products, 1));
+}
+
+static tensor enlarged(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    const tensor y = upsample(x[0]);
+    return add(y, random_normal(y.graph, "noise", shape_of(y)));
+}
+
+/* What makes a critic's loss hard: a function of its own gradient. */
+static tensor penalized(const tensor *x, const struct op_case *c)
+{
+    const tensor score =
+        convolve(relu(image_norm(convolve(x[0], x[1], NO_TENSOR, c->window, 1), "norm")), x[2],
+                 NO_TENSOR, c->window, 1);
+    tensor slope;
+    gradient(score, 1, x, &slope);
+    const tensor squares = sample_sums(SHAPE(DT_F32, dim(x[0], 0)),
+                                       (struct blend_attrs){dim(x[0], 0), 1, 1}, slope, slope);
+    return power(power(squares, (struct power_attrs){0.5, 0, 1}), (struct power_attrs){2, -1, 1});
+}
+
+static tensor fixed_norm(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    return relu(conv2d_with_fixed_norm(x[0], "conv", "norm", (struct conv2d_args){5, {1}}, 0.5));
+}
+
+static tensor agent_loss(const tensor *x, const struct op_case *c)
+{
+    (void)c;
+    const tensor actions = graph_input(x[0].graph, "actions", SHAPE(DT_I64, dim(x[0], 0)));
+    const tensor returns = graph_input(x[0].graph, "returns", SHAPE(DT_F32, dim(x[0], 0)));
+    /* The policy's term takes the value for a constant, which a difference would not. */
+    const tensor value = constant(x[0].graph, SHAPE(DT_F32, dim(x[0], 0), 1), 0.3);
+    return actor_critic_terms(join(x[0], value), actions, returns,
+                              (struct actor_critic_attrs){0.5, 0.7});
+}
+
+/* The inputs are moves and features. `number` is the groups of the suppression. */
+static tensor detected(const tensor *x, const struct op_case *c)
+{
+    struct graph *graph = x[0].graph;
+    const int64_t samples = dim(x[1], 0), room = 9;
+    const tensor anchors = anchor_boxes(x[1], 4, 4);
+    const tensor sizes = graph_input(graph, "sizes", SHAPE(DT_I64, samples, IMAGE_SIZES));
+    const tensor moves = graph_input(graph, "moves", shape_of(anchors));
+    const tensor boxes = move_boxes(anchors, moves, sizes, (struct move_attrs){10, 5});
+    const tensor scores =
+        object_scores(graph_input(graph, "logits", SHAPE(DT_F32, samples * dim(boxes, 1) / 3, 3)));
+    const tensor kept =
+        pick_best(scores, boxes, samples, 40, (struct pick_attrs){0.1F, 0.01F, 0.2F, c->number});
+    graph_output(list_detections(kept, boxes, scores), "detections");
+
+    const tensor objects = graph_input(graph, "objects", SHAPE(DT_F32, samples, 5, OBJECT_FLOATS));
+    const tensor matches = match_boxes(anchors, objects, (struct match_attrs){0.3F, 0.5F}, true);
+    const tensor picks = sample_matches(
+        matches, random_uniform(graph, "lots", SHAPE(DT_F32, samples, dim(boxes, 1))), room, 4);
+    const tensor labels = box_labels(picks, matches, objects, 1);
+    const tensor targets = box_targets(picks, matches, objects, anchors, (struct move_attrs){1, 1});
+    const tensor loss = box_loss(
+        gather_rows(x[0], picks, SHAPE(DT_F32, samples * room, BOX_FLOATS)), targets, labels);
+    const tensor crops = roi_align(
+        x[1], gather_rows(anchors, picks, SHAPE(DT_F32, samples, room, BOX_FLOATS)), 3, 4);
+    return add(loss, mean_of_all(multiply_each(crops, crops, 1), 0.1));
+}
+
 #define F(...)                                                                                     \
     {                                                                                              \
         DT_F32, sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t),                                \
@@ -283,6 +364,18 @@ const struct op_case op_cases[] = {
     {"ctc", transcript_loss, {F(3, 9, 4)}, .number = 3, .longest = 9},
     {"ctc, long", transcript_loss, {F(2, 40, 29)}, .number = 17, LARGE},
 
+    {"blend", blended, {F(3, 21, 2, 3), F(3, 21), F(3, 21)}, .number = 21},
+    {"blend, by sample", blended, {F(3, 5, 7, 3), F(3), F(3)}, .number = 1},
+    {"blend, long", blended, {F(3, 70, 11, 13), F(3, 70), F(3, 70)}, .number = 70, LARGE},
+    {"image norm", by_image, {F(2, 3, 3, 2)}},
+    {"image norm, again", by_image, {F(2, 3, 3, 2)}, .again = 1},
+    {"gradient penalty", penalized, {F(2, 2, 3, 3), F(3, 2, 3, 3), F(1, 3, 3, 3)}, SQUARE(3, 1, 1)},
+    {"upsample", enlarged, {F(2, 5, 2, 3)}},
+    {"fixed norm", fixed_norm, {F(2, 3, 2, 3)}},
+    {"actor and critic", agent_loss, {F(5, 3)}},
+    {"detection", detected, {F(2, 36, 2, 3), F(2, 5, 2, 3)}, .number = 1},
+    {"detection by class", detected, {F(1, 36, 7, 9), F(1, 35, 7, 9)}, .number = 3, LARGE},
+
     /* Whole vectors on a GPU, which the odd sizes above never reach. */
     {"whole residual", residual, {F(2, 8, 4, 5), F(8, 8, 3, 3), F(8)}, SQUARE(3, 1, 1), LARGE},
     {"whole dense", dense_relu, {F(2, 12, 32), F(24, 32), F(24)}, .number = 2, LARGE},
@@ -296,6 +389,9 @@ const struct op_case op_cases[] = {
     {"whole cross entropy", loss, {F(8, 2051)}, .number = 1, LARGE},
     {"whole cross entropy, few classes", loss, {F(8, 3)}, LARGE},
     {"whole standardize", plus_bytes, {F(2, 3, 4, 4)}, LARGE},
+    {"whole blend", blended, {F(2, 40, 9, 5), F(2, 40), F(2, 40)}, .number = 40, LARGE},
+    {"whole blend, by sample", blended, {F(2, 3, 24, 41), F(2), F(2)}, .number = 1, LARGE},
+    {"whole detection", detected, {F(1, 36, 2, 2), F(1, 16, 2, 2)}, .number = 1, LARGE},
     {"whole gelu", curved, {F(3, 40)}, .number = CURVE_GELU, LARGE},
     {"whole layer norm", by_row, {F(2, 9, 264), F(264), F(264)}, LARGE},
     {"whole embedding", embedded, {F(9, 16)}, .number = 1, LARGE},

@@ -5,7 +5,7 @@
 
 extern const struct kernel_def cuda_conv_kernels[], cuda_matmul_kernels[],
     cuda_fused_attention_kernels[], cuda_attention_kernels[], cuda_recurrent_kernels[],
-    cuda_elementwise_kernels[], cuda_reduction_kernels[];
+    cuda_elementwise_kernels[], cuda_reduction_kernels[], cuda_sample_kernels[];
 extern const struct kernel_def cuda_plain_kernel;
 
 /* To be freed. */

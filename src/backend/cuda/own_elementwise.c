@@ -22,6 +22,13 @@ static bool prepare_pointwise(struct kernel *kernel)
            cover_output(kernel, "pointwise.h", kernel->op->name);
 }
 
+static bool prepare_standardize(struct kernel *kernel)
+{
+    cover_output(kernel, "pointwise.h", "standardize")->columns =
+        shape_columns(&kernel->call->in[0]);
+    return true;
+}
+
 static bool prepare_pool(struct kernel *kernel)
 {
     return cover(kernel, packs_by_row("pool.h", kernel->op->name, &kernel->call->out[0]));
@@ -154,7 +161,7 @@ static void run_embedding_grad(const struct kernel *kernel, const struct operand
 const struct kernel_def cuda_elementwise_kernels[] = {
     OWN_KERNEL(op_pointwise, prepare_pointwise),
     OWN_KERNEL(op_fill, prepare_pointwise),
-    OWN_KERNEL(op_standardize, prepare_pointwise),
+    OWN_KERNEL(op_standardize, prepare_standardize),
     OWN_KERNEL(op_cast, prepare_cast),
     OWN_KERNEL(op_increment, prepare_increment),
     OWN_KERNEL(op_dropout, prepare_dropout),

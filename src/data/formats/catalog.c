@@ -168,26 +168,15 @@ struct survey {
     struct image_size size;
 };
 
-static struct box choose_nothing(void *context, int width, int height)
-{
-    (void)context;
-    (void)width;
-    (void)height;
-    return (struct box){0};
-}
-
 static void survey_sample(struct survey *survey, const struct sample *sample)
 {
-    struct decoding header = {choose_nothing};
-    struct image unused;
-    struct error ignored;
+    int size[2];
     survey->checksum = crc32_z(survey->checksum, sample->image.bytes, sample->image.size);
-    if (sample->image.encoding != ENCODING_FILE ||
-        image_decode(&sample->image, &header, NULL, &unused, &ignored) != ST_OK)
+    if (sample->image.encoding != ENCODING_FILE || !image_measure(&sample->image, size))
         return;
-    if (survey->seen++ == 0 && MAX(header.width, header.height) <= SMALL_IMAGE_SIDE)
-        survey->size = (struct image_size){3, header.height, header.width};
-    if (header.height != survey->size.height || header.width != survey->size.width)
+    if (survey->seen++ == 0 && MAX(size[0], size[1]) <= SMALL_IMAGE_SIDE)
+        survey->size = (struct image_size){3, size[1], size[0]};
+    if (size[1] != survey->size.height || size[0] != survey->size.width)
         survey->size = (struct image_size){.channels = 3};
 }
 

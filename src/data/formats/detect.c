@@ -331,8 +331,10 @@ enum status dataset_detect(const char *path, const struct dataset_request *reque
     for (size_t length = strlen(trimmed); length > 1 && trimmed[length - 1] == '/';)
         trimmed[--length] = '\0';
     *dataset = NULL;
-    const enum status status = is_folder(trimmed) ? open_folder(trimmed, request, dataset, error)
-                                                  : open_file(trimmed, request, dataset, error);
+    const enum status status = request->sequences.task == TASK_DETECT
+                                   ? voc_open(trimmed, request->labels, dataset, error)
+                               : is_folder(trimmed) ? open_folder(trimmed, request, dataset, error)
+                                                    : open_file(trimmed, request, dataset, error);
     if (status != ST_OK) {
         free(trimmed);
         return status;

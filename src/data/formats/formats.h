@@ -33,5 +33,8 @@ extern const struct dataset_format image_folder_format;
 enum status image_folder_open(const char *path, const char *labels, struct dataset **,
                               struct error *);
 
+extern const struct dataset_format voc_format;
+enum status voc_open(const char *path, const char *labels, struct dataset **, struct error *);
+
 /* `*dataset` is NULL if the folder has no list of CelebA's attributes. */
 enum status celeba_open(const char *path, struct dataset **, struct error *);

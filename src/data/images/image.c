@@ -105,3 +105,21 @@ enum status image_decode(const struct stored_image *stored, struct decoding *dec
         return png_decode(stored, decoding, buffer, image, error);
     return refuse_content(stored, error);
 }
+
+static struct box choose_nothing(void *context, int width, int height)
+{
+    (void)context, (void)width, (void)height;
+    return (struct box){0};
+}
+
+bool image_measure(const struct stored_image *stored, int size[2])
+{
+    struct decoding header = {choose_nothing};
+    struct image unused;
+    struct error ignored;
+    if (image_decode(stored, &header, NULL, &unused, &ignored) != ST_OK)
+        return false;
+    size[0] = header.width;
+    size[1] = header.height;
+    return true;
+}

@@ -60,6 +60,9 @@ struct decoding {
 enum status image_decode(const struct stored_image *, struct decoding *, struct buffer *,
                          struct image *, struct error *);
 
+/* The width and height, from the header alone. False if that cannot be read. */
+bool image_measure(const struct stored_image *, int size[2]);
+
 bool looks_like_jpeg(const uint8_t *start, size_t size);
 bool looks_like_png(const uint8_t *start, size_t size);
 /* Whether the name ends as that of a JPEG or PNG file does, in any case. */

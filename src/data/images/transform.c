@@ -69,7 +69,7 @@ enum status transform_decode(const struct transform *transform, uint64_t key,
     struct choice_of_source choice = {transform, key};
     struct decoding decoding = {choose_source, &choice};
     TRY(image_decode(stored, &decoding, buffer, part, error));
-    if (transform->shorter_side == 0 &&
+    if (transform->shorter_side == 0 && transform->canvas_side == 0 &&
         (decoding.width != transform->width || decoding.height != transform->height))
         return FAIL(error, ST_UNSUPPORTED,
                     "it is %dx%d, but earlier images are %dx%d. Mixed sizes need --image-size",
@@ -152,15 +152,48 @@ static void write_shifted(const struct transform *transform, struct image image,
     }
 }
 
+struct box transform_filled(const struct transform *transform, int width, int height)
+{
+    const int across = transform->canvas_side * 4 / 3;
+    const double scale = fmin((double)transform->canvas_side / height, (double)across / width);
+    return (struct box){0, 0, (int)MAX(lrint(scale * width), 1),
+                        (int)MAX(lrint(scale * height), 1)};
+}
+
+bool transform_flips(const struct transform *transform, uint64_t key)
+{
+    return transform->augmentation != AUGMENT_NONE && draw_up_to(key, DRAW_FLIP, 1);
+}
+
+static void write_on_canvas(const struct transform *transform, struct image whole, bool flips,
+                            struct resizer *resizer, char *result)
+{
+    const struct box filled = transform_filled(transform, whole.width, whole.height);
+    const struct image image = resize(resizer, whole, filled.width, filled.height, filled);
+    const size_t row_bytes = transform_bytes(transform) / (size_t)transform->height;
+    for (int y = 0; y < transform->height; y++, result += row_bytes) {
+        char *end = y >= image.height
+                        ? result
+                        : write_run(transform,
+                                    image.pixels + y * image.stride + (flips ? image.width - 1 : 0),
+                                    flips ? -1 : 1, image.width, result);
+        memset(end, 0, row_bytes - (size_t)(end - result));
+    }
+}
+
 void transform_apply(const struct transform *transform, uint64_t key, struct image part,
                      struct resizer *resizer, void *result)
 {
+    if (transform->canvas_side) {
+        write_on_canvas(transform, part, transform_flips(transform, key), resizer, result);
+        return;
+    }
     const struct box all = {0, 0, transform->width, transform->height};
     const struct image image = transform->augmentation == AUGMENT_RESIZED_CROP
                                    ? resize(resizer, part, all.width, all.height, all)
                                    : fit(transform, part, resizer);
     const int padding = transform->augmentation == AUGMENT_PAD_CROP ? PADDING : 0;
     write_shifted(transform, image, draw_up_to(key, DRAW_LEFT, 2 * padding) - padding,
-                  draw_up_to(key, DRAW_TOP, 2 * padding) - padding,
-                  transform->augmentation != AUGMENT_NONE && draw_up_to(key, DRAW_FLIP, 1), result);
+                  draw_up_to(key, DRAW_TOP, 2 * padding) - padding, transform_flips(transform, key),
+                  result);
 }

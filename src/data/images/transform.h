@@ -14,6 +14,9 @@ struct transform {
     /* What the shorter side is scaled to before the centre is cut out. With 0 the image is left
      * as it is, and must have the result's size. */
     int shorter_side;
+    /* In place of that: the whole image is scaled to fit this height and a third more across, and
+     * lies at the top left of a result that is otherwise zeros. */
+    int canvas_side;
     bool to_floats;
     float means[4], scales[4]; /* for each channel where it lies in a pixel, without a shift */
 };
@@ -32,3 +35,7 @@ enum status transform_decode(const struct transform *, uint64_t key, const struc
 /* Writes height x width x channels. */
 void transform_apply(const struct transform *, uint64_t key, struct image part, struct resizer *,
                      void *result);
+
+/* The part of the canvas that an image of that size fills. */
+struct box transform_filled(const struct transform *, int width, int height);
+bool transform_flips(const struct transform *, uint64_t key);

@@ -1,8 +1,12 @@
 /* Every plain kernel. */
 #pragma once
 
+#include "ops/plain/actor_critic.h"
 #include "ops/plain/attention.h"
 #include "ops/plain/batch_norm.h"
+#include "ops/plain/blend.h"
+#include "ops/plain/box_loss.h"
+#include "ops/plain/boxes.h"
 #include "ops/plain/conv.h"
 #include "ops/plain/ctc.h"
 #include "ops/plain/embedding.h"
@@ -13,7 +17,9 @@
 #include "ops/plain/matmul.h"
 #include "ops/plain/optimizer.h"
 #include "ops/plain/padding.h"
+#include "ops/plain/picking.h"
 #include "ops/plain/pointwise.h"
 #include "ops/plain/pool.h"
 #include "ops/plain/recurrent.h"
+#include "ops/plain/roi_align.h"
 #include "ops/plain/smooth.h"

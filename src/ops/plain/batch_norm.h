@@ -106,3 +106,11 @@ PLAIN_KERNEL(batch_norm_grad_input_plain)
     }
     out[0] = dy * norm.scale;
 }
+
+/* Without x -> the factor and the offset that the norm comes to. */
+PLAIN_KERNEL(fold_norm_plain)
+{
+    out[0] = INPUT(BN_GAMMA, index) /
+             sqrt(INPUT(BN_VARIANCE, index) + ATTRS(batch_norm_attrs, call)->epsilon);
+    out[1] = INPUT(BN_BETA, index) - INPUT(BN_MEAN, index) * out[0];
+}

@@ -55,6 +55,25 @@ PLAIN_KERNEL(dropout_plain)
     out[0] = draw < attrs->probability ? 0 : INPUT(0, index) / (1 - attrs->probability);
 }
 
+struct draw_attrs {
+    uint64_t stream;
+    int64_t is_normal; /* or else uniform in [0, 1] */
+};
+
+/* (seed, step, part) -> random numbers, which are numbered as a mask's are */
+PLAIN_KERNEL(draw_plain)
+{
+    const struct draw_attrs *attrs = ATTRS(draw_attrs, call);
+    const uint64_t key =
+        random_bits(random_bits(attrs->stream, (uint64_t)INPUT(0, 0)), (uint64_t)INPUT(1, 0));
+    const uint64_t number =
+        (uint64_t)INPUT(2, 0) * (uint64_t)shape_elements(&call->out[0]) + (uint64_t)index;
+    const double turn = 6.283185307179586;
+    out[0] = random_unit(key, 2 * number);
+    if (attrs->is_normal)
+        out[0] = sqrt(-2 * log(1 - out[0])) * cos(turn * random_unit(key, 2 * number + 1));
+}
+
 /* By channel, in the units of a byte. */
 struct standardize_attrs {
     double mean[3], deviation[3];
