@@ -38,7 +38,10 @@ def run_quietly(*arguments: object) -> None:
 
 def tuned_pytorch(task: str, config: Json) -> Json:
     """Runs a task of a peer's script with the settings of a trainmark record."""
-    script = str(HERE / ("sequence_peer.py" if "seq" in config else "pytorch_peer.py"))
+    is_other = config.get("model") in ("faster_rcnn", "wgan_gp", "a3c")
+    script = str(
+        HERE / f"{'other' if is_other else 'sequence' if 'seq' in config else 'pytorch'}_peer.py"
+    )
     return json_from([sys.executable, script, task, json.dumps(config)], TUNED_ALLOCATOR)
 
 

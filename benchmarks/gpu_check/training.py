@@ -23,7 +23,9 @@ class Tolerance:
 FP32, NARROW = Tolerance(1e-4, 0.01), Tolerance(1e-2, 0.2)
 # Fresh deep networks amplify rounding, in 16 bits until it hides all that a step learns.
 DEEP_FP32 = Tolerance(1e-4, 0.25)
-DEEP = ("resnet50", "resnet101", "resnet152", "mobilenet_v2", "inception_v3")
+DEEP: tuple[str, ...] = ("resnet50", "resnet101", "resnet152", "mobilenet_v2", "inception_v3")
+# So do the choices of boxes and actions, and a critic's second derivatives.
+DEEP += ("faster_rcnn", "wgan_gp", "a3c")
 
 # At these rates, a few steps on one batch lower the loss well beyond the tolerance, but not to 0.
 IMAGES = "--batch=8 --image-size=64"
@@ -40,6 +42,8 @@ SETTINGS = {
     "convnet": "--batch=8 --lr=0.01",
     "resnet20": "--batch=8 --lr=0.01",
     "transformer": "--batch=4 --lr=0.05",
+    "faster_rcnn": "--batch=2 --image-size=72 --optimizer=sgd --lr=0.01",
+    "wgan_gp": "--batch=2 --image-size=16 --optimizer=sgd --lr=1e-4",
 }
 SANITIZED_RUNS = {
     "resnet20": ("--batch=4", "--precision=fp32"),
@@ -83,12 +87,14 @@ def train(check: Check, machine: Machine, model: str, steps: int, *flags: str) -
 def compare(what: str, losses: list[float], expected: list[float], tolerance: Tolerance) -> float:
     """Gives the largest gap, as a share of the first loss."""
     for step, (loss, right) in enumerate(zip(losses, expected), start=1):
-        allowed = tolerance.of_loss * expected[0] + tolerance.of_change * abs(right - expected[0])
+        allowed = tolerance.of_loss * abs(expected[0]) + tolerance.of_change * abs(
+            right - expected[0]
+        )
         require(
             abs(loss - right) <= allowed,
             f"{what}, the loss of step {step} is {loss:.6g}, not {right:.6g} within {allowed:.2g}",
         )
-    return max(abs(loss - right) for loss, right in zip(losses, expected)) / expected[0]
+    return max(abs(loss - right) for loss, right in zip(losses, expected)) / abs(expected[0])
 
 
 def against_cpu(machine: Machine, model: str, precisions: tuple[str, ...], check: Check) -> str:

@@ -20,6 +20,7 @@ cases:
   - {train: resnet20, batch: 8, steps: 6}
   - {train: resnet20, data: cifar10, look-alike: 40, cache: [warm, cold], batch: 8, steps: 6}
   - {data: speed, path: imagenet, look-alike: 10, shards: [0, 10], duration: 0.2}
+  - {train: [wgan_gp, a3c], size: tiny, data: fashion-mnist, image-size: 16, batch: 2, steps: 3}
   - {infer: convnet, batch: [1, 4], steps: 6}
   - {probe: storage, path: ., file-size: 4MiB, duration: 0.3}
 """
