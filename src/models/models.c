@@ -99,7 +99,8 @@ static const struct recipe tiny_agent_recipe = {OPTIMIZER_ADAM, 1e-3, .epsilon =
     .sized_by = {"roi_heads.box_predictor.cls_score.weight"},                                      \
     .dialect = {"backbone.", .unused = NAMES("fc.*"), .optional = NAMES("rpn.*", "roi_heads.*")}
 #define WGAN WHOLE(wgan_gp, TASK_GENERATE), .channels = 3, .any_channels = true,                   \
-    .loss_parts = {"loss_critic", "loss_penalty"}, .sized_by.channels = "generator.output.weight"
+    .loss_parts = {"loss_critic", "loss_penalty"}, .sized_by.channels = "generator.output.weight", \
+    .dialect.unused = NAMES("critic.*")
 #define AGENT WHOLE(a3c, TASK_PLAY), .channels = STACKED_FRAMES, .image_size = GAME_SIDE,          \
     .batch = 32, .loss_parts = {"loss_policy", "loss_value", "loss_entropy"}
 

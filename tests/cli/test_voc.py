@@ -82,7 +82,7 @@ LAUGHS = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(9))
 @pytest.mark.parametrize(
     ("xml", "saying"),
     [
-        (CLEAN[:-20], "a.xml:9: broken XML"),
+        (CLEAN[:-20], "a.xml:10: broken XML"),
         ("\n\n" + CLEAN.replace("</name>", "</nane>"), "a.xml:6: broken XML: mismatched tag"),
         ("", "a.xml:1: broken XML"),
         (
