@@ -37,7 +37,7 @@ def detection(arguments: argparse.Namespace) -> Result:
 
 
 def play(_: argparse.Namespace) -> Result:
-    record, seconds = timed_training("a3c", "--epochs=6")
+    record, seconds = timed_training("a3c", "--epochs=15")
     score, random = metric(record, "score"), metric(record, "random_score")
     return seconds, f"{score:.1f} points a game, and {random:.2f} at random", score >= 3 * random
 
@@ -55,7 +55,7 @@ def generation(arguments: argparse.Namespace) -> Result:
     model, judge = wgan_twin.Wgan("tiny", 1, 32).eval(), twins.build("convnet").eval()
     with tempfile.TemporaryDirectory() as folder:
         words = ("--data=fashion-mnist", f"--save={folder}/w")
-        record, seconds = timed_training("wgan_gp", *words, "--epochs=1")
+        record, seconds = timed_training("wgan_gp", *words, "--epochs=3")
         model.load_state_dict(load_file(f"{folder}/w"))
         trainmark("train", "convnet", *words, "--epochs=1")
         judge.load_state_dict(load_file(f"{folder}/w"))

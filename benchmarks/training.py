@@ -11,7 +11,7 @@ STARTUP_LIMITS = {"resnet50": 3.0}
 
 # Two are warm-up. The rest take a few seconds at least.
 STEPS = {"resnet50": 5, "mobilenet_v2": 14, "squeezenet1_1": 18, "vgg16": 4}
-STEPS |= {"faster_rcnn": 4, "wgan_gp": 4, "a3c": 100}
+STEPS |= {"faster_rcnn": 3, "wgan_gp": 3, "a3c": 200}
 SEQUENCE_STEPS = {
     "gpt2": 5,
     "bert-base": 4,

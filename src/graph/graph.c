@@ -97,6 +97,17 @@ int32_t graph_find(const struct graph *graph, const char *name)
     return 0;
 }
 
+void graph_make_input(struct graph *graph, const char *name)
+{
+    if (graph_failed(graph))
+        return;
+    const int32_t id = graph_find(graph, name);
+    const struct value computed = {graph->values[id].shape, .producer = graph->values[id].producer};
+    computed.producer->out[0] = add_value(graph, computed).id;
+    graph->values[id].home = HOME_INPUT;
+    graph->values[id].producer = NULL;
+}
+
 tensor graph_variable(struct graph *graph, const char *name, struct shape shape,
                       enum variable_kind kind, struct initializer initializer)
 {

@@ -67,6 +67,8 @@ tensor graph_input(struct graph *, const char *name, struct shape);
 void graph_output(tensor, const char *name);
 /* The id of the input or output with that name, or 0. */
 int32_t graph_find(const struct graph *, const char *name);
+/* Once the gradients are built: that output will be given, so what computed it can be pruned. */
+void graph_make_input(struct graph *, const char *name);
 
 /* The store's variable of that full name, created on first use. Using it twice ties it. */
 tensor graph_variable(struct graph *, const char *name, struct shape, enum variable_kind,

@@ -4,6 +4,8 @@
 
 static const double VALUE_WEIGHT = 0.5;
 
+const char *const remembered_names[REMEMBERED_LAYERS] = {"after_conv1", "after_conv2", "after_fc"};
+
 /* The actions' logits, and then the value. */
 static tensor judge_frames(struct graph *graph, int64_t count,
                            const struct model_settings *settings)
@@ -16,9 +18,12 @@ static tensor judge_frames(struct graph *graph, int64_t count,
         standardize_as(bytes, &to_unit, SHAPE(DT_F32, count, STACKED_FRAMES, GAME_SIDE, GAME_SIDE));
     scope_pop(x);
     x = relu(conv2d(x, "conv1", .out = settings->width, .kernel = {8}, .stride = 4, .bias = true));
-    x = relu(
-        conv2d(x, "conv2", .out = 2 * settings->width, .kernel = {4}, .stride = 2, .bias = true));
+    graph_output(x, remembered_names[0]);
+    x = conv2d(x, "conv2", .out = 2 * settings->width, .kernel = {4}, .stride = 2, .bias = true);
+    x = relu(x);
+    graph_output(x, remembered_names[1]);
     x = relu(linear(flatten(x), "fc", .out = settings->inner));
+    graph_output(x, remembered_names[2]);
     return linear(x, "heads", .out = GAME_ACTIONS + 1);
 }
 

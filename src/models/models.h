@@ -27,6 +27,10 @@ struct model_settings {
 enum purpose { FOR_TRAINING, FOR_CLOSING, FOR_INFERENCE };
 enum { MAX_LOSS_PARTS = 4 };
 
+/* An agent's layers, as it computed them to choose its moves. Its training takes them as inputs. */
+enum { REMEMBERED_LAYERS = 3 };
+extern const char *const remembered_names[REMEMBERED_LAYERS];
+
 /* data/sequences/sequences.h gives the shapes. */
 struct sequence_inputs {
     tensor input, lengths, prefix;

@@ -125,6 +125,8 @@ static void add_training(struct planning *p, struct plan *plan)
         recipe.is_inner = !plan->closes_step;
     }
     add_training_step(loss, &recipe, p->job->schedule_steps);
+    for (int i = 0; p->job->model->task == TASK_PLAY && i < REMEMBERED_LAYERS; i++)
+        graph_make_input(p->graph, remembered_names[i]);
 }
 
 static void add_decoding(struct planning *p, struct plan *plan, bool is_start)

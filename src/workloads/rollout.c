@@ -118,20 +118,36 @@ static void carry_frames_over(struct rollout *rollout)
     rollout->environment_seconds = clock_seconds() - start;
 }
 
-static enum status play(struct rollout *rollout, struct error *error)
+static void remember_layers(const struct plan *policy, const struct plan *training, int64_t move)
+{
+    struct device *device = policy->engine->device;
+    for (int i = 0; i < REMEMBERED_LAYERS; i++) {
+        const char *name = remembered_names[i];
+        const size_t bytes = shape_bytes(plan_shape(policy, name));
+        device->backend->copy(device, STREAM_COMPUTE,
+                              (char *)plan_address(training, name) + (size_t)move * bytes,
+                              plan_address(policy, name), bytes);
+    }
+}
+
+/* A test has no `training`. */
+static enum status play(struct rollout *rollout, const struct plan *training, struct error *error)
 {
     carry_frames_over(rollout);
     for (int64_t move = 0; move < rollout->length; move++) {
         TRY(ask_network(rollout, move, error));
+        if (training)
+            remember_layers(rollout->policy, training, move);
         move_all(rollout, move);
     }
     return ST_OK;
 }
 
 /* What follows the last move is taken to be worth what the network says. */
-enum status rollout_collect(struct rollout *rollout, struct error *error)
+enum status rollout_collect(struct rollout *rollout, const struct plan *training,
+                            struct error *error)
 {
-    TRY(play(rollout, error));
+    TRY(play(rollout, training, error));
     TRY(ask_network(rollout, rollout->length, error));
     for (int64_t i = 0; i < rollout->games; i++) {
         double later = rollout->heads[i * HEAD_FLOATS + GAME_ACTIONS];
@@ -180,7 +196,7 @@ enum status evaluate_play(struct job *job, const struct engine *engine,
     while (status == ST_OK && tally->samples < (double)job->batch) {
         progress->report(progress, "testing", NAN,
                          format_phrase("%.0f games played", tally->samples).text);
-        status = play(&rollout, error);
+        status = play(&rollout, NULL, error);
         for (int64_t i = 0; i < job->batch; i++) {
             if (has_ended[i] || rollout.outcomes[i].final_points < 0)
                 continue;

@@ -26,6 +26,7 @@ void rollout_pin(const struct rollout *, struct uploads *, json_t *record);
 void rollout_release(struct rollout *);
 size_t rollout_bytes(const struct job *, int64_t games);
 
-enum status rollout_collect(struct rollout *, struct error *);
+/* Also gives the training plan the layers that the network computed on the way. */
+enum status rollout_collect(struct rollout *, const struct plan *training, struct error *);
 /* For inference, which only needs frames: one move at random. */
 void rollout_wander(struct rollout *);

@@ -160,7 +160,7 @@ static enum status play_batch(struct supply *supply, struct error *error)
     struct rollout *rollout = &supply->rollout;
     const double start = clock_seconds();
     if (supply->job->trains)
-        TRY(rollout_collect(rollout, error));
+        TRY(rollout_collect(rollout, supply->plan, error));
     else
         rollout_wander(rollout);
     supply->of_step[AMOUNT_WAIT] += rollout->environment_seconds;

@@ -66,31 +66,29 @@ static void run_dropout(const struct kernel *kernel, const struct operands *oper
     }
 }
 
-static bool prepare_standardize(struct kernel *kernel)
-{
-    const struct standardize_attrs *attrs = ATTRS(standardize_attrs, kernel->call);
-    float(*value_of)[256] = kernel->state = xcalloc(3, sizeof *value_of);
-    for (int channel = 0; channel < 3; channel++)
-        for (int byte = 0; byte < 256; byte++)
-            value_of[channel][byte] =
-                ((float)byte - (float)attrs->mean[channel]) * standardize_scale(attrs, channel);
-    return true;
-}
-
+/* Three vectors hold whole pixels, of one channel or of three. */
 static void run_standardize(const struct kernel *kernel, const struct operands *operands)
 {
-    const float(*value_of)[256] = (const float(*)[256])kernel->state;
-    const int64_t channels = shape_columns(&kernel->call->in[0]),
-                  rows = shape_rows(&kernel->call->in[0]);
+    enum { PERIOD = 3 * LANES };
+    const struct standardize_attrs *attrs = ATTRS(standardize_attrs, kernel->call);
+    const int channels = (int)shape_columns(&kernel->call->in[0]);
     const uint8_t *bytes = operands->in[0];
-    float *out = operands->out[0];
-#pragma omp parallel for
-    for (int64_t row = 0; row < rows; row++)
-        for (int64_t channel = 0, at = row * channels; channel < channels; channel++, at++)
-            out[at] = value_of[channel][bytes[at]];
+    float *out = operands->out[0], means[PERIOD], scales[PERIOD];
+    for (int i = 0; i < PERIOD; i++) {
+        means[i] = (float)attrs->mean[i % channels];
+        scales[i] = standardize_scale(attrs, i % channels);
+    }
+#pragma omp parallel
+    {
+        const struct span mine = my_share(shape_elements(&kernel->call->in[0]), PERIOD);
+        for (int64_t first = mine.first; first < mine.end; first += PERIOD)
+            FOR_VECTORS(at, n, 0, MIN(PERIOD, mine.end - first), {
+                const vec x = __builtin_convertvector(load_bytes_n(bytes + first + at, n), vec);
+                store_n(out + first + at, (x - load(means + at)) * load(scales + at), n);
+            });
+    }
 }
 
-VECTOR_KERNEL(standardize, op_standardize, "table", .prepare = prepare_standardize,
-              .run = run_standardize);
+VECTOR_KERNEL(standardize, op_standardize, "vector", .run = run_standardize);
 VECTOR_KERNEL(pointwise, op_pointwise, "vector", .run = run_pointwise);
 VECTOR_KERNEL(dropout, op_dropout, "vector", .run = run_dropout);

@@ -91,7 +91,9 @@ INLINE ivec load_bytes_n(const uint8_t *from, int64_t n)
 {
     bvec bytes = {0};
     memcpy(&bytes, from, (size_t)MIN(n, LANES));
-#if USES_AVX2
+#if USES_AVX512
+    return (ivec)_mm512_cvtepu8_epi32((__m128i)bytes);
+#elif USES_AVX2
     return (ivec)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128((long long)bytes));
 #else
     return __builtin_convertvector(bytes, ivec);
