@@ -173,6 +173,17 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
     return (model->task == TASK_IMAGES ? settle_images : job_settle_sequences)(job, record, error);
 }
 
+/* For each sample of the longest kind. */
+static double forward_flops(const struct job *job, const struct engine *engine)
+{
+    const struct plan *timed = job_timed_plan(job, engine, job_bucket_count(job) - 1);
+    const struct side_plan side = job_side_plan(job, engine);
+    double flops = graph_flops(&timed->graph, PASS_FORWARD);
+    if (side.plan)
+        flops += side.runs / (double)job->batches * graph_flops(&side.plan->graph, PASS_FORWARD);
+    return rint(flops / (double)(job->batch * job->moves));
+}
+
 /* Building the graphs costs little, and finds images that are too small and the wrong checkpoint.
  */
 static enum status try_building(struct job *job, json_t *record, struct error *error)
@@ -186,11 +197,7 @@ static enum status try_building(struct job *job, json_t *record, struct error *e
                     job->config->weights, job->fresh_layers.text);
     if (status == ST_OK) {
         record_count(record, "parameters", (double)store_parameter_count(&engine.store), "1");
-        record_count(record, "forward_flops",
-                     graph_flops(&job_timed_plan(job, &engine, job_bucket_count(job) - 1)->graph,
-                                 PASS_FORWARD) /
-                         (double)(job->batch * job->moves),
-                     "FLOP");
+        record_count(record, "forward_flops", forward_flops(job, &engine), "FLOP");
     }
     engine_release(&engine);
     return status;
