@@ -277,7 +277,7 @@ def test_detections_are_torchvisions_and_their_precision_is_vocs(trainmark, tmp_
     from mmeval import VOCMeanAP
 
     size, scenes = (128, 96), {}
-    for number in range(12):
+    for number in range(15):
         objects = random_objects(number, size, number % 4)
         objects = [(*each, 1) if number % 5 == i else each for i, each in enumerate(objects)]
         scenes[f"{number:02}"] = (add_image(tmp_path / "d", f"{number:02}", size, objects), objects)
@@ -302,6 +302,8 @@ def test_detections_are_torchvisions_and_their_precision_is_vocs(trainmark, tmp_
         boxes, labels, scores = rows[:, :4].numpy(), rows[:, 4].numpy() - 1, rows[:, 5].numpy()
         guesses.append({"bboxes": as_voc(boxes), "labels": labels, "scores": scores})
         truths.append(truth_of(objects))
+    # mmeval's sixth level of recall is a rounding error above 0.6, so three of five would miss it.
+    assert all(np.bincount(np.concatenate([truth["labels"] for truth in truths])) % 5)
     ours = value(record, "mean_average_precision")
     assert 0.1 < ours < 0.99, "it is half trained, so that mistakes of every kind are made"
     for metric, mode in (("", "area"), ("_2007", "11points")):
