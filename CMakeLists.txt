@@ -78,6 +78,7 @@ endfunction()
 add_library(trainmark_core STATIC ${sources})
 target_link_libraries(trainmark_core PUBLIC common)
 embed_files(src/cli/builtin_suites.c.in "^.*/(.*)[.]yaml$" suites/*.yaml)
+embed_files(src/bench/python_sources.c.in "^.*/adapters/(.*)$" adapters/*.py adapters/watch/*.py)
 
 if(TRAINMARK_ONEDNN)
     # oneDNN's own CMake package would pull in OpenCL's headers, which nothing here needs.

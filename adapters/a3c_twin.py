@@ -1,5 +1,7 @@
 """The twin of a3c, and of its game."""
 
+from __future__ import annotations
+
 import torch
 from torch import nn
 from torch.nn.functional import relu
@@ -30,7 +32,7 @@ class Agent(nn.Module):
 def n_step_returns(rewards: torch.Tensor, ends: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
     """The first two are moves x games, and `last` is the value of where the games have got to."""
     returns = []
-    for reward, ended in zip(rewards.flip(0), ends.flip(0), strict=True):
+    for reward, ended in zip(rewards.flip(0), ends.flip(0)):
         last = reward + DISCOUNT * last * ~ended
         returns.append(last)
     return torch.stack(returns[::-1])

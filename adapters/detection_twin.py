@@ -1,5 +1,7 @@
 """The twin of faster_rcnn: torchvision's proposal network and region heads, on a ResNet."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 
 import torch
@@ -46,7 +48,7 @@ class Backbone(nn.Module):
                 module.requires_grad_(False)
         self.train()
 
-    def train(self, mode: bool = True) -> "Backbone":
+    def train(self, mode: bool = True) -> Backbone:
         """Its norms are fixed. In this mode they are quicker than FrozenBatchNorm2d."""
         super().train(False)
         return self
@@ -78,8 +80,8 @@ def sampler_by_lot(lots: list[torch.Tensor], room: int, most: int) -> Callable[.
         return torch.zeros_like(wanted).index_fill(0, order, True) & wanted
 
     def sample(labels: list[torch.Tensor]) -> Masks:
-        objects = [best(mine >= 1, own, most) for mine, own in zip(labels, lots, strict=True)]
-        each = zip(labels, lots, objects, strict=True)
+        objects = [best(mine >= 1, own, most) for mine, own in zip(labels, lots)]
+        each = zip(labels, lots, objects)
         return objects, [best(mine == 0, own, room - int(won.sum())) for mine, own, won in each]
 
     return sample
@@ -123,6 +125,7 @@ class Detector(nn.Module):
             nms_thresh=0.5,
             detections_per_img=100,
         )
+        self.samplers = self.rpn.fg_bg_sampler, self.roi_heads.fg_bg_sampler
 
     def _crop(
         self, features: dict[str, torch.Tensor], boxes: list[torch.Tensor], _: object
@@ -146,7 +149,9 @@ class Detector(nn.Module):
         """Detections, or in training the four losses. `sizes` are heights and widths. With `draws`,
         boxes are sampled as by trainmark on data with at most that many objects in an image."""
         features = {"0": self.backbone(images)}
-        if draws:
+        if not draws:
+            self.rpn.fg_bg_sampler, self.roi_heads.fg_bg_sampler = self.samplers
+        else:
             lots = draws.uniform("anchors", len(images), 9 * features["0"][0, 0].numel())
             self.rpn.fg_bg_sampler = sampler_by_lot(list(lots), 256, 128)
         proposals, of_anchors = self.rpn(ImageList(images, sizes), features, targets)
@@ -154,7 +159,7 @@ class Detector(nn.Module):
             lots = draws.uniform("regions", len(images), self.proposals + most_objects)
             kept = [
                 torch.cat([own[: len(boxes)], own[self.proposals :][: len(target["boxes"])]])
-                for own, boxes, target in zip(lots, proposals, targets, strict=True)
+                for own, boxes, target in zip(lots, proposals, targets)
             ]
             self.roi_heads.fg_bg_sampler = sampler_by_lot(kept, 64, 16)
         # Set anew, so that a copy of the model does not call the original's.

@@ -1,5 +1,7 @@
 """trainmark's counter-based random numbers, so that a twin can be given the same noise."""
 
+from __future__ import annotations
+
 import math
 
 import torch
@@ -40,24 +42,28 @@ def permuted(key: int, index: int, count: int) -> int:
 class Draws:
     """PyTorch's own random numbers."""
 
+    def __init__(self, device: torch.device | None = None) -> None:
+        self.device = device
+
     def uniform(self, name: str, *shape: int) -> torch.Tensor:
-        return torch.rand(shape)
+        return torch.rand(shape, device=self.device)
 
     def normal(self, name: str, *shape: int) -> torch.Tensor:
-        return torch.randn(shape)
+        return torch.randn(shape, device=self.device)
 
 
 class SameDraws(Draws):
     """Those of trainmark, for one part of the global batch of one step."""
 
-    def __init__(self, seed: int, step: int, part: int) -> None:
+    def __init__(self, seed: int, step: int, part: int, device: torch.device | None = None) -> None:
+        super().__init__(device)
         self.seed, self.step, self.part = seed, step, part
 
     def _units(self, name: str, shape: tuple[int, ...], second: bool) -> torch.Tensor:
         key, count = bits(bits(named(0, name), self.seed), self.step), math.prod(shape)
         numbers = range(self.part * count, (self.part + 1) * count)
         values = [unit(key, 2 * number + second) for number in numbers]
-        return torch.tensor(values, dtype=torch.float64).view(shape)
+        return torch.tensor(values, dtype=torch.float64, device=self.device).view(shape)
 
     def uniform(self, name: str, *shape: int) -> torch.Tensor:
         return self._units(name, shape, False).float()

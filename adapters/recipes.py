@@ -1,5 +1,7 @@
 """The optimiser, schedule and clipping that a record's settings describe, in PyTorch."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -8,15 +10,23 @@ from torch import nn
 from torch.optim import lr_scheduler
 
 
-def make_optimizer(model: nn.Module, config: dict[str, Any], fused: bool) -> torch.optim.Optimizer:
-    shared = {"lr": config["lr"], "weight_decay": config["weight_decay"], "fused": fused}
+def make_optimizer(
+    model: nn.Module, config: dict[str, Any], fused: bool | None, foreach: bool | None = None
+) -> torch.optim.Optimizer:
+    """With None, PyTorch chooses."""
+    weights = [each for each in model.parameters() if each.requires_grad]
+    shared = {"lr": config["lr"], "weight_decay": config["weight_decay"], "foreach": foreach}
+    if fused is not None:
+        shared["fused"] = fused
+    if config["optimizer"] == "rmsprop":
+        return torch.optim.RMSprop(weights, momentum=config["momentum"], **shared)
     if config["optimizer"] == "sgd":
         return torch.optim.SGD(
-            model.parameters(), momentum=config["momentum"], nesterov=config["nesterov"], **shared
+            weights, momentum=config["momentum"], nesterov=config["nesterov"], **shared
         )
     kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[config["optimizer"]]
     betas = (config.get("beta1", 0.9), config.get("beta2", 0.999))
-    return kind(model.parameters(), betas=betas, eps=config.get("epsilon", 1e-8), **shared)
+    return kind(weights, betas=betas, eps=config.get("epsilon", 1e-8), **shared)
 
 
 def _schedule(optimizer: torch.optim.Optimizer, config: dict[str, Any]) -> lr_scheduler.LRScheduler:

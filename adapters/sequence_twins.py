@@ -3,6 +3,8 @@
 A batch is a dict in the form of trainmark's safetensors data: `input`, `attention_mask`, `target`.
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -45,8 +47,9 @@ class Transformer(Translator):
 
     def embed(self, tokens: Tensor) -> Tensor:
         width = self.embedding.embedding_dim
-        rates = 1e4 ** (-torch.arange(0, width, 2, dtype=torch.float64) / width)
-        angles = torch.arange(tokens.shape[1])[:, None] * rates
+        columns = torch.arange(0, width, 2, dtype=torch.float64, device=tokens.device)
+        rates = 1e4 ** (-columns / width)
+        angles = torch.arange(tokens.shape[1], device=tokens.device)[:, None] * rates
         places = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)
         x = self.embedding(tokens) * math.sqrt(width)
         return self.dropout(x + places.to(x.dtype))
@@ -55,7 +58,9 @@ class Transformer(Translator):
         return self.transformer.encoder(self.embed(source), src_key_padding_mask=~mask)
 
     def decode(self, memory: Tensor, mask: Tensor, prefix: Tensor) -> Tensor:
-        later = nn.Transformer.generate_square_subsequent_mask(prefix.shape[1], dtype=memory.dtype)
+        later = nn.Transformer.generate_square_subsequent_mask(
+            prefix.shape[1], memory.device, memory.dtype
+        )
         x = self.transformer.decoder(
             self.embed(prefix), memory, later, memory_key_padding_mask=~mask, tgt_is_causal=True
         )
@@ -128,8 +133,9 @@ class DeepSpeech2(nn.Module):
         x = self.bn1(self.conv1(x)).relu() * kept
         x = self.bn2(self.conv2(x)).relu() * kept
         x = x.permute(0, 2, 3, 1).flatten(2)
+        lengths = mask[:, ::2].sum(1).cpu()
         for layer in self.layers:
-            x = layer(x, mask[:, ::2].sum(1))
+            x = layer(x, lengths)
         return self.output(self.fc(x).relu())
 
 
@@ -184,7 +190,14 @@ def _from_hugging_face(name: str, tiny: bool, sizes: dict[str, int]) -> nn.Modul
     return transformers.AutoModelForSequenceClassification.from_config(config)
 
 
-def build(name: str, size: str = "full", vocabulary: int = 0, classes: int = 0) -> nn.Module:
+def build(
+    name: str,
+    size: str = "full",
+    vocabulary: int = 0,
+    classes: int = 0,
+    positions: int = 0,
+    token_types: int = 0,
+) -> nn.Module:
     """A size of 0 means the model's default."""
     tiny = size == "tiny"
     if name == "transformer":
@@ -194,7 +207,8 @@ def build(name: str, size: str = "full", vocabulary: int = 0, classes: int = 0) 
         return Seq2Seq(vocabulary or (8192 if tiny else 17188), 2, 128 if tiny else 512)
     if name == "deepspeech2":
         return DeepSpeech2(2, 128, 8) if tiny else DeepSpeech2(7, 1760, 32)
-    sizes = {"vocab_size": vocabulary, "num_labels": classes}
+    sizes = {"vocab_size": vocabulary, "num_labels": classes, "type_vocab_size": token_types}
+    sizes["n_positions" if name == "gpt2" else "max_position_embeddings"] = positions
     return _from_hugging_face(name, tiny, {key: value for key, value in sizes.items() if value})
 
 
@@ -220,14 +234,17 @@ def logits_of(model: nn.Module, batch: Batch) -> Tensor:
     return model(batch["input"], attention_mask=mask).logits
 
 
-def loss_of(model: nn.Module, logits: Tensor, batch: Batch) -> Tensor:
+def loss_of(
+    model: nn.Module, logits: Tensor, batch: Batch, smoothing: float | None = None
+) -> Tensor:
     target = batch["target"]
     if isinstance(model, DeepSpeech2):
         lengths = batch["attention_mask"][:, ::2].sum(1), (target != IGNORED).sum(1)
         scores = logits.log_softmax(2).transpose(0, 1)
         total = functional.ctc_loss(scores, target.clamp(min=0), *lengths, reduction="sum")
         return total / len(target)
-    smoothing = model.label_smoothing if isinstance(model, Translator) else 0.0
+    if smoothing is None:
+        smoothing = model.label_smoothing if isinstance(model, Translator) else 0.0
     return functional.cross_entropy(
         logits.flatten(0, -2), target.flatten(), label_smoothing=smoothing
     )
@@ -239,10 +256,10 @@ def translate(model: Translator, source: Tensor, mask: Tensor, positions: int) -
     memory, prefix = model.encode(source, mask), torch.full((len(source), 1), START)
     while prefix.shape[1] <= max(limits) and not (prefix == END).any(1).all():
         prefix = torch.cat([prefix, model.decode(memory, mask, prefix)[:, -1:].argmax(2)], dim=1)
-    rows = [[*row[1 : limit + 1], END] for row, limit in zip(prefix.tolist(), limits, strict=True)]
+    rows = [[*row[1 : limit + 1], END] for row, limit in zip(prefix.tolist(), limits)]
     return [row[: row.index(END)] for row in rows]
 
 
 def transcribe(logits: Tensor, mask: Tensor) -> list[str]:
-    paths = [best[kept[::2]] for best, kept in zip(logits.argmax(2), mask.bool(), strict=True)]
+    paths = [best[kept[::2]] for best, kept in zip(logits.argmax(2), mask.bool())]
     return ["".join(ALPHABET[i] for i in path.unique_consecutive() if i) for path in paths]

@@ -1,6 +1,5 @@
 """A PyTorch twin of each model of images: torchvision's own where it has one."""
 
-# Horovod is built for Python 3.9, which cannot evaluate the annotations.
 from __future__ import annotations
 
 from collections import OrderedDict
@@ -54,13 +53,16 @@ def resnet20(classes: int, channels: int = 3) -> nn.Module:
     return model
 
 
-def build(name: str, classes: int | None = None, size: str = "full") -> nn.Module:
-    """The model with its default input and, unless given, its default number of classes."""
+def build(
+    name: str, classes: int | None = None, size: str = "full", channels: int = 0, side: int = 0
+) -> nn.Module:
+    """What is not given is the model's default."""
     if name == "convnet":
-        return convnet(classes or 10)
+        return convnet(classes or 10, channels or 1, side or 28)
     if name == "resnet20":
-        return resnet20(classes or 10)
-    if name == "vit_b_16" and size == "tiny":
-        return VisionTransformer(64, 16, 2, 2, 64, 256, num_classes=classes or 1000)
+        return resnet20(classes or 10, channels or 3)
+    if name == "vit_b_16":
+        usual_side, *shape = (64, 2, 2, 64, 256) if size == "tiny" else (224, 12, 12, 768, 3072)
+        return VisionTransformer(side or usual_side, 16, *shape, num_classes=classes or 1000)
     extras = {"aux_logits": False, "init_weights": True} if name == "inception_v3" else {}
     return torchvision.models.get_model(name, num_classes=classes or 1000, **extras)

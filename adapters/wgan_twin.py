@@ -1,5 +1,7 @@
 """The twin of wgan_gp."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 
 import torch

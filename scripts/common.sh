@@ -105,6 +105,32 @@ pytorch_python() {
     echo "$folder/bin/python"
 }
 
+# Horovod's last release is built for this Python and this PyTorch at the newest.
+horovod_python() {
+    local folder
+    folder=$(environment horovod with_conda python=3.9 'horovod=0.28.1=cpu_mpi_mpich*' \
+        'pytorch=2.1.*=cpu*' 'torchvision=*=cpu*' 'numpy<2' pip -- transformers==4.44.2) || return 1
+    echo "$folder/bin/python"
+}
+
+# keras_python NAME PACKAGE
+keras_python() {
+    local folder
+    folder=$(environment "$1" with_pip keras==3.16.0 "$2") || return 1
+    echo "$folder/bin/python"
+}
+
+# Exports the interpreters of the frameworks besides PyTorch, each from an environment of its own.
+export_other_pythons() {
+    TENSORFLOW_PYTHON=$(keras_python tensorflow tensorflow-cpu==2.22.1)
+    JAX_PYTHON=$(keras_python jax jax==0.10.2)
+    export TENSORFLOW_PYTHON JAX_PYTHON
+    if command -v micromamba >/dev/null; then
+        HOROVOD_PYTHON=$(horovod_python)
+        export HOROVOD_PYTHON
+    fi
+}
+
 # cmake/nvidia.cmake looks in the same folders.
 has_cuda_header() {
     local folder

@@ -33,10 +33,15 @@ struct gpu_watch {
 
 struct gpu_watch *gpu_watch_start(const struct device *device)
 {
-    if (!cuda_facts(device))
+    return gpu_watch_start_on(cuda_facts(device));
+}
+
+struct gpu_watch *gpu_watch_start_on(const struct gpu_facts *gpu)
+{
+    if (!gpu)
         return NULL;
     struct gpu_watch *watch = xcalloc(1, sizeof *watch);
-    watch->gpu = cuda_facts(device);
+    watch->gpu = gpu;
     if (monitor_open(watch->gpu->uuid, watch->gpu->bus_id, &watch->monitor, &watch->obstacle) !=
         ST_OK)
         return watch;

@@ -4,10 +4,12 @@
 #include "backend/backend.h"
 #include "bench/timing.h"
 
+struct gpu_facts;
 struct gpu_watch;
 
 /* NULL for a device that is no GPU, and the other calls then do nothing. */
 struct gpu_watch *gpu_watch_start(const struct device *);
+struct gpu_watch *gpu_watch_start_on(const struct gpu_facts *);
 
 /* Names the steps that the figures are about, in place of any before. `samples` is what this GPU
  * takes in a step, or NaN for work that has none. */

@@ -126,7 +126,7 @@ static void count_step(struct loop *loop, struct timing *timing, double seconds,
     APPEND(timing->seconds, timing->steps, seconds);
     if (loop->warmup >= 0 && (int64_t)timing->steps > loop->warmup)
         loop->timed_seconds += seconds;
-    if (loop->warmup < 0 &&
+    if (loop->warmup < 0 && timing->steps >= loop->policy->compiling_steps &&
         (last_windows_agree(timing) || loop->elapsed >= WARMUP_SHARE * loop->policy->duration))
         loop->warmup = (int64_t)timing->steps;
 }
@@ -152,11 +152,12 @@ enum status timing_run(struct timing *timing, const struct timing_policy *policy
     if (loop.warmup < 0 && !policy->stops_when_tight)
         loop.warmup = policy->steps ? MIN(COUNTED_WARMUP, policy->steps - 1) : COUNTED_WARMUP;
 
-    const double start = work->clock();
+    double start = work->clock();
     for (bool stop = false; !stop;) {
         const double before = work->clock();
         TRY(work->step(work->context, error));
         const double after = work->clock();
+        start = timing->steps < policy->compiling_steps ? after : start;
         loop.elapsed = after - start;
         timing->spans = array_grow(timing->spans, timing->steps, sizeof *timing->spans);
         timing->spans[timing->steps] = (struct span){before, after};

@@ -13,6 +13,7 @@ struct timing_policy {
     double duration;       /* stop once this many seconds are spent; may be infinite */
     bool stops_when_tight; /* stop as soon as the interval is narrow enough */
     size_t steps_wanted;   /* but not before this many are timed */
+    size_t compiling_steps; /* the first so many do not count towards the duration */
 };
 
 struct timed_work {

@@ -164,6 +164,7 @@ static void show_result(const struct runner *runner, struct screen *screen, cons
         screen_add(screen, name, record);
     if (!record_ok(record))
         print_line(stderr, "trainmark: %s: %s", name, text_at(record, "message"));
+    print_sentences(stderr, "  ", json_at(record, "traceback"));
     print_sentences(stderr, format_phrase("warning: %s: ", name).text, json_at(record, "warnings"));
 }
 

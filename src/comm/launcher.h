@@ -1,14 +1,8 @@
 /* The command and environment that start ranks through mpirun or srun. No shell sees either. */
 #pragma once
 
+#include "base/words.h"
 #include "comm/placement.h"
-
-struct words {
-    char **all; /* ends with NULL */
-    int count;
-};
-void words_add(struct words *, const char *format, ...) PRINTF_LIKE(2);
-void words_release(struct words *);
 
 /* The launcher and its flags, up to and including this program's path. */
 enum status launcher_command(const struct placement *, struct words *command, struct error *);

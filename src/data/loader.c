@@ -93,6 +93,15 @@ struct batch_sizes batch_sizes(const struct loading *loading, int bucket)
     };
 }
 
+double batch_tokens(const struct batch *batch, int64_t slots)
+{
+    double tokens = 0;
+    for (int64_t slot = 0; batch->lengths && slot < slots; slot++)
+        tokens +=
+            (double)(batch->lengths[slot] + (batch->prefix ? batch->target_lengths[slot] : 0));
+    return tokens;
+}
+
 size_t batch_bytes(const struct loading *loading, int bucket)
 {
     const struct batch_sizes sizes = batch_sizes(loading, bucket);

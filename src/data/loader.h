@@ -64,6 +64,9 @@ struct batch_sizes {
 struct batch_sizes batch_sizes(const struct loading *, int bucket);
 size_t batch_bytes(const struct loading *, int bucket);
 
+/* Or frames, without padding. A translation counts the tokens of both its sides. */
+double batch_tokens(const struct batch *, int64_t slots);
+
 /* One that outlives its loader, with arrays of its own bucket's size. */
 struct batch batch_copy(const struct loading *, const struct batch *);
 void batch_release(struct batch *);

@@ -27,6 +27,12 @@ bool optimizer_has_momentum(enum optimizer optimizer)
     return optimizer == OPTIMIZER_SGD || optimizer == OPTIMIZER_RMSPROP;
 }
 
+struct schedule_attrs recipe_schedule(const struct recipe *recipe, int64_t steps)
+{
+    return (struct schedule_attrs){recipe->rate, steps, recipe->schedule, recipe->warmup_steps,
+                                   recipe->warmup_start};
+}
+
 struct update_rule {
     const struct op_def *op;
     struct update_attrs attrs;
@@ -214,9 +220,7 @@ void add_training_step(tensor loss, const struct recipe *recipe, int64_t schedul
 
     graph->pass = PASS_UPDATE;
     scope_push(loss, "optimizer");
-    const tensor rate =
-        scheduled_rate(step, (struct schedule_attrs){recipe->rate, schedule_steps, recipe->schedule,
-                                                     recipe->warmup_steps, recipe->warmup_start});
+    const tensor rate = scheduled_rate(step, recipe_schedule(recipe, schedule_steps));
     add_updates(recipe, has_gradient, rate, scale);
     if (!recipe->is_inner)
         increment(step);

@@ -28,6 +28,7 @@ struct recipe {
 /* The optimiser at PyTorch's defaults. */
 struct recipe default_recipe(enum optimizer);
 bool optimizer_has_momentum(enum optimizer);
+struct schedule_attrs recipe_schedule(const struct recipe *, int64_t steps);
 
 /* Appends the backward pass and the update of every trained parameter that the loss depends on.
  * The first such graph of a store fixes the order of its buckets. */

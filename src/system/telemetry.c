@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "system/process_tree.h"
 #include "system/topology.h"
 
 #include <glob.h>
@@ -89,11 +90,17 @@ void telemetry_init(struct telemetry *telemetry)
 {
     struct topology topology;
     topology_init(&topology);
-    telemetry->usable = hwloc_bitmap_dup(topology.usable);
+    *telemetry = (struct telemetry){hwloc_bitmap_dup(topology.usable)};
     topology_release(&topology);
     energy_meter_init(&telemetry->energy, "");
     telemetry->start = read_cpu_times(telemetry->usable);
     telemetry->last_poll = telemetry->start.wall;
+}
+
+void telemetry_count_child(struct telemetry *telemetry, pid_t child)
+{
+    telemetry->child = child;
+    telemetry->start.own += process_tree_use(child, NULL, 0).cpu_seconds;
 }
 
 void telemetry_poll(struct telemetry *telemetry)
@@ -144,7 +151,9 @@ static void record_cpu_use(json_t *record, struct cpu_times spent,
 
 void telemetry_finish(struct telemetry *telemetry, int threads, json_t *record)
 {
-    const struct cpu_times end = read_cpu_times(telemetry->usable), start = telemetry->start;
+    const struct cpu_times start = telemetry->start;
+    struct cpu_times end = read_cpu_times(telemetry->usable);
+    end.own += telemetry->child ? process_tree_use(telemetry->child, NULL, 0).cpu_seconds : 0;
     const struct cpu_times spent = {end.wall - start.wall, end.own - start.own,
                                     end.busy - start.busy, end.stolen - start.stolen};
     record_cpu_use(record, spent, telemetry, threads);

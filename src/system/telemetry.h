@@ -32,10 +32,13 @@ struct telemetry {
     struct cpu_times start;
     struct energy_meter energy;
     double last_poll;
+    pid_t child;
     bool has_neighbours; /* other ranks share these cores, and would pass for other work */
 };
 
 void telemetry_init(struct telemetry *);
+/* At the start: what that process and its descendants use is ours too. */
+void telemetry_count_child(struct telemetry *, pid_t);
 /* Between steps. It costs nothing unless a second has passed. */
 void telemetry_poll(struct telemetry *);
 /* Records what happened since telemetry_init, and releases. */

@@ -76,7 +76,7 @@ static enum status choose_gpu(const char *name, struct device_choice *choice, st
     TRY(find_gpu(name, &gpu, error));
     choice->backend = &cuda_backend;
     choice->settings.gpu = gpu->index;
-    return cuda_check(error);
+    return choice->is_for_framework ? ST_OK : cuda_check(error);
 }
 
 static enum status choose_backend(const char *name, struct device_choice *choice,
@@ -105,7 +105,7 @@ static enum status choose_backend(const char *name, struct device_choice *choice
 
 enum status device_find_gpu(const char *name, const struct gpu_facts **gpu, struct error *error)
 {
-    struct device_choice other;
+    struct device_choice other = {0};
     if (names_a_gpu(name) || strcmp(name, "auto") == 0)
         return find_gpu(name, gpu, error);
     TRY(choose_backend(name, &other, error));
@@ -135,6 +135,7 @@ enum status device_choose(const struct device_config *config, int ranks_here,
         .isa = config->isa == UNSET ? NULL : cpu_isa_names[config->isa],
         .precision = (enum precision)config->precision,
     };
+    choice->is_for_framework = config->is_for_framework;
     const bool is_here = ranks_here != RANKS_ELSEWHERE;
     const enum status status = is_here ? choose_backend(config->name, choice, error)
                                        : assume_backend(config, choice, error);
@@ -154,13 +155,19 @@ enum status device_choose(const struct device_config *config, int ranks_here,
                     "OMP_NUM_THREADS was not used: %d threads ran. --threads sets their number.",
                     cpus.threads);
     TRY(status);
+    if (config->is_for_framework && choice->backend == &cpu_backend)
+        return config->precision == PRECISION_FP32 || config->precision == PRECISION_BF16
+                   ? ST_OK
+                   : FAIL(error, ST_UNSUPPORTED,
+                          "--precision %s: on a CPU, a framework computes in fp32 or bf16",
+                          precision_names[config->precision]);
     if (config->precision != PRECISION_FP32 && choice->backend == &cpu_backend)
         return FAIL(error, ST_UNSUPPORTED, "--precision %s: the %s back end computes only in fp32",
                     precision_names[config->precision], choice->backend->name);
     return ST_OK;
 }
 
-static void record_gpu(json_t *record, const struct gpu_facts *gpu)
+void record_gpu(json_t *record, const struct gpu_facts *gpu)
 {
     record_set_config(record, "gpu", json_text(gpu->name));
     record_set(record, "gpu", describe_gpu(gpu));

@@ -9,6 +9,7 @@ struct device_config {
     const char *name;
     int64_t threads;
     int isa, precision;
+    bool is_for_framework; /* which brings its own libraries, and has bf16 on a CPU */
 };
 
 extern const char *const precision_names[];
@@ -28,6 +29,7 @@ extern const char *const precision_names[];
 struct device_choice {
     const struct backend *backend;
     struct device_settings settings;
+    bool is_for_framework;
 };
 
 /* Whether --device means a GPU on this host. */
@@ -50,6 +52,8 @@ enum status device_choose(const struct device_config *, int ranks_here, struct d
                           json_t *record, struct error *);
 enum status device_open(const struct device_choice *, struct device **, json_t *record,
                         struct error *);
+
+void record_gpu(json_t *record, const struct gpu_facts *);
 
 /* Adds what the back ends know to an inventory. */
 void devices_describe(json_t *system);

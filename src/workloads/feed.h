@@ -17,6 +17,10 @@ struct feed_config {
 };
 
 /* clang-format off */
+#define NO_DATA_CONFIG                                                                             \
+    {"synthetic", .workers = UNSET, .look_alike = UNSET, .cache = UNSET, .transfer = UNSET,        \
+     .augmentation = UNSET}
+
 #define FEED_OPTIONS(S, feed)                                                                      \
     {"data-dir", "DIR", TEXT_AT(S, feed.folder), .help = "where to look first for a named dataset"}, \
     {"labels", "FILE", TEXT_AT(S, feed.labels),                                                    \

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "bench/gpu_watch.h"
 #include "engine/freeze.h"
+#include "workloads/frameworks/frameworks.h"
 #include "workloads/infer_pass.h"
 #include "workloads/latency.h"
 #include "workloads/scaling.h"
@@ -182,10 +183,12 @@ static enum status infer_together(const void *config, struct team *team, json_t 
     struct infer_job job = {0};
     struct device *device = NULL;
     enum status status = open_job(&job, config, team, record, progress, error);
-    if (status == ST_OK)
+    const bool is_native = status == ST_OK && job.base.config->framework == FRAMEWORK_NATIVE;
+    if (is_native)
         status = device_open(&job.base.device, &device, record, error);
     if (status == ST_OK)
-        status = infer_on(&job, device, record, progress, error);
+        status = is_native ? infer_on(&job, device, record, progress, error)
+                           : framework_infer(&job, record, progress, error);
     if (device)
         device->backend->close(device);
     job_release(&job.base);
@@ -207,9 +210,10 @@ static struct ranks_wish infer_wish(const void *untyped)
 static struct footprint infer_footprint(const void *untyped)
 {
     const struct infer_config *config = untyped;
-    return (struct footprint){config->decoded ? config->decoded : config->outputs,
-                              config->decoded ? "decoded" : "outputs",
-                              {feed_scratch_folder(&config->job.feed)}};
+    return (struct footprint){
+        config->decoded ? config->decoded : config->outputs,
+        config->decoded ? "decoded" : "outputs",
+        {feed_scratch_folder(&config->job.feed), framework_scratch_folder(&config->job)}};
 }
 
 const struct workload infer_workload = {

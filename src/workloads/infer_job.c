@@ -1,5 +1,6 @@
 #include "workloads/infer_job.h"
 
+#include "workloads/frameworks/frameworks.h"
 #include "workloads/latency.h"
 #include "workloads/workload.h"
 
@@ -106,6 +107,8 @@ enum status infer_job_init(struct infer_job *job, const struct infer_config *con
                                    : job_testing_kinds(&job->base);
     }
     TRY(job_check(&job->base, record, error));
+    if (config->job.framework != FRAMEWORK_NATIVE)
+        TRY(framework_can_infer(job, record, error));
     *error = lack;
     return lack.status;
 }

@@ -1,5 +1,6 @@
 #include "workloads/job.h"
 
+#include "backend/cuda/cuda_backend.h"
 #include "base/clock.h"
 #include "workloads/gpu_ranks.h"
 #include "workloads/team_record.h"
@@ -7,6 +8,7 @@
 #include <inttypes.h>
 
 const char *const framework_names[] = {"native", "pytorch", "horovod", "tensorflow", "jax", NULL};
+const char *const framework_titles[] = {"trainmark", "PyTorch", "Horovod", "TensorFlow", "JAX"};
 const char *const size_names[] = {"full", "tiny", NULL};
 
 enum status job_place(struct job *job, const struct placement_config *config, json_t *record,
@@ -28,6 +30,20 @@ bool job_goes_first(const struct job_config *config, const struct team *team)
     return !team || team->seating.host_leader == team->rank || !feed_scratch_folder(&config->feed);
 }
 
+static void record_framework_request(const struct job_config *config, json_t *record)
+{
+    const bool is_native = config->framework == FRAMEWORK_NATIVE,
+               is_jax = config->framework == FRAMEWORK_JAX;
+    warn_unused(record, config->is_untuned && is_native, "untuned", "it is for other frameworks");
+    warn_unused(record, config->compiles && (is_native || is_jax), "compile",
+                is_jax ? "JAX always compiles" : "it is for other frameworks");
+    warn_unused(record, config->is_eager && !is_native, "eager", "it is for the native engine");
+    if (config->is_untuned && !is_native)
+        record_set_config(record, "untuned", json_true());
+    if (config->compiles && !is_native && !is_jax)
+        record_set_config(record, "compile", json_true());
+}
+
 static void record_request(const struct job *job, bool is_tiny, json_t *record)
 {
     const bool takes_images = !task_takes_sequences(job->model->task);
@@ -44,14 +60,15 @@ static void record_request(const struct job *job, bool is_tiny, json_t *record)
     if (config->weights)
         record_set_config(record, "weights", json_text(config->weights));
     warn_unused(record, config->size != 0 && !is_tiny, "size", "the model has one size");
+    record_framework_request(config, record);
+    if (job->is_users_own)
+        return;
     warn_unused(record, config->sequence != UNSET && takes_images, "seq", "the model takes images");
     warn_unused(record, config->languages && takes_images, "translate", "the model takes images");
     warn_unused(record, config->image_size != UNSET && !takes_images, "image-size",
                 "the model takes no images");
     warn_unused(record, config->classes != UNSET && !task_has_classes(job->model->task), "classes",
                 "the model is no classifier");
-    warn_unused(record, config->python && config->framework == 0, "python",
-                "the native engine needs none");
 }
 
 /* 0 if the file does not say, which checkpoint_match then explains. */
@@ -114,17 +131,28 @@ static enum status choose_device(struct job *job, json_t *record, struct error *
     const int ranks_here = job->team             ? job->team->seating.on_machine
                            : job->runs_elsewhere ? RANKS_ELSEWHERE
                                                  : 1;
-    if (device_choose(&job->config->device, ranks_here, &job->device, record, &job->lack) ==
-        ST_INVALID) {
+    struct device_config wanted = job->config->device;
+    wanted.is_for_framework = job->config->framework != FRAMEWORK_NATIVE;
+    if (device_choose(&wanted, ranks_here, &job->device, record, &job->lack) == ST_INVALID) {
         *error = job->lack;
         return ST_INVALID;
     }
     if (job->team)
         job->device.settings.gpu = job->team->gpu;
     job->device.settings.is_eager = job->config->is_eager;
-    if (job->config->is_eager && job->device.backend == &cuda_backend)
+    if (job->config->is_eager && job->device.backend == &cuda_backend && !wanted.is_for_framework)
         record_set_config(record, "eager", json_true());
     return ST_OK;
+}
+
+const struct gpu_facts *job_gpu(const struct job *job)
+{
+    const struct gpu_facts *gpus;
+    struct error ignored;
+    int count;
+    return job->device.backend == &cuda_backend && cuda_list_gpus(&gpus, &count, &ignored) == ST_OK
+               ? &gpus[job->device.settings.gpu]
+               : NULL;
 }
 
 enum status job_open(struct job *job, json_t *record, struct progress *progress,
@@ -132,7 +160,7 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
 {
     const struct job_config *config = job->config;
     job->opened_at = clock_seconds();
-    TRY(model_find(config->model, &job->model, error));
+    TRY(job_find_model(job, error));
     const bool is_tiny = config->size != 0 && job->model->tiny;
     const struct model *model = job->model = is_tiny ? job->model->tiny : job->model;
     job->settings = model->defaults;
@@ -140,6 +168,8 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
     job->batch = job->batch ? job->batch : config->batch != UNSET ? config->batch : model->batch;
     record_request(job, is_tiny, record);
     TRY(choose_device(job, record, error));
+    if (job->is_users_own)
+        return job_open_own_model(job, record, error);
     job->checkpoint.dialect = &model->dialect;
     if (config->weights)
         TRY(safetensors_open(&job->checkpoint.file, config->weights, error));
@@ -173,17 +203,6 @@ enum status job_open(struct job *job, json_t *record, struct progress *progress,
     return (model->task == TASK_IMAGES ? settle_images : job_settle_sequences)(job, record, error);
 }
 
-/* For each sample of the longest kind. */
-static double forward_flops(const struct job *job, const struct engine *engine)
-{
-    const struct plan *timed = job_timed_plan(job, engine, job_bucket_count(job) - 1);
-    const struct side_plan side = job_side_plan(job, engine);
-    double flops = graph_flops(&timed->graph, PASS_FORWARD);
-    if (side.plan)
-        flops += side.runs / (double)job->batches * graph_flops(&side.plan->graph, PASS_FORWARD);
-    return rint(flops / (double)(job->batch * job->moves));
-}
-
 /* Building the graphs costs little, and finds images that are too small and the wrong checkpoint.
  */
 static enum status try_building(struct job *job, json_t *record, struct error *error)
@@ -197,7 +216,8 @@ static enum status try_building(struct job *job, json_t *record, struct error *e
                     job->config->weights, job->fresh_layers.text);
     if (status == ST_OK) {
         record_count(record, "parameters", (double)store_parameter_count(&engine.store), "1");
-        record_count(record, "forward_flops", forward_flops(job, &engine), "FLOP");
+        const double flops = job_batch_flops(job, &engine, job_bucket_count(job) - 1).forward;
+        record_count(record, "forward_flops", flops / (double)(job->batch * job->moves), "FLOP");
     }
     engine_release(&engine);
     return status;
@@ -205,17 +225,11 @@ static enum status try_building(struct job *job, json_t *record, struct error *e
 
 enum status job_check(struct job *job, json_t *record, struct error *error)
 {
-    const struct job_config *config = job->config;
-    if (job->feed.dataset)
+    if (job->feed.dataset && !job->is_users_own)
         TRY(try_building(job, record, error));
-    if (job->lack.status != ST_OK) {
+    if (job->lack.status != ST_OK)
         *error = job->lack;
-        return error->status;
-    }
-    if (config->framework != 0)
-        return FAIL(error, ST_UNSUPPORTED, "--framework %s: this version runs only its own engine",
-                    framework_names[config->framework]);
-    return ST_OK;
+    return job->lack.status;
 }
 
 void job_release(struct job *job)

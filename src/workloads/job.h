@@ -1,6 +1,7 @@
 /* What training and inference share: a model, its data and its checkpoint, resolved together. */
 #pragma once
 
+#include "bench/ceilings.h"
 #include "comm/placement.h"
 #include "comm/team.h"
 #include "data/checkpoint.h"
@@ -16,11 +17,19 @@ struct job_config {
     struct feed_config feed;
     int64_t batch, image_size, classes, sequence, seed;
     int size, framework;
-    double tune_seconds;
-    bool is_eager;
+    double tune_seconds, stall_seconds;
+    bool is_eager, is_untuned, compiles;
 };
 
-extern const char *const framework_names[], *const size_names[];
+enum framework {
+    FRAMEWORK_NATIVE,
+    FRAMEWORK_PYTORCH,
+    FRAMEWORK_HOROVOD,
+    FRAMEWORK_TENSORFLOW,
+    FRAMEWORK_JAX
+};
+
+extern const char *const framework_names[], *const framework_titles[], *const size_names[];
 
 /* For a config whose member `job` is the above. */
 /* clang-format off */
@@ -54,8 +63,15 @@ extern const char *const framework_names[], *const size_names[];
     {"eager", SWITCH_AT(S, job.is_eager),                                                          \
      .help = "launch a GPU's kernels one by one, and not as a captured graph"},                    \
     {"framework", "NAME", "native", CHOICE_AT(S, job.framework), .choices = framework_names,       \
-     .flags = OPTION_SWEEP, .help = "what computes; this version runs only native"},               \
-    {"python", "PATH", TEXT_AT(S, job.python), .help = "the interpreter for other frameworks"}
+     .flags = OPTION_SWEEP, .help = "what computes"},                                              \
+    {"python", "PATH", TEXT_AT(S, job.python),                                                     \
+     .help = "the interpreter of a framework (default python3), or of each: jax=PATH,pytorch=PATH"}, \
+    {"untuned", SWITCH_AT(S, job.is_untuned), .flags = OPTION_SWEEP,                               \
+     .help = "run a framework as it comes, and not as its experts would"},                         \
+    {"compile", SWITCH_AT(S, job.compiles), .flags = OPTION_SWEEP,                                 \
+     .help = "use torch.compile, or XLA in TensorFlow"},                                           \
+    {"stall-timeout", "SECONDS", "120", REAL_AT(S, job.stall_seconds), .min = 0.5, .max = 1e8,     \
+     .help = "fail a framework that has done nothing for this long"}
 /* clang-format on */
 
 /* All have the input "input", and those of `struct batch` that they read. The first has the output
@@ -84,6 +100,7 @@ struct job {
 
     int64_t moves; /* the samples that each slot of a batch stands for: 1, unless an agent learns */
     const struct model *model;
+    bool is_users_own; /* the model is then a stand-in with no graph */
     struct device_choice device;
     struct feed feed;
     struct checkpoint checkpoint; /* zeroed without --weights */
@@ -110,6 +127,13 @@ enum status job_open(struct job *, json_t *record, struct progress *, struct err
 enum status job_check(struct job *, json_t *record, struct error *);
 void job_release(struct job *);
 
+/* Sets `model` and `is_users_own`. */
+enum status job_find_model(struct job *, struct error *);
+enum status job_open_own_model(struct job *, json_t *record, struct error *);
+
+/* NULL on a CPU. */
+const struct gpu_facts *job_gpu(const struct job *);
+
 /* Whether this rank opens its data before the others. Data that has to be made is made by one rank
  * of each host, and the others then find it there. */
 bool job_goes_first(const struct job_config *, const struct team *);
@@ -123,6 +147,8 @@ enum status job_settle_sequences(struct job *, json_t *record, struct error *);
 enum status job_request_own_task(struct job *, struct dataset_request *,
                                  const struct feed_config **feed, json_t *record, struct error *);
 enum status job_settle_own_task(struct job *, json_t *record, struct error *);
+/* An agent makes its own data, and a generator needs some only to learn. */
+bool job_reads_no_data(const struct job *);
 /* What a saved checkpoint needs besides its weights: a translator's words. */
 json_t *job_checkpoint_notes(const struct job *);
 
@@ -138,6 +164,13 @@ struct side_plan {
     double runs;
 };
 struct side_plan job_side_plan(const struct job *, const struct engine *);
+/* Of one batch, with its part of the side plan. */
+struct batch_flops {
+    double forward, all;
+};
+struct batch_flops job_batch_flops(const struct job *, const struct engine *, int bucket);
+/* The tokens or frames in a batch, with its padding. 0 for images. */
+double job_padded_tokens(const struct job *, int bucket);
 /* Of one rank. */
 int64_t job_step_samples(const struct job *);
 /* The batches whose gradients are summed for one update. */
@@ -154,3 +187,9 @@ enum status job_fit(const struct job *, struct device *, struct engine *, struct
 enum status job_start(const struct job *, struct engine *, json_t *record, struct error *);
 /* Of the device, and for a GPU of the host as well. */
 void job_record_peak_memory(const struct device *, json_t *record);
+
+/* On all ranks: adds up their ceilings. If `*sum` is NaN, the record says why it has no share. */
+enum status job_record_ceiling(const struct job *, const struct ceiling *, double *sum,
+                               json_t *record, struct error *);
+/* Once "ceiling_share" is recorded. */
+void finish_ceiling_share(json_t *record);

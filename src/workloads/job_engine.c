@@ -112,3 +112,28 @@ void job_record_peak_memory(const struct device *device, json_t *record)
     if (!is_host)
         record_count(record, "peak_memory", (double)device->most_allocated, "B");
 }
+
+enum status job_record_ceiling(const struct job *job, const struct ceiling *own, double *sum,
+                               json_t *record, struct error *error)
+{
+    struct team *others = job->ranks > 1 ? job->team : NULL;
+    const bool is_on_cpu = job->device.backend->uses_host_memory;
+    *sum = is_on_cpu && others && others->seating.sharers > 1 ? NAN : own->flop_rate;
+    TRY(team_add_up(others, ST_OK, sum, 1, error));
+    if (!isnan(*sum))
+        record_metric(record, "ceiling_flop_rate", *sum, "FLOP/s");
+    else
+        record_unknown(record, "ceiling_share", "1",
+                       *own->obstacle.text ? own->obstacle.text
+                       : is_on_cpu         ? "ranks share a core"
+                                           : "another rank's ceiling is unknown");
+    return ST_OK;
+}
+
+void finish_ceiling_share(json_t *record)
+{
+    record_set(json_at(record, "metrics.ceiling_share"), "denominator",
+               json_string("ceiling_flop_rate"));
+    if (record_value(record, "ceiling_share") > 1)
+        record_warn(record, "The ceiling was measured too low, because other work disturbed it.");
+}

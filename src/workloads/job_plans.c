@@ -31,6 +31,29 @@ struct side_plan job_side_plan(const struct job *job, const struct engine *engin
     return (struct side_plan){0};
 }
 
+struct batch_flops job_batch_flops(const struct job *job, const struct engine *engine, int bucket)
+{
+    const struct graph *timed = &job_timed_plan(job, engine, bucket)->graph;
+    const struct side_plan side = job_side_plan(job, engine);
+    double flops[] = {[PASS_FORWARD] = 0, [PASS_BACKWARD] = 0};
+    for (enum pass pass = PASS_FORWARD; pass <= PASS_BACKWARD; pass++) {
+        flops[pass] = graph_flops(timed, pass);
+        if (side.plan)
+            flops[pass] += side.runs / (double)job->batches * graph_flops(&side.plan->graph, pass);
+    }
+    return (struct batch_flops){flops[PASS_FORWARD], flops[PASS_FORWARD] + flops[PASS_BACKWARD]};
+}
+
+double job_padded_tokens(const struct job *job, int bucket)
+{
+    const struct sequences *sequences = job->feed.dataset->sequences;
+    if (!sequences)
+        return 0;
+    const struct bucket_shape shape = sequences->buckets[bucket];
+    return (double)job->batch *
+           (shape.length + (sequences->task == TASK_TRANSLATE ? shape.target_length : 0));
+}
+
 int64_t job_step_samples(const struct job *job)
 {
     return job->batch * job->moves * job->batches;

@@ -3,8 +3,7 @@
 
 #include "data/game.h"
 
-/* An agent makes its own data, and a generator needs some only to learn. */
-static bool reads_no_data(const struct job *job)
+bool job_reads_no_data(const struct job *job)
 {
     return job->model->task == TASK_PLAY || (job->model->task == TASK_GENERATE && !job->trains);
 }
@@ -13,12 +12,10 @@ enum status job_request_own_task(struct job *job, struct dataset_request *reques
                                  const struct feed_config **feed, json_t *record,
                                  struct error *error)
 {
-    static const struct feed_config no_data = {"synthetic",         .workers = UNSET,
-                                               .look_alike = UNSET, .cache = UNSET,
-                                               .transfer = UNSET,   .augmentation = UNSET};
+    static const struct feed_config no_data = NO_DATA_CONFIG;
     const struct model *model = job->model;
     const int stored_channels = job_stored_size(job, model->sized_by.channels);
-    if (reads_no_data(job)) {
+    if (job_reads_no_data(job)) {
         warn_unused(record, strcmp((*feed)->name, no_data.name) != 0, "data",
                     model->task == TASK_PLAY ? "the agent plays a built-in game"
                                              : "a generator starts from noise");

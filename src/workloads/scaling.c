@@ -113,6 +113,35 @@ static void combine_ranks(json_t *record)
     record_metric(record, "power", power, "W");
 }
 
+static json_t *describe_own_rank(const struct job *job, const json_t *record)
+{
+    const bool counts_power = job->team->seating.leads_machine;
+    json_t *row =
+        json_pack("{s:i, s:o, s:o, s:o}", "threads", job->device.settings.threads, "peak_memory",
+                  json_number(record_value(record, "peak_memory")), "power",
+                  json_number(counts_power ? record_value(record, "power") : 0), "energy",
+                  json_number(counts_power ? record_value(record, "energy") : 0));
+    for (size_t i = 0; i < COUNT_OF(WORST_OF_RANKS); i++)
+        record_set(row, WORST_OF_RANKS[i], json_number(record_value(record, WORST_OF_RANKS[i])));
+    return row;
+}
+
+void scaling_record_framework(const struct job *job, const char *transport, json_t *record)
+{
+    static const char reason[] = "the framework does not say";
+    json_t *row = describe_own_rank(job, record);
+    record_set(row, "transport", json_text(transport));
+    record_team(record, job->team, &(struct rank_traffic){0}, row);
+    if (job->team->rank != 0)
+        return;
+    combine_ranks(record);
+    record_unknown(record, "bytes_sent", "B", reason);
+    record_unknown(record, "scaling_efficiency", "1",
+                   "it needs a run of one rank, as in --ranks 1,2");
+    if (job->trains)
+        record_unknown(record, "communication", "s", reason);
+}
+
 void scaling_record(const struct scaling *scaling, const struct job *job,
                     const struct timing *timing, json_t *record)
 {
@@ -128,17 +157,12 @@ void scaling_record(const struct scaling *scaling, const struct job *job,
     }
 
     const double sent = steps[0].bytes_sent;
-    const bool counts_power = team->seating.leads_machine;
-    json_t *row = json_pack(
-        "{s:i, s:f, s:f, s:f, s:o, s:o, s:o, s:o}", "threads", job->device.settings.threads,
-        "compute_seconds", ESTIMATE(steps, timed, own_compute).mean, "wait_seconds",
-        ESTIMATE(steps, timed, own_wait).mean, "slowest_share", slowest / all, "bytes_sent",
-        isnan(sent) ? json_null() : json_integer((json_int_t)sent), "peak_memory",
-        json_number(record_value(record, "peak_memory")), "power",
-        json_number(counts_power ? record_value(record, "power") : 0), "energy",
-        json_number(counts_power ? record_value(record, "energy") : 0));
-    for (size_t i = 0; i < COUNT_OF(WORST_OF_RANKS); i++)
-        record_set(row, WORST_OF_RANKS[i], json_number(record_value(record, WORST_OF_RANKS[i])));
+    json_t *row = describe_own_rank(job, record);
+    json_object_update_new(
+        row, json_pack("{s:f, s:f, s:f, s:o}", "compute_seconds",
+                       ESTIMATE(steps, timed, own_compute).mean, "wait_seconds",
+                       ESTIMATE(steps, timed, own_wait).mean, "slowest_share", slowest / all,
+                       "bytes_sent", isnan(sent) ? json_null() : json_integer((json_int_t)sent)));
     record_team(record, team, &scaling->traffic, row);
     if (team->rank != 0)
         return;

@@ -31,3 +31,5 @@ enum status scaling_merge_unreadable(struct team *, struct feed *, struct error 
 /* On every rank, straight after a team_agree, and once its own record is complete. */
 void scaling_record(const struct scaling *, const struct job *, const struct timing *,
                     json_t *record);
+/* Likewise, where a framework's own library has carried the gradients. */
+void scaling_record_framework(const struct job *, const char *transport, json_t *record);

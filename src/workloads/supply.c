@@ -51,27 +51,18 @@ static enum status start_uploads(struct supply *supply, json_t *record, struct e
 
 static void measure_bucket(struct supply *supply, int bucket)
 {
-    const struct plan *plan = job_timed_plan(supply->job, supply->engine, bucket);
-    const struct sequences *sequences = supply->job->feed.dataset->sequences;
+    const struct job *job = supply->job;
+    const struct side_plan side = job_side_plan(job, supply->engine);
+    const struct batch_flops flops = job_batch_flops(job, supply->engine, bucket);
     double *amounts = supply->by_bucket[bucket];
-    amounts[AMOUNT_FORWARD_FLOPS] = graph_flops(&plan->graph, PASS_FORWARD);
-    amounts[AMOUNT_FLOPS] =
-        amounts[AMOUNT_FORWARD_FLOPS] + graph_flops(&plan->graph, PASS_BACKWARD);
-    amounts[AMOUNT_EXECUTED_FLOPS] = plan_executed_flops(plan);
-    const struct side_plan side = job_side_plan(supply->job, supply->engine);
-    if (side.plan) {
-        const double share = side.runs / (double)supply->job->batches,
-                     forward = graph_flops(&side.plan->graph, PASS_FORWARD);
-        amounts[AMOUNT_FORWARD_FLOPS] += share * forward;
-        amounts[AMOUNT_FLOPS] += share * (forward + graph_flops(&side.plan->graph, PASS_BACKWARD));
-        amounts[AMOUNT_EXECUTED_FLOPS] += share * plan_executed_flops(side.plan);
-    }
-    if (!sequences)
-        return;
-    const struct bucket_shape shape = sequences->buckets[bucket];
-    amounts[AMOUNT_PADDED_TOKENS] =
-        (double)supply->job->batch *
-        (shape.length + (sequences->task == TASK_TRANSLATE ? shape.target_length : 0));
+    amounts[AMOUNT_FORWARD_FLOPS] = flops.forward;
+    amounts[AMOUNT_FLOPS] = flops.all;
+    amounts[AMOUNT_EXECUTED_FLOPS] =
+        plan_executed_flops(job_timed_plan(job, supply->engine, bucket));
+    if (side.plan)
+        amounts[AMOUNT_EXECUTED_FLOPS] +=
+            side.runs / (double)job->batches * plan_executed_flops(side.plan);
+    amounts[AMOUNT_PADDED_TOKENS] = job_padded_tokens(job, bucket);
 }
 
 static void measure_mix(struct supply *supply)
@@ -125,7 +116,6 @@ void supply_release(struct supply *supply)
         free(supply->by_step[amount]);
 }
 
-/* A translation counts the tokens of both its sides. */
 static void count_batch(struct supply *supply, const struct batch *batch)
 {
     supply->bucket = batch->bucket;
@@ -133,9 +123,7 @@ static void count_batch(struct supply *supply, const struct batch *batch)
     supply->size = supply->by_bucket[batch->bucket][AMOUNT_FLOPS] / supply->usual[AMOUNT_FLOPS];
     for (int amount = 0; amount < AMOUNTS; amount++)
         supply->of_step[amount] += supply->by_bucket[batch->bucket][amount];
-    for (int64_t slot = 0; batch->lengths && slot < supply->job->batch; slot++)
-        supply->of_step[AMOUNT_TOKENS] +=
-            (double)(batch->lengths[slot] + (batch->prefix ? batch->target_lengths[slot] : 0));
+    supply->of_step[AMOUNT_TOKENS] += batch_tokens(batch, supply->job->batch);
 }
 
 static void mark(const struct supply *supply, enum stream stream, int event)

@@ -90,6 +90,8 @@ static void describe_rank(json_t *row, const struct team *team, const struct ran
     /* No counter tells NVLink from PCIe or the host's memory. */
     if (team->device && strcmp(transport.text, "shared memory") == 0)
         transport = (struct phrase){"local links"};
+    if (json_at(row, "transport"))
+        transport = format_phrase("%s", text_at(row, "transport"));
     if (json_at(record, "gpu"))
         record_set(row, "gpu",
                    json_pack("{s:O, s:O, s:O}", "name", json_at(record, "gpu.name"), "uuid",

@@ -7,6 +7,7 @@
 #include "bench/gpu_watch.h"
 #include "comm/link.h"
 #include "workloads/evaluate.h"
+#include "workloads/frameworks/frameworks.h"
 #include "workloads/generated.h"
 #include "workloads/profile.h"
 #include "workloads/workload.h"
@@ -211,29 +212,14 @@ static enum status time_steps(struct training *run, json_t *record, struct error
 
 static enum status record_ceiling(const struct training *run, json_t *record, struct error *error)
 {
-    const bool is_on_cpu = run->trainer.device->backend->uses_host_memory;
-    const bool shares = is_on_cpu && run->others && run->others->seating.sharers > 1;
-    const struct ballot mine = {ST_OK, {shares ? NAN : run->ceiling.flop_rate}}, *all;
-    double ceiling = 0;
-    TRY(team_vote(run->others, &mine, &all, error));
-    for (int rank = 0; rank < team_size(run->others); rank++)
-        ceiling += all[rank].values[0];
-    if (isnan(ceiling)) {
-        const char *obstacle = run->ceiling.obstacle.text;
-        record_unknown(record, "ceiling_share", "1",
-                       *obstacle   ? obstacle
-                       : is_on_cpu ? "ranks share a core"
-                                   : "another rank's ceiling is unknown");
+    double ceiling;
+    TRY(job_record_ceiling(&run->job->base, &run->ceiling, &ceiling, record, error));
+    if (isnan(ceiling))
         return ST_OK;
-    }
-    record_metric(record, "ceiling_flop_rate", ceiling, "FLOP/s");
     timing_record_varying_rate(&run->timing, record, "ceiling_share",
                                run->trainer.supply.by_step[AMOUNT_EXECUTED_FLOPS],
                                run->job->base.ranks / ceiling, "1");
-    record_set(json_at(record, "metrics.ceiling_share"), "denominator",
-               json_string("ceiling_flop_rate"));
-    if (record_value(record, "ceiling_share") > 1)
-        record_warn(record, "The ceiling was measured too low, because other work disturbed it.");
+    finish_ceiling_share(record);
     return ST_OK;
 }
 
@@ -345,20 +331,29 @@ static enum status open_job(struct train_job *job, const struct train_config *co
     return check_team_settings(team, status, &config->placement, record, error);
 }
 
+static enum status train_natively(struct train_job *job, json_t *record, struct progress *progress,
+                                  struct error *error)
+{
+    struct device *device = NULL;
+    enum status status = device_open(&job->base.device, &device, record, error);
+    status = link_open(job->base.team, status, device, error);
+    if (status == ST_OK)
+        status = train_on(job, device, record, progress, error);
+    status = link_close(job->base.team, status, error);
+    if (device)
+        device->backend->close(device);
+    return status;
+}
+
 static enum status train_together(const void *config, struct team *team, json_t *record,
                                   struct progress *progress, struct error *error)
 {
     struct train_job job = {0};
-    struct device *device = NULL;
     enum status status = open_job(&job, config, team, record, progress, error);
     if (status == ST_OK)
-        status = device_open(&job.base.device, &device, record, error);
-    status = link_open(team, status, device, error);
-    if (status == ST_OK)
-        status = train_on(&job, device, record, progress, error);
-    status = link_close(team, status, error);
-    if (device)
-        device->backend->close(device);
+        status = job.base.config->framework == FRAMEWORK_NATIVE
+                     ? train_natively(&job, record, progress, error)
+                     : framework_train(&job, record, progress, error);
     job_release(&job.base);
     return status;
 }
@@ -378,7 +373,10 @@ static struct ranks_wish train_wish(const void *untyped)
 static struct footprint train_footprint(const void *untyped)
 {
     const struct train_config *config = untyped;
-    return (struct footprint){config->save, "save", {feed_scratch_folder(&config->job.feed)}};
+    return (struct footprint){
+        config->save,
+        "save",
+        {feed_scratch_folder(&config->job.feed), framework_scratch_folder(&config->job)}};
 }
 
 const struct workload train_workload = {

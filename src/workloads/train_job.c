@@ -1,6 +1,7 @@
 #include "workloads/train_job.h"
 
 #include "workloads/evaluate.h"
+#include "workloads/frameworks/frameworks.h"
 
 #include <inttypes.h>
 
@@ -24,7 +25,7 @@ int64_t train_job_global_batch(const struct train_job *job)
 /* A critic is updated after each of its batches, and an agent after each that it has played. */
 static enum status resolve_batches(struct train_job *job, json_t *record, struct error *error)
 {
-    TRY(model_find(job->config->job.model, &job->base.model, error));
+    TRY(job_find_model(&job->base, error));
     const enum task task = job->base.model->task;
     const bool can_sum = task != TASK_GENERATE && task != TASK_PLAY;
     warn_unused(record, !can_sum && job->config->accumulation > 1, "accumulate",
@@ -181,15 +182,17 @@ static void resolve_recipe(struct train_job *job, json_t *record)
 
     const double own_dropout = job->base.model->defaults.dropout;
     job->base.settings.dropout = own_dropout > 0 ? or_else(config->dropout, own_dropout) : 0;
-    warn_unused(record, own_dropout == 0 && config->dropout > 0, "dropout", "the model has none");
+    warn_unused(record, own_dropout == 0 && config->dropout > 0, "dropout",
+                job->base.is_users_own ? "the model sets its own" : "the model has none");
 
-    const bool can_smooth =
-        job->base.model->task <= TASK_TRANSLATE && !job->base.feed.dataset->attributes;
+    const bool can_smooth = job->base.model->task <= TASK_TRANSLATE &&
+                            !job->base.feed.dataset->attributes && !job->base.is_users_own;
     double *smoothing = &job->base.settings.label_smoothing;
     *smoothing = can_smooth ? or_else(config->label_smoothing, *smoothing) : 0;
     warn_unused(record, !can_smooth && config->label_smoothing > 0, "label-smoothing",
-                job->base.model->whole ? "the model has losses of its own"
-                                       : "the loss is no softmax over classes");
+                job->base.model->whole || job->base.is_users_own
+                    ? "the model has losses of its own"
+                    : "the loss is no softmax over classes");
 }
 
 /* The rule and its five epochs are those of Goyal et al., 2017. */
@@ -227,6 +230,8 @@ static void record_job(const struct train_job *job, json_t *record)
                                  "dropout", job->base.settings.dropout);
     json_object_update(json_object_get(record, "config"), settings);
     json_decref(settings);
+    if (job->base.is_users_own)
+        json_object_del(json_at(record, "config"), "dropout");
     if (recipe->clip > 0)
         record_set_config(record, "clip", json_real(recipe->clip));
     if (recipe->has_no_first_beta)
@@ -284,6 +289,8 @@ enum status train_job_init(struct train_job *job, const struct train_config *con
             job->base.plan_kinds |= 1U << PLAN_SCORING | 1U << PLAN_CLOSING;
     }
     TRY(job_check(&job->base, record, error));
+    if (config->job.framework != FRAMEWORK_NATIVE)
+        TRY(framework_can_train(job, record, error));
     *error = lack;
     return lack.status;
 }

@@ -2,10 +2,10 @@
 
 #include "base/memory.h"
 
-static const char *const input_names[BATCH_ARRAYS] = {"input",  "target",         "lengths",
-                                                      "prefix", "target_lengths", "real_target"};
+const char *const batch_input_names[BATCH_ARRAYS] = {"input",  "target",         "lengths",
+                                                     "prefix", "target_lengths", "real_target"};
 
-static void *array_of(const struct batch *batch, int which)
+void *batch_array(const struct batch *batch, int which)
 {
     return (void *[]){batch->input,  batch->targets,        batch->lengths,
                       batch->prefix, batch->target_lengths, batch->real_targets}[which];
@@ -34,7 +34,7 @@ void uploads_pin_batch(struct uploads *uploads, const struct loading *loading,
                        const struct batch *batch, json_t *record)
 {
     for (int i = 0; i < BATCH_ARRAYS; i++)
-        uploads_pin(uploads, array_of(batch, i), size_of(batch_sizes(loading, batch->bucket), i),
+        uploads_pin(uploads, batch_array(batch, i), size_of(batch_sizes(loading, batch->bucket), i),
                     record);
 }
 
@@ -67,9 +67,9 @@ static void fill_inputs(const struct plan *plan, void *const from[BATCH_ARRAYS])
     struct device *device = plan->engine->device;
     const struct backend *backend = device->backend;
     for (int i = 0; i < BATCH_ARRAYS; i++)
-        if (from[i] && graph_find(&plan->graph, input_names[i]))
-            backend->copy(device, STREAM_COPY, plan_address(plan, input_names[i]), from[i],
-                          shape_bytes(plan_shape(plan, input_names[i])));
+        if (from[i] && graph_find(&plan->graph, batch_input_names[i]))
+            backend->copy(device, STREAM_COPY, plan_address(plan, batch_input_names[i]), from[i],
+                          shape_bytes(plan_shape(plan, batch_input_names[i])));
     backend->record(device, STREAM_COPY, EVENT_INPUT_READY);
     backend->wait(device, STREAM_COMPUTE, EVENT_INPUT_READY);
 }
@@ -78,7 +78,7 @@ void plan_upload(const struct plan *plan, const struct batch *batch)
 {
     void *from[BATCH_ARRAYS];
     for (int i = 0; i < BATCH_ARRAYS; i++)
-        from[i] = array_of(batch, i);
+        from[i] = batch_array(batch, i);
     fill_inputs(plan, from);
 }
 
@@ -93,6 +93,6 @@ void uploads_stage(const struct uploads *uploads, const struct loading *loading,
     struct device *device = uploads->device;
     for (int i = 0; i < BATCH_ARRAYS; i++)
         if (uploads->staged[i])
-            device->backend->copy(device, STREAM_COPY, uploads->staged[i], array_of(batch, i),
+            device->backend->copy(device, STREAM_COPY, uploads->staged[i], batch_array(batch, i),
                                   size_of(batch_sizes(loading, batch->bucket), i));
 }

@@ -30,3 +30,7 @@ void uploads_release(struct uploads *);
 void plan_upload(const struct plan *, const struct batch *);
 void plan_take_staged(const struct plan *, const struct uploads *);
 void uploads_stage(const struct uploads *, const struct loading *, const struct batch *);
+
+/* A batch's arrays, and the inputs of a plan that they go to. */
+extern const char *const batch_input_names[BATCH_ARRAYS];
+void *batch_array(const struct batch *, int which);

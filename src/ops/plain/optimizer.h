@@ -135,11 +135,9 @@ PORTABLE double one_cycle_factor(double step, double steps)
     return cosine_between(1, start / 1e4, (step - peak) / (steps - 1 - peak));
 }
 
-/* step -> rate */
-PLAIN_KERNEL(schedule_plain)
+PORTABLE double rate_at_step(const struct schedule_attrs *schedule, int64_t taken)
 {
-    const struct schedule_attrs *schedule = ATTRS(schedule_attrs, call);
-    const int64_t step = (int64_t)INPUT(0, index) % schedule->steps;
+    const int64_t step = taken % schedule->steps;
     const int64_t thirds_done = step / ((schedule->steps + 2) / 3);
     const double fraction = (double)step / (double)schedule->steps;
     double factor = 1;
@@ -151,11 +149,17 @@ PLAIN_KERNEL(schedule_plain)
         factor = pow(0.1, (double)thirds_done);
     else if (schedule->kind == SCHEDULE_ONE_CYCLE)
         factor = one_cycle_factor((double)step, (double)schedule->steps);
-    const double warmed = (INPUT(0, index) + 1) / fmax((double)schedule->warmup_steps, 1.0);
+    const double warmed = ((double)taken + 1) / fmax((double)schedule->warmup_steps, 1.0);
     if (schedule->kind == SCHEDULE_NOAM)
         factor = fmin(warmed, 1 / sqrt(warmed));
-    else if (INPUT(0, index) < (double)schedule->warmup_steps)
+    else if ((double)taken < (double)schedule->warmup_steps)
         factor *= schedule->warmup_start +
-                  (1 - schedule->warmup_start) * INPUT(0, index) / (double)schedule->warmup_steps;
-    out[0] = schedule->rate * factor;
+                  (1 - schedule->warmup_start) * (double)taken / (double)schedule->warmup_steps;
+    return schedule->rate * factor;
+}
+
+/* step -> rate */
+PLAIN_KERNEL(schedule_plain)
+{
+    out[0] = rate_at_step(ATTRS(schedule_attrs, call), (int64_t)INPUT(0, index));
 }
