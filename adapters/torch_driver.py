@@ -159,10 +159,11 @@ class Driver:
     def listen(self, address: str, hosts: list[int]) -> Json:
         return {"port": self.team.listen(address, hosts)}
 
-    def connect(self, port: int, interface: str, network: str | None) -> Json:
-        self.settings.update(self.team.connect(port, interface, network))
-        by_nccl = self.settings["collectives"] == "nccl"
-        return {"transport": "nccl" if by_nccl else f"tcp:{interface}"}
+    def connect(self, port: int, interface: str) -> Json:
+        self.settings.update(self.team.connect(port, interface))
+        library = self.settings["collectives"]
+        # NCCL and MPI choose their own way, and do not say which.
+        return {"transport": f"tcp:{interface}" if library == "gloo" else library}
 
     def _infer(self, batch: Batch) -> Tensor:
         with torch.inference_mode(self.job.is_tuned), torch.no_grad(), in_precision(self.task):

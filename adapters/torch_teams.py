@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+import pmi
 from briefing import Job, Json, Refusal
 
 # For a rank that is still compiling. trainmark notices one that is lost long before.
@@ -27,7 +28,7 @@ class Alone:
         """Rank 0 gives its port. `hosts` has for each rank the first that is on its host."""
         raise NotImplementedError
 
-    def connect(self, port: int, interface: str, network: str | None) -> Json:
+    def connect(self, port: int, interface: str) -> Json:
         raise NotImplementedError
 
     def share_weights(self, model: nn.Module) -> None:
@@ -48,23 +49,16 @@ class Alone:
         return nullcontext()
 
 
-def steer_nccl(interface: str, network: str | None) -> None:
-    os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
-    if network:
-        os.environ["NCCL_NET"] = "IB" if network == "ib" else "Socket"
-
-
 class DataParallel(Alone):
     def listen(self, address: str, hosts: list[int]) -> int:
         self.address = address
         self.server = socket.create_server((address, 0)) if self.job.rank == 0 else None
         return int(self.server.getsockname()[1]) if self.server else 0
 
-    def connect(self, port: int, interface: str, network: str | None) -> Json:
+    def connect(self, port: int, interface: str) -> Json:
         distributed, ranks = torch.distributed, self.config["ranks"]
         library = "gloo" if self.job.gpu is None else "nccl"
         os.environ["GLOO_SOCKET_IFNAME"] = interface
-        steer_nccl(interface, network)
         # With a socket of its own, the store would listen on every interface.
         own = {"master_listen_fd": self.server.detach()} if self.server else {}
         wait = timedelta(seconds=WAIT_SECONDS)
@@ -117,7 +111,7 @@ class StoredOrder:
 
 
 class Horovod(Alone):
-    """Through its Gloo controller, since the ranks' MPI belongs to trainmark."""
+    """No launcher of its own starts it. So rank 0 serves what its Gloo or its MPI would ask one."""
 
     # Its thread shares a CPU's cores with the model, and wakes this often in milliseconds.
     CYCLE_TIME = "5"
@@ -128,15 +122,19 @@ class Horovod(Alone):
         import horovod.torch
 
         self.hvd, self.versions = horovod.torch, {"horovod": horovod.__version__}
-        if not self.hvd.gloo_built():
-            raise Refusal("unsupported", "this Horovod was built without HOROVOD_WITH_GLOO=1")
+        self.controller = "gloo" if self.hvd.gloo_built() else "mpi"
 
     def listen(self, address: str, hosts: list[int]) -> int:
+        self.address = address
+        if self.controller == "gloo":
+            return self._listen_for_gloo(hosts)
+        return pmi.serve(address, hosts) if self.job.rank == 0 else 0
+
+    def _listen_for_gloo(self, hosts: list[int]) -> int:
         from horovod.runner.common.util.hosts import SlotInfo
         from horovod.runner.http.http_server import RendezvousHandler, RendezvousHTTPServer
 
         places = [hosts[:rank].count(host) for rank, host in enumerate(hosts)]
-        self.address = address
         self.slots = [
             SlotInfo(
                 hostname=f"host{hosts[rank]}",
@@ -151,30 +149,36 @@ class Horovod(Alone):
         ]
         if self.job.rank > 0:
             return 0
-        server = RendezvousHTTPServer((address, 0), RendezvousHandler, False)
+        server = RendezvousHTTPServer((self.address, 0), RendezvousHandler, False)
         server.init(self.slots)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         return int(server.server_address[1])
 
-    def connect(self, port: int, interface: str, network: str | None) -> Json:
-        settings = {
+    def _gloo_settings(self, port: int, interface: str) -> Json:
+        return {
             **{key.upper(): value for key, value in vars(self.slots[self.job.rank]).items()},
-            "CONTROLLER": "gloo",
-            "CPU_OPERATIONS": "gloo",
             "GLOO_RENDEZVOUS_ADDR": self.address,
             "GLOO_RENDEZVOUS_PORT": port,
             "GLOO_IFACE": interface,
             "GLOO_TIMEOUT_SECONDS": WAIT_SECONDS,
-            "FUSION_THRESHOLD": self.config.get("bucket_size", 0),
         }
+
+    def connect(self, port: int, interface: str) -> Json:
+        settings = dict.fromkeys(("CONTROLLER", "CPU_OPERATIONS"), self.controller)
+        settings["FUSION_THRESHOLD"] = self.config.get("bucket_size", 0)
+        if self.controller == "gloo":
+            settings.update(self._gloo_settings(port, interface))
+        else:
+            pmi.join(self.address, port, self.job.rank, self.config["ranks"])
         os.environ.update({f"HOROVOD_{key}": str(value) for key, value in settings.items()})
-        steer_nccl(interface, network)
         if self.job.is_tuned and self.job.gpu is None:
             os.environ.setdefault("HOROVOD_CYCLE_TIME", self.CYCLE_TIME)
         self.hvd.init()
+        if self.hvd.size() != self.config["ranks"]:
+            raise Refusal("unsupported", "several ranks need a Horovod built with Gloo or MPICH")
         uses_nccl = self.job.gpu is not None and self.hvd.nccl_built()
         return {
-            "collectives": "nccl" if uses_nccl else "gloo",
+            "collectives": "nccl" if uses_nccl else self.controller,
             "cycle_time": os.environ.get("HOROVOD_CYCLE_TIME", "default"),
         }
 
@@ -195,6 +199,5 @@ class Horovod(Alone):
 
 def team_for(job: Job) -> Alone:
     if job.config["framework"] == "horovod":
-        horovod = Horovod(job)
-        return horovod if job.trains else Alone(job)
+        return Horovod(job)
     return DataParallel(job) if job.trains and job.config["ranks"] > 1 else Alone(job)

@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "watch/escort.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -27,10 +28,13 @@ static void print_overview(FILE *stream)
 
 static void print_command_help(const struct command *command)
 {
-    printf("Usage: trainmark %s %s%s[FLAGS]\n\n%s.\n\nExamples:\n%s\n"
+    const struct phrase usage =
+        command->takes_job
+            ? format_phrase("[FLAGS] %s", command->arguments)
+            : format_phrase("%s%s[FLAGS]", command->arguments, *command->arguments ? " " : "");
+    printf("Usage: trainmark %s %s\n\n%s.\n\nExamples:\n%s\n"
            "Flags (those with ,.. take a list, which makes a case for each value):\n",
-           command->name, command->arguments, *command->arguments ? " " : "", command->summary,
-           command->examples);
+           command->name, usage.text, command->summary, command->examples);
     options_print_help(command->options, stdout);
 }
 
@@ -61,6 +65,13 @@ static enum exit_code run_command_line(int count, char **words)
     bool help = strcmp(words[1], "help") == 0;
     if (find_command(words[help ? 2 : 1], &command, &error) != ST_OK)
         return exit_with(&error);
+    char *const *job = words + count;
+    for (int i = 2; command->takes_job && i < count; i++) {
+        if (strcmp(words[i], "--") == 0) {
+            job = words + i + 1;
+            count = i;
+        }
+    }
     for (int i = 2; i < count; i++)
         help |= asks_for_help(words[i]);
     if (help) {
@@ -68,7 +79,11 @@ static enum exit_code run_command_line(int count, char **words)
         return EXIT_OK;
     }
 
-    struct session session = {.command_line = words};
+    struct session session = {words, job};
+    if (command->takes_job && !*job)
+        return exit_with(&(struct error){
+            ST_INVALID,
+            "give the job after two dashes, as in 'trainmark watch -- python train.py'"});
     enum status status =
         settings_read_arguments(&session.settings, command->options, count - 2, words + 2, &error);
     if (status == ST_OK)
@@ -88,8 +103,8 @@ int main(int count, char **words)
         }
     }
     /* Past a file-size limit or into a closed pipe, a write should fail like any other. */
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
+    ignore_signal_here(SIGXFSZ);
+    ignore_signal_here(SIGPIPE);
 
     if (count < 2) {
         print_overview(stderr);

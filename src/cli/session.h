@@ -21,6 +21,7 @@ extern const struct option_def output_options[];
 
 struct session {
     char *const *command_line; /* ends with NULL */
+    char *const *job;          /* likewise: what follows "--", for a command that takes a job */
     struct settings settings;
     struct output_config output;
     struct phrase id;

@@ -239,15 +239,19 @@ static void describe_limit(json_t *sentences, const json_t *profile, const char 
 
 static void describe_checks(json_t *sentences, const json_t *records)
 {
-    double kernels = 0;
+    double kernels = 0, agreed = 0;
     bool passed_over = false, some_failed = false;
     FOR_EACH (record, records) {
         some_failed |= strcmp(text_at(record, "status"), "failed") == 0;
         if (!record_ok(record))
             continue;
         kernels += fmax(record_value(record, "kernels_checked"), 0);
+        agreed += json_is_object(json_at(record, "framework.check"));
         passed_over |= record_value(record, "kernels_wrong") > 0;
     }
+    if (agreed > 0)
+        add_sentence(sentences, "In %s, the framework agreed with the native engine before timing.",
+                     agreed > 1 ? format_phrase("%.0f runs", agreed).text : "one run");
     if (kernels > 0)
         add_sentence(sentences,
                      "All %.0f kernels%s%s matched the reference, before and after timing.",

@@ -103,6 +103,8 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     struct report report = {page, stored->all, .names_machines = json_object_size(machines) > 1};
     groups_init(&report.groups, stored->all, true);
     groups_sort(&report.groups);
+    find_watched(findings, &report);
+    find_frameworks(findings, &report);
     find_observations(findings, &report);
     find_data_limits(findings, &report, true);
     find_bus_needs(findings, &report);
@@ -117,7 +119,9 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     page_init(page, "trainmark report", subtitle(stored->all, machines).text);
     page_list(page, "findings", findings);
     page_list(page, "warnings", troubles);
+    report_watched(&report);
     report_study(&report);
+    report_frameworks(&report);
     report_scaling(&report);
     report_training(&report);
     report_profiles(&report);

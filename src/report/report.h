@@ -20,6 +20,8 @@ struct report {
 };
 
 void report_study(const struct report *);
+void report_watched(const struct report *);
+void report_frameworks(const struct report *);
 void report_training(const struct report *);
 void report_profiles(const struct report *);
 void report_scaling(const struct report *);
@@ -43,6 +45,10 @@ void find_bus_needs(json_t *sentences, const struct report *);
 
 /* How many of DNN-Train's observations hold. Likewise. */
 void find_observations(json_t *sentences, const struct report *);
+
+/* Which framework is the fastest, and what limits each watched job. */
+void find_frameworks(json_t *sentences, const struct report *);
+void find_watched(json_t *sentences, const struct report *);
 
 /* How well each training scales, and what the network costs it. Likewise. */
 void find_scaling(json_t *sentences, const struct report *);

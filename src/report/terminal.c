@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "report/data_tables.h"
 #include "report/findings.h"
+#include "report/framework_tables.h"
 #include "report/gpu_tables.h"
 #include "report/phrases.h"
 #include "report/rank_tables.h"
@@ -301,6 +302,8 @@ void screen_add(struct screen *screen, const char *name, const json_t *record)
         print_training_row(screen, name, record);
     if (!screen->is_brief && json_at(record, "profile"))
         print_profile(screen, record);
+    if (!screen->is_brief)
+        print_table(screen, framework_operators_table(record));
 }
 
 static struct table pooled_table(const struct run_groups *groups)
@@ -321,6 +324,21 @@ static struct table pooled_table(const struct run_groups *groups)
     return table;
 }
 
+static void print_contests(struct screen *screen, const struct run_groups *groups)
+{
+    struct contests contests;
+    contests_init(&contests, groups);
+    print_table(screen, contests_table(&contests, false));
+    for (int i = 0; i < contests.count && !screen->is_brief; i++) {
+        const struct phrase name = contest_phrase(&contests.all[i], false);
+        struct side_by_side sides;
+        families_side_by_side(&sides, &contests.all[i]);
+        sides.table.headings[0] = name.text;
+        print_table(screen, sides.table);
+    }
+    contests_release(&contests);
+}
+
 void screen_finish(struct screen *screen, const json_t *records)
 {
     struct run_groups groups;
@@ -328,6 +346,7 @@ void screen_finish(struct screen *screen, const json_t *records)
     groups_init(&groups, records, true);
     flush_ceilings(screen);
     print_table(screen, pooled_table(&groups));
+    print_contests(screen, &groups);
     print_table(screen, telemetry_table(&groups, false));
     find_data_limits(findings, &(struct report){.groups = groups}, false);
     find_bus_needs(findings, &(struct report){.groups = groups});

@@ -139,6 +139,13 @@ static enum status run_trial(const struct job *trial, struct device *device, str
                              const char *folder, json_t *expected, struct error *error)
 {
     TRY(job_fit(trial, device, engine, error));
+    /* A vision transformer's head starts as zeros, and outputs of zero would agree with anything.
+     */
+    for (int i = 0; !trial->trains && i < engine->store.count; i++) {
+        struct variable *variable = &engine->store.variables[i];
+        if (variable->shape.rank > 1 && variable->initializer.kind == INIT_CONSTANT)
+            variable->initializer = (struct initializer){INIT_NORMAL, 0.02};
+    }
     TRY(engine_start(engine, (uint64_t)trial->config->seed, 0, error));
     TRY(write_weights(trial, engine, folder, error));
     const struct plan *plan = job_timed_plan(trial, engine, 0);

@@ -52,29 +52,33 @@ enum status interpreter_find(const struct job_config *config, char **python, str
     return status;
 }
 
+static const char *packages_for(const struct job *job)
+{
+    const bool is_on_gpu = job->device.backend == &cuda_backend;
+    if (job->config->framework == FRAMEWORK_TENSORFLOW)
+        return is_on_gpu ? "'tensorflow[and-cuda]' keras" : "tensorflow keras";
+    if (job->config->framework == FRAMEWORK_JAX)
+        return is_on_gpu ? "'jax[cuda12]' keras" : "jax keras";
+    return "torch torchvision transformers";
+}
+
 void interpreter_advise(const struct job *job, const char *python, struct error *error)
 {
-    /* Horovod's build looks for PyTorch, and so needs it first. */
-    static const char *const packages[][2] = {
-        [FRAMEWORK_PYTORCH] = {"torch torchvision transformers"},
-        [FRAMEWORK_HOROVOD] = {"'torch==2.1.*' torchvision 'numpy<2' wheel",
-                               "--no-build-isolation horovod"},
-        [FRAMEWORK_TENSORFLOW] = {"tensorflow keras"},
-        [FRAMEWORK_JAX] = {"jax keras"},
-    };
-    static const char *const on_gpu[] = {[FRAMEWORK_TENSORFLOW] = "'tensorflow[and-cuda]' keras",
-                                         [FRAMEWORK_JAX] = "'jax[cuda12]' keras"};
-    const int framework = job->config->framework;
-    const char *const *wanted = packages[framework];
-    const char *first =
-        job->device.backend == &cuda_backend && on_gpu[framework] ? on_gpu[framework] : wanted[0];
-    const char *installer = python ? python : "venv/bin/python";
-    text_append(error->text, sizeof error->text, ". To install it: %s%s -m pip install %s",
-                python ? "" : "python3 -m venv venv && ", installer, first);
-    if (wanted[1])
-        text_append(error->text, sizeof error->text, " && %s -m pip install %s", installer,
-                    wanted[1]);
-    text_append(error->text, sizeof error->text, "   (--python names the interpreter to use)");
+    char *text = error->text;
+    const size_t size = sizeof error->text;
+    /* Horovod's last release does not compile against any recent PyTorch. */
+    if (job->config->framework == FRAMEWORK_HOROVOD)
+        text_append(text, size,
+                    ". To install it for --python ./horovod: conda create -p ./horovod -c "
+                    "conda-forge python=3.9 horovod 'pytorch=2.1' torchvision 'numpy<2'");
+    else if (python)
+        text_append(text, size, ". Name another with --python, or install it: %s -m pip install %s",
+                    python, packages_for(job));
+    else
+        text_append(text, size,
+                    ". To install it for --python venv: python3 -m venv venv && venv/bin/pip "
+                    "install %s",
+                    packages_for(job));
 }
 
 /* A value of the user's own stands, unless the record would then be wrong. */

@@ -92,8 +92,8 @@ enum status framework_can_train(const struct train_job *job, json_t *record, str
          "--compress bf16, which needs PyTorch on GPUs"},
     };
     record_bucket_size(job, record);
-    warn_unused(record, config->profile && goes_through_keras(base), "profile",
-                "only PyTorch's operators are timed");
+    if (goes_through_keras(base))
+        json_object_del(json_at(record, "config"), "profile");
     TRY(check_job(base, &config->placement, error));
     return check_limits(base, limits, COUNT_OF(limits), error);
 }

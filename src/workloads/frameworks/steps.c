@@ -247,7 +247,7 @@ static enum status finish(struct stepping_run *run, struct error *error)
     TRY(record_rates(run, error));
     record_waits(run);
     record_no_quality(trip->record, trip->job->model->task, "only the native engine tests a model");
-    if (!trip->profiles || trip->job->config->framework >= FRAMEWORK_TENSORFLOW)
+    if (!json_at(trip->record, "config.profile"))
         return ST_OK;
     const int64_t steps = steps_within(run, PROFILE_SECONDS, MOST_PROFILED_STEPS);
     TRY(trip_ask(trip, request_for(run, "profile", steps), "profiling", INFINITY, error));

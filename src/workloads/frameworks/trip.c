@@ -32,11 +32,14 @@ enum status trip_ask(struct trip *trip, json_t *request, const char *phase, doub
     const double failed_after = status == ST_OK     ? INFINITY
                                 : adapter->has_died ? 0
                                                     : clock_seconds() - start;
-    const struct ballot mine = {ST_OK, {failed_after}}, *all;
+    const struct ballot mine = {ST_OK, {failed_after, status}}, *all;
     TRY(team_vote(trip->others, &mine, &all, error));
     int first = 0;
-    for (int rank = 1; rank < team_size(trip->others); rank++)
+    bool all_refuse = status == ST_INVALID || status == ST_UNSUPPORTED || status == ST_NO_MEMORY;
+    for (int rank = 0; rank < team_size(trip->others); rank++) {
         first = all[rank].values[0] < all[first].values[0] ? rank : first;
+        all_refuse &= all[rank].values[1] == status;
+    }
     if (isinf(all[first].values[0]))
         return ST_OK;
     json_t *tracebacks = team_gather_json(
@@ -45,7 +48,8 @@ enum status trip_ask(struct trip *trip, json_t *request, const char *phase, doub
     if (json_array_size(traceback))
         record_set(trip->record, "traceback", json_incref(traceback));
     json_decref(tracebacks);
-    return team_agree(trip->others, team_rank(trip->others) == first ? status : ST_OK, error);
+    const bool is_to_blame = all_refuse || team_rank(trip->others) == first;
+    return team_agree(trip->others, is_to_blame ? status : ST_OK, error);
 }
 
 static enum status make_folder(struct trip *trip, struct error *error)
@@ -176,8 +180,8 @@ static enum status connect_ranks(struct trip *trip, struct error *error)
     json_int_t port = json_integer_value(json_at(trip->adapter.reply, "port"));
     team_broadcast(trip->others, &port, sizeof port);
     TRY(trip_ask(trip,
-                 json_pack("{s:s, s:I, s:o, s:o}", "do", "connect", "port", port, "interface",
-                           json_text(at.interface.text), "network", json_text(trip->network)),
+                 json_pack("{s:s, s:I, s:o}", "do", "connect", "port", port, "interface",
+                           json_text(at.interface.text)),
                  phase, INFINITY, error));
     adopt_reply(trip);
     trip->transport = format_phrase("%s", text_at(trip->adapter.reply, "transport"));
@@ -290,13 +294,13 @@ static enum status take_trip(struct trip trip, struct error *error)
 enum status framework_train(const struct train_job *job, json_t *record, struct progress *progress,
                             struct error *error)
 {
-    return take_trip((struct trip){&job->base, &job->policy, job->config->placement.network,
-                                   job->config->profile, record, progress},
-                     error);
+    return take_trip(
+        (struct trip){&job->base, &job->policy, job->config->placement.network, record, progress},
+        error);
 }
 
 enum status framework_infer(const struct infer_job *job, json_t *record, struct progress *progress,
                             struct error *error)
 {
-    return take_trip((struct trip){&job->base, &job->policy, NULL, false, record, progress}, error);
+    return take_trip((struct trip){&job->base, &job->policy, NULL, record, progress}, error);
 }

@@ -9,7 +9,6 @@ struct trip {
     const struct job *job;
     const struct timing_policy *policy;
     const char *network;
-    bool profiles;
     json_t *record;
     struct progress *progress;
 
