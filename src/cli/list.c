@@ -19,6 +19,14 @@ static const struct option_def list_options[] = {
     {0},
 };
 
+static struct model_image input_of(const struct model *model)
+{
+    const int side = model->image_size;
+    return model->task == TASK_DETECT
+               ? (struct model_image){model->channels, canvas_height(side), canvas_width(side)}
+               : (struct model_image){model->channels, side, side};
+}
+
 static json_t *describe_size(const struct model *model)
 {
     struct store store = {0};
@@ -29,12 +37,8 @@ static json_t *describe_size(const struct model *model)
             SHAPE(DT_F32, 1, model->channels, model->image_size, model->image_size);
         model->forward(graph_input(&graph, "input", image), &model->defaults);
     } else if (model->whole) {
-        const int side = model->image_size;
         struct model_settings settings = model->defaults;
-        settings.image =
-            model->task == TASK_DETECT
-                ? (struct model_image){model->channels, canvas_height(side), canvas_width(side)}
-                : (struct model_image){model->channels, side, side};
+        settings.image = input_of(model);
         settings.most_objects = 1;
         /* Only training has all of the parameters. */
         model->whole(&graph, 1, FOR_TRAINING, &settings);
@@ -51,6 +55,11 @@ static json_t *describe_size(const struct model *model)
                   "forward_flops", (json_int_t)graph_flops(&graph, PASS_FORWARD),
                   model->length ? "seq" : "image_size",
                   model->length ? model->length : model->image_size, "batch", model->batch);
+    const struct model_image image = input_of(model);
+    record_set(entry, "input",
+               json_string((model->length ? format_phrase("%d", model->length)
+                                          : format_phrase("%dx%d", image.height, image.width))
+                               .text));
     graph_release(&graph);
     store_release(&store);
     return entry;
@@ -112,15 +121,12 @@ static json_t *describe_everything(void)
 
 static void print_model(const json_t *model)
 {
-    const double length = number_at(model, "seq"), side = number_at(model, "image_size");
     const json_t *tiny = json_at(model, "tiny");
     printf("  %-14s %10.0f %8s %8s %6s %5.0f  %s\n", text_at(model, "name"),
            number_at(model, "parameters"),
            tiny ? format_phrase("%.0f", number_at(tiny, "parameters")).text : "-",
-           (isnan(length) ? format_phrase("%.0fx%.0f", side, side) : format_phrase("%.0f", length))
-               .text,
-           format_number(number_at(model, "forward_flops") / 1e9).text, number_at(model, "batch"),
-           text_at(model, "summary"));
+           text_at(model, "input"), format_number(number_at(model, "forward_flops") / 1e9).text,
+           number_at(model, "batch"), text_at(model, "summary"));
 }
 
 static void print_everything(const json_t *record)

@@ -116,6 +116,10 @@ def test_list_gives_torchvisions_sizes(trainmark):
     models = trainmark.record("list")["models"]
     listed = {model["name"]: (model["parameters"], model["forward_flops"]) for model in models}
     assert {name: listed[name] for name in sizes} == sizes
+    inputs = {words[0]: words[3] for words in map(str.split, text.splitlines()) if len(words) > 3}
+    expected = {"resnet50": "224x224", "gpt2": "128", "faster_rcnn": "608x800"}
+    assert {name: inputs[name] for name in expected} == expected
+    assert [model["image_size"] for model in models if model["name"] == "faster_rcnn"] == [600]
 
 
 def test_system_describes_the_machine(trainmark):
