@@ -94,6 +94,11 @@ PLAIN_KERNEL(box_loss_plain)
     out[0] = sum / labelled_rows(call, in);
 }
 
+PORTABLE double box_loss_slope(double error)
+{
+    return fmin(fmax((double)BOX_LOSS_SHARPNESS * error, -1.0), 1.0);
+}
+
 /* -> d moves */
 PLAIN_KERNEL(box_loss_grad_plain)
 {
@@ -102,6 +107,5 @@ PLAIN_KERNEL(box_loss_grad_plain)
     if (judged_move_of(call, in, row) != index - part)
         return;
     const double error = INPUT(BOX_MOVES, index) - INPUT(BOX_TARGETS, row * BOX_FLOATS + part);
-    out[0] = fmin(fmax((double)BOX_LOSS_SHARPNESS * error, -1.0), 1.0) * INPUT(BOX_DY, 0) /
-             labelled_rows(call, in);
+    out[0] = box_loss_slope(error) * INPUT(BOX_DY, 0) / labelled_rows(call, in);
 }

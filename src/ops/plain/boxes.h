@@ -70,6 +70,22 @@ struct move_attrs {
     double shift_weight, growth_weight;
 };
 
+/* Of a box, along one axis. */
+struct edges {
+    double start, end;
+};
+
+PORTABLE struct edges moved_edges(const struct move_attrs *attrs, double start, double end,
+                                  double shift, double growth, double image_end)
+{
+    const double side = end - start, most_growth = log(1000.0 / 16);
+    const double centre = start + side * (0.5 + shift / attrs->shift_weight);
+    const double half = side / 2 * exp(fmin(growth / attrs->growth_weight, most_growth));
+    const struct edges moved = {fmin(fmax(centre - half, 0.0), image_end),
+                                fmin(fmax(centre + half, 0.0), image_end)};
+    return moved;
+}
+
 /* (boxes, one or more moves of each, image sizes) -> the moved boxes, cut to the image */
 PLAIN_KERNEL(move_boxes_plain)
 {
@@ -77,12 +93,10 @@ PLAIN_KERNEL(move_boxes_plain)
     const int64_t moved = index / BOX_FLOATS, axis = index % 2, count = call->out[0].dim[1];
     const int64_t from = moved / (count / call->in[0].dim[1]) * BOX_FLOATS + axis;
     const int64_t move = moved * BOX_FLOATS + axis;
-    const double side = INPUT(0, from + 2) - INPUT(0, from), most_growth = log(1000.0 / 16);
-    const double centre = INPUT(0, from) + side * (0.5 + INPUT(1, move) / attrs->shift_weight);
-    const double half =
-        side / 2 * exp(fmin(INPUT(1, move + 2) / attrs->growth_weight, most_growth));
-    const double end = INPUT(2, moved / count * IMAGE_SIZES + FILLED_WIDTH + axis);
-    out[0] = fmin(fmax(centre + (index % BOX_FLOATS < 2 ? -half : half), 0.0), end);
+    const struct edges edges =
+        moved_edges(attrs, INPUT(0, from), INPUT(0, from + 2), INPUT(1, move), INPUT(1, move + 2),
+                    INPUT(2, moved / count * IMAGE_SIZES + FILLED_WIDTH + axis));
+    out[0] = index % BOX_FLOATS < 2 ? edges.start : edges.end;
 }
 
 enum { MATCH_BOXES, MATCH_OBJECTS, MATCH_BEST };

@@ -23,6 +23,8 @@ extern const struct kernel_def ISA(embedding), ISA(embedding_grad), ISA(sinusoid
 extern const struct kernel_def ISA(repeat_row), ISA(mask_steps);
 extern const struct kernel_def ISA(log_softmax), ISA(ctc_paths), ISA(ctc_grad);
 extern const struct kernel_def ISA(blend), ISA(sample_sums), ISA(pick_best), ISA(gather_rows_grad);
+extern const struct kernel_def ISA(anchors), ISA(move_boxes), ISA(box_loss_grad),
+    ISA(sampling_lots);
 extern const struct kernel_def ISA(roi_align), ISA(roi_align_grad);
 extern const struct kernel_def ISA(sum_squares), ISA(sgd), ISA(adam), ISA(rmsprop);
 

@@ -65,6 +65,25 @@ static void run_pick(const struct kernel *kernel, const struct operands *operand
     }
 }
 
+/* The plain kernel searches the winners anew for each box that has an object. */
+static void run_lots(const struct kernel *kernel, const struct operands *operands)
+{
+    const struct call *call = kernel->call;
+    const bool has_winners = has_input(call, 2);
+    const int64_t *matches = operands->in[0], *winners = operands->in[2];
+    const float *lots = operands->in[1];
+    float *out = operands->out[0];
+    for (int64_t i = 0, boxes = shape_elements(&call->in[0]); i < boxes; i++) {
+        const bool takes_part = has_winners ? matches[i] == MATCHES_BACKGROUND : matches[i] >= 0;
+        out[i] = takes_part ? lots[i] : (float)NO_LOT;
+    }
+    for (int64_t i = 0; has_winners && i < shape_elements(&call->in[2]); i++) {
+        const int64_t box = i / call->in[2].dim[1] * call->in[0].dim[1] + winners[i];
+        if (winners[i] >= 0 && matches[box] >= 0)
+            out[box] = WINNING_LOT;
+    }
+}
+
 static void run_scatter(const struct kernel *kernel, const struct operands *operands)
 {
     const struct call *call = kernel->call;
@@ -79,4 +98,5 @@ static void run_scatter(const struct kernel *kernel, const struct operands *oper
 }
 
 VECTOR_KERNEL(pick_best, op_pick_best, "heap", .prepare = prepare_pick, .run = run_pick);
+VECTOR_KERNEL(sampling_lots, op_sampling_lots, "scatter", .run = run_lots);
 VECTOR_KERNEL(gather_rows_grad, op_gather_rows_grad, "scatter", .run = run_scatter);
