@@ -332,17 +332,6 @@ const struct shape *plan_shape(const struct plan *plan, const char *name)
     return &plan->graph.values[named_tensor(plan, name)].shape;
 }
 
-double plan_plain_share(const struct plan *plan)
-{
-    double plain = 0, total = 0;
-    for (int i = 0; i < plan->graph.node_count; i++) {
-        const struct choice *choice = plan->steps[i].choice;
-        total += choice->seconds;
-        plain += choice_is_plain(choice) ? choice->seconds : 0;
-    }
-    return plain / total;
-}
-
 double plan_executed_flops(const struct plan *plan)
 {
     double flops = 0;

@@ -108,7 +108,5 @@ struct node_time plan_node_time(const struct plan *, int node);
 void *plan_address(const struct plan *, const char *name);
 const struct shape *plan_shape(const struct plan *, const char *name);
 
-/* The share of a run that plain kernels take, judged by their trials. */
-double plan_plain_share(const struct plan *);
 /* What its kernels carry out, which for causal attention is less than the model's FLOPs. */
 double plan_executed_flops(const struct plan *);

@@ -37,24 +37,32 @@ static json_t *describe_rejections(json_t *record, const struct choice *choice)
     return list;
 }
 
-static int uses_in(const struct plan *plan, const struct choice *choice)
+/* `plan` may be NULL. */
+static double uses_in(const struct job *job, const struct plan *plan, const struct choice *choice)
 {
-    int uses = 0;
-    for (int i = 0; i < plan->graph.node_count; i++)
-        uses += plan->steps[i].choice == choice;
+    double uses = 0;
+    for (int i = 0; plan && i < plan->graph.node_count; i++)
+        if (plan->steps[i].choice == choice)
+            uses += job_runs_in_step(job, plan, plan->graph.nodes[i]);
     return uses;
 }
 
-void record_kernels(json_t *record, const struct plan *timed)
+void record_kernels(json_t *record, const struct job *job, const struct engine *engine)
 {
-    const struct choices *choices = &timed->engine->choices;
+    const struct choices *choices = &engine->choices;
+    const struct plan *timed = job_timed_plan(job, engine, job_bucket_count(job) - 1),
+                      *side = job_side_plan(job, engine).plan;
     json_t *kernels = json_array();
+    double seconds = 0, plain_seconds = 0;
     for (int i = 0; i < choices->count; i++) {
         const struct choice *choice = choices->all[i];
+        const double uses = uses_in(job, timed, choice) + uses_in(job, side, choice);
+        seconds += uses * choice->seconds;
+        plain_seconds += choice_is_plain(choice) ? uses * choice->seconds : 0;
         json_t *entry =
-            json_pack("{s:s, s:s, s:s, s:i, s:f}", "op", call_name(choice->op, &choice->call).text,
+            json_pack("{s:s, s:s, s:s, s:I, s:f}", "op", call_name(choice->op, &choice->call).text,
                       "shapes", call_shapes(&choice->call).text, "kernel", choice->kernel.name,
-                      "uses", uses_in(timed, choice), "seconds", choice->seconds);
+                      "uses", (json_int_t)uses, "seconds", choice->seconds);
         if (choice->rejection_count)
             record_set(entry, "rejected", describe_rejections(record, choice));
         json_array_append_new(kernels, entry);
@@ -66,7 +74,7 @@ void record_kernels(json_t *record, const struct plan *timed)
             wrong += strcmp(text_at(rejection, "reason"), "wrong") == 0;
     record_count(record, "kernels_wrong", wrong, "1");
 
-    const double share = plan_plain_share(timed);
+    const double share = plain_seconds / seconds;
     record_metric(record, "plain_share", share, "1");
     if (share > PLAIN_SHARE_WARNING)
         record_warn(record,

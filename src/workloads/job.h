@@ -138,6 +138,8 @@ struct side_plan {
     double runs;
 };
 struct side_plan job_side_plan(const struct job *, const struct engine *);
+/* How often a step runs that node of its timed plan or of its side plan. */
+double job_runs_in_step(const struct job *, const struct plan *, const struct node *);
 /* Of one rank. */
 int64_t job_step_samples(const struct job *);
 /* The batches whose gradients are summed for one update. */

@@ -99,7 +99,7 @@ enum status job_start(const struct job *job, struct engine *engine, json_t *reco
                  usual = engine->backend->uses_host_memory ? TUNE_SECONDS : GPU_TUNE_SECONDS;
     TRY(engine_start(engine, (uint64_t)job->config->seed, isnan(asked) ? usual : asked, error));
     record_memory(record, engine);
-    record_kernels(record, job_timed_plan(job, engine, job_bucket_count(job) - 1));
+    record_kernels(record, job, engine);
     if (!job->config->weights)
         return ST_OK;
     return checkpoint_load(&job->checkpoint, &engine->store, engine->device, error);

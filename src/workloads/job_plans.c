@@ -31,6 +31,14 @@ struct side_plan job_side_plan(const struct job *job, const struct engine *engin
     return (struct side_plan){0};
 }
 
+double job_runs_in_step(const struct job *job, const struct plan *plan, const struct node *node)
+{
+    const struct side_plan side = job_side_plan(job, plan->engine);
+    if (plan == side.plan)
+        return side.runs;
+    return (double)job->batches / (double)(node->pass == PASS_UPDATE ? job_summed_batches(job) : 1);
+}
+
 int64_t job_step_samples(const struct job *job)
 {
     return job->batch * job->moves * job->batches;

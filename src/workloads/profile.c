@@ -113,23 +113,14 @@ static void trace_step(const struct profiler *profiler)
     }
 }
 
-static double runs_in_step(const struct profiler *profiler, const struct plan *plan,
-                           const struct node *node)
-{
-    const struct job *job = profiler->job;
-    if (plan == profiler->side.plan)
-        return profiler->side.runs;
-    return (double)job->batches / (double)(node->pass == PASS_UPDATE ? job_summed_batches(job) : 1);
-}
-
 /* A plan's last run stands for all of its runs in the step. Returns their sum. */
 static double add_node_seconds(const struct profiler *profiler, const struct plan *plan,
                                double *sums)
 {
     double total = 0;
     for (int i = 0; i < plan->graph.node_count; i++) {
-        const double seconds =
-            plan_node_time(plan, i).seconds * runs_in_step(profiler, plan, plan->graph.nodes[i]);
+        const double seconds = plan_node_time(plan, i).seconds *
+                               job_runs_in_step(profiler->job, plan, plan->graph.nodes[i]);
         sums[i] += seconds;
         total += seconds;
     }
@@ -188,7 +179,7 @@ static double tabulate(const struct profiler *profiler, const struct plan *plan,
         const struct node *node = plan->graph.nodes[i];
         const struct choice *choice = plan->steps[i].choice;
         const double seconds = node_seconds[i] / profiler->steps;
-        const double runs = share * runs_in_step(profiler, plan, node);
+        const double runs = share * job_runs_in_step(profiler->job, plan, node);
         busy += seconds;
         json_add(tables->passes, pass_names[node->pass], seconds);
         add_work(json_row(tables->operators, node->op->name), &choice->kernel, runs, seconds);

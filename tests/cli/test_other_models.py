@@ -33,6 +33,11 @@ def test_rates_and_the_profile_cover_the_whole_step(trainmark, model):
     counted = sum(row["flops"] for row in record["profile"]["operators"])
     assert counted == pytest.approx(samples * value(record, "training_flops"), rel=1e-6)
     assert value(record, "flop_rate") == pytest.approx(counted / seconds, rel=1e-6)
+    calls = sum(row["calls"] for row in record["profile"]["operators"])
+    assert sum(kernel["uses"] for kernel in record["kernels"]) == calls
+    spent = [(kernel["kernel"], kernel["uses"] * kernel["seconds"]) for kernel in record["kernels"]]
+    plain = sum(time for name, time in spent if name == "plain") / sum(time for _, time in spent)
+    assert value(record, "plain_share") == pytest.approx(plain)
     assert value(trainmark.record(*words_for(model, "infer")), "latency_p50") > 0
 
 
@@ -53,6 +58,13 @@ def test_two_gpus_exchange_both_networks_gradients_in_16_bits(gpu):
     record = gpu.record(*words, "--precision=bf16", env=environment(lazy_streams=1))
     assert record["weights_equal"]
     assert record["series"]["loss"] == pytest.approx(cpu["series"]["loss"], rel=2**-4)
+
+
+def test_a_detector_runs_no_plain_kernel_whose_trial_is_far_slower_than_its_step(trainmark):
+    """In a trial most boxes have an object, and these plain kernels then take quadratic time."""
+    kernels = trainmark.record(*words_for("faster_rcnn"))["kernels"]
+    chosen = {k["kernel"] for k in kernels if k["op"] in ("sampling_lots", "box_loss_grad")}
+    assert chosen and "plain" not in chosen
 
 
 def test_the_agents_record_says_what_it_played_and_where_the_time_went(trainmark):
