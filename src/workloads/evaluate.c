@@ -243,11 +243,27 @@ enum status evaluate(struct job *job, const struct engine *engine, struct evalua
     return ST_OK;
 }
 
+const char *quality_obstacle(enum task task, double value)
+{
+    return task == TASK_DETECT && isnan(value)
+               ? "the images tested have no object that counts, and difficult ones do not"
+               : NULL;
+}
+
+void record_tested(json_t *record, enum task task, const char *metric, double value)
+{
+    const char *obstacle = quality_obstacle(task, value);
+    if (obstacle)
+        record_unknown(record, metric, "1", obstacle);
+    else
+        record_metric(record, metric, value, "1");
+}
+
 void record_beside_quality(json_t *record, enum task task, const struct tally *tally)
 {
     if (task == TASK_DETECT)
-        record_metric(record, "mean_average_precision_2007", tally->precisions.over_eleven_points,
-                      "1");
+        record_tested(record, task, "mean_average_precision_2007",
+                      tally->precisions.over_eleven_points);
     if (task == TASK_PLAY)
         record_metric(record, "random_score", tally->random_score, "1");
 }

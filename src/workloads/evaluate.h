@@ -45,6 +45,10 @@ enum quality task_quality(enum task);
 /* NaN for one that the task does not have. */
 double tally_quality(const struct tally *, enum task, enum quality);
 
+/* Why a test that finished gave no value, or NULL. */
+const char *quality_obstacle(enum task, double value);
+/* A test's value, or that reason. */
+void record_tested(json_t *record, enum task, const char *metric, double value);
 /* The figures that go with the task's quality, and are no target. */
 void record_beside_quality(json_t *record, enum task, const struct tally *);
 /* Gives each of the task's qualities as unknown. */

@@ -11,8 +11,8 @@ static void record_quality(const struct infer_job *job, const struct tally *tall
     const int classes = job->base.settings.classes;
     for (enum quality quality = 0; quality < QUALITIES; quality++)
         if (task_has_quality(task, quality))
-            record_metric(record, qualities[quality].metric, tally_quality(tally, task, quality),
-                          "1");
+            record_tested(record, task, qualities[quality].metric,
+                          tally_quality(tally, task, quality));
     record_beside_quality(record, task, tally);
     if (dataset->names_splits && job->base.feed.split == SPLIT_TRAIN && job->config->split == UNSET)
         record_warn(record,

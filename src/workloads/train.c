@@ -151,7 +151,7 @@ static void record_learning(const struct training *run, json_t *record)
         const char *name = qualities[quality].metric;
         if (!tests->count)
             continue;
-        record_metric(record, name, latest(tests), "1");
+        record_tested(record, run->job->base.model->task, name, latest(tests));
         record_series(record, name, tests->values, tests->count);
         record_series(record, format_phrase("%s_step", name).text, run->tested_at_step.values,
                       tests->count);
@@ -175,6 +175,10 @@ static enum status record_target(const struct training *run, json_t *record, str
         }
     }
     record_unknown(record, "time_to_target", "s", "the target was not reached");
+    const char *obstacle = quality_obstacle(run->job->base.model->task, latest(tests));
+    if (obstacle)
+        return FAIL(error, ST_MISSED_TARGET, "--%s cannot be reached: %s", qualities[goal].flag,
+                    obstacle);
     return FAIL(error, ST_MISSED_TARGET,
                 "the %s is %.2f%s after %" PRId64 " steps and %s, short of the target of %g%s",
                 qualities[goal].words, scale * latest(tests), unit, run->trainer.steps,
