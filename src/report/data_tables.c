@@ -64,6 +64,12 @@ struct table scan_table(const json_t *record)
                           present < classes
                               ? format_phrase(", of which %.0f have images", present).text
                               : ""));
+    if (json_at(record, "metrics.objects"))
+        add_row(&table, "Objects",
+                format_phrase("%.0f, of which %.0f difficult; images without any: %.0f",
+                              record_value(record, "objects"),
+                              record_value(record, "objects_difficult"),
+                              record_value(record, "images_without_objects")));
     add_row(&table, "Formats", formats);
     add_row(&table, "Width", range_phrase(record, "width", whole_phrase));
     add_row(&table, "Height", range_phrase(record, "height", whole_phrase));

@@ -121,6 +121,40 @@ def test_what_is_tested_was_not_trained_on(trainmark, folder, lists, tested):
     trainmark.refuses("train", *words, "--batch=9", saying=f"only {3 - tested} training samples")
 
 
+def test_without_an_object_to_find_there_is_no_precision(trainmark, folder):
+    add_image(folder, "b", SIZE, [("red", (5, 6, 30, 40), 1)])
+    write_lists(folder, train=["a"], test=["b"])
+    missed = trainmark.record(*TRAIN, "--target-map=0.5", code=1)
+    assert "--target-map cannot be reached" in missed["message"]
+    trained = trainmark.record(*TRAIN, "--save=w")
+    inferred = trainmark.record("infer", *TRAIN[1:-1], "--weights=w")
+    for record in (trained, inferred):
+        for name in ("mean_average_precision", "mean_average_precision_2007"):
+            metric = record["metrics"][name]
+            assert metric["value"] is None and "no object that counts" in metric["reason"]
+
+
+def test_a_scan_checks_and_counts_the_annotations(trainmark, tmp_path):
+    year = tmp_path / "VOCdevkit" / "VOC2007"
+    add_image(year, "a", SIZE, [("red", (5, 6, 30, 40), 1), ("red", (33, 2, 99, 20))])
+    add_image(year, "b", SIZE, OBJECTS)
+    write_lists(year, train=["a"], test=["b"])
+    counts = {"train_samples": 1, "test_samples": 1, "classes": 2, "classes_present": 2}
+    counts |= {"objects": 4, "objects_difficult": 1, "boxes_clipped": 1}
+    for path in (year, year.parent):
+        record = trainmark.record("data", "scan", path)
+        assert {name: value(record, name) for name in counts} == counts
+    assert "4, of which 1 difficult" in trainmark("data", "scan", year).stdout
+    (year / "Annotations" / "b.xml").write_text(CLEAN[:-20])
+    trainmark.refuses("data", "scan", year, saying="b.xml:10: broken XML")
+
+
+def test_an_empty_list_is_warned_of(trainmark, folder):
+    write_lists(folder, train=["a"], test=[])
+    (warning,) = trainmark.record("data", "scan", "d")["warnings"]
+    assert "test.txt lists no image" in warning
+
+
 def test_other_mistakes_are_named(trainmark, folder, tmp_path):
     trainmark.refuses(*TRAIN, "--data=d/JPEGImages", saying="needs a PASCAL VOC folder")
     trainmark.refuses(*TRAIN, "--shards=1", saying="--shards keeps no boxes")

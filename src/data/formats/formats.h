@@ -34,6 +34,8 @@ enum status image_folder_open(const char *path, const char *labels, struct datas
                               struct error *);
 
 extern const struct dataset_format voc_format;
+/* Whether voc_open would find annotations beside images there, or several years of them. */
+bool looks_like_voc(const char *path);
 enum status voc_open(const char *path, const char *labels, struct dataset **, struct error *);
 
 /* `*dataset` is NULL if the folder has no list of CelebA's attributes. */

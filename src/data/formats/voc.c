@@ -241,6 +241,8 @@ static enum status add_listed(struct indexer *indexer, enum split split, struct 
         indexer->voc->catalog.dataset.samples[split] = 0;
         return ST_OK;
     }
+    if (!missing && !indexer->voc->catalog.dataset.samples[split])
+        dataset_note(&indexer->voc->catalog.dataset, "%s lists no image.", list->path);
     return missing ? ST_INVALID : ST_OK;
 }
 
@@ -389,6 +391,16 @@ static enum status find_year(const char *folder, char **found, struct error *err
                 ? "detection needs a PASCAL VOC folder, with Annotations and JPEGImages in it"
                 : "no such folder");
     return status;
+}
+
+bool looks_like_voc(const char *path)
+{
+    char *folder = NULL;
+    struct error ignored;
+    (void)find_year(path, &folder, &ignored);
+    const bool is_voc = folder && has_inner(folder, "JPEGImages");
+    free(folder);
+    return is_voc;
 }
 
 static void finish_fingerprint(struct voc *voc)

@@ -1,6 +1,7 @@
 /* The `data` workload: its flags, and what all of its actions share. */
 #include "base/file.h"
 #include "base/scratch.h"
+#include "data/formats/formats.h"
 #include "data/formats/listing.h"
 #include "system/cpus.h"
 #include "workloads/data/actions.h"
@@ -130,10 +131,11 @@ static enum status settle_speed(struct data_job *job, struct error *error)
 static enum status open_source(struct data_job *job, struct error *error)
 {
     const struct data_config *config = job->config;
-    TRY(feed_open(
-        &job->feed, &config->feed,
-        (struct feed_request){{.seed = (uint64_t)config->seed}, config->split, SPLIT_TRAIN},
-        job->record, job->progress, error));
+    struct feed_request request = {{.seed = (uint64_t)config->seed}, config->split, SPLIT_TRAIN};
+    /* The other actions have no place for boxes. */
+    if (config->action == DATA_SCAN && looks_like_voc(config->feed.name))
+        request.synthetic.sequences.task = TASK_DETECT;
+    TRY(feed_open(&job->feed, &config->feed, request, job->record, job->progress, error));
     const struct dataset *dataset = job->feed.dataset;
     job->feed.workers = config->feed.workers == UNSET ? job->cpus : (int)config->feed.workers;
     if (dataset &&

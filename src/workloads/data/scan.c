@@ -12,6 +12,8 @@ struct finding {
     int width, height;
     const char *kind;
     char *problem;
+    const struct object *objects; /* the dataset's */
+    int object_count;
 };
 
 struct extremes {
@@ -34,19 +36,21 @@ static void widen(struct extremes *extremes, double value)
 static struct finding examine(const struct dataset *dataset, enum split split, int64_t index,
                               struct reading *reading, struct buffer *pixels)
 {
-    struct sample sample;
+    struct sample sample = {0};
     struct decoding decoding = {0};
     struct image image;
     struct error error;
     if (dataset->format->read(dataset, split, index, reading, &sample, &error) == ST_OK &&
         image_decode(&sample.image, &decoding, pixels, &image, &error) == ST_OK)
-        return (struct finding){sample.image.size, sample.label, decoding.width, decoding.height,
-                                decoding.kind};
+        return (struct finding){sample.image.size, sample.label,       decoding.width,
+                                decoding.height,   decoding.kind,      NULL,
+                                sample.objects,    sample.object_count};
     dataset_blame(dataset, split, index, &error);
     return (struct finding){.problem = xstrdup(error.text)};
 }
 
-static void count_finding(struct tally *tally, const struct finding *finding)
+static void count_finding(const struct dataset *dataset, struct tally *tally,
+                          const struct finding *finding)
 {
     if (finding->problem) {
         json_array_append_new(tally->unreadable, json_text(finding->problem));
@@ -58,8 +62,12 @@ static void count_finding(struct tally *tally, const struct finding *finding)
     widen(&tally->width, finding->width);
     widen(&tally->height, finding->height);
     json_add(tally->kinds, finding->kind, 1);
-    if (tally->has_class)
+    if (!tally->has_class)
+        return;
+    if (!dataset->most_objects)
         tally->has_class[finding->label] = 1;
+    for (int i = 0; i < finding->object_count; i++)
+        tally->has_class[finding->objects[i].label] = 1;
 }
 
 static void scan_files(const struct data_job *job, enum split split, int64_t count,
@@ -78,7 +86,7 @@ static void scan_files(const struct data_job *job, enum split split, int64_t cou
 #pragma omp single
             {
                 for (int64_t i = 0; i < length; i++)
-                    count_finding(tally, &findings[i]);
+                    count_finding(job->feed.dataset, tally, &findings[i]);
                 job->progress->report(job->progress, "scanning",
                                       (double)(first + length) / (double)count,
                                       format_phrase("%s, %" PRId64 " of %" PRId64,
