@@ -149,9 +149,10 @@ static void describe_pass(json_t *sentences, const json_t *tested, enum quality 
         add_sentence(sentences, "%s is right on %s of the %.0f samples of %s%s.", name, value.text,
                      record_value(tested, "samples"), data_phrase(tested).text, more.text);
     else
-        add_sentence(sentences, "%s has %s on the %.0f samples of %s%s.", name,
+        add_sentence(sentences, "%s has %s on the %.0f %s of %s%s.", name,
                      standing_phrase(quality, value).text, record_value(tested, "samples"),
-                     data_phrase(tested).text, more.text);
+                     quality == QUALITY_SCORE ? "rounds" : "samples", data_phrase(tested).text,
+                     more.text);
 }
 
 static void describe_quality(json_t *sentences, const struct run_group *group, const char *name)
@@ -255,15 +256,25 @@ static void describe_checks(json_t *sentences, const json_t *records)
                      some_failed ? " in the finished runs" : "");
 }
 
+/* With its batch, if nothing else tells it from another group. */
+static struct phrase distinct_name(const struct run_groups *groups, const struct run_group *group,
+                                   bool names_machines)
+{
+    for (const struct run_group *other = groups->all; other < groups->all + groups->count; other++)
+        if (other != group && strcmp(other->name.text, group->name.text) == 0 &&
+            strcmp(other->machine.text, group->machine.text) == 0)
+            return format_phrase("%.250s,", group_phrase(group, names_machines).text);
+    return format_phrase("%s%s%s", names_machines ? group->machine.text : "",
+                         names_machines ? ": " : "", group->name.text);
+}
+
 void find_causes(json_t *sentences, const json_t *records, const struct run_groups *groups,
                  bool names_machines)
 {
     int accuracies = 0, limits = 0, soaks = 0;
     for (const struct run_group *group = groups->all; group < groups->all + groups->count;
          group++) {
-        const struct phrase name =
-            format_phrase("%s%s%s", names_machines ? group->machine.text : "",
-                          names_machines ? ": " : "", group->name.text);
+        const struct phrase name = distinct_name(groups, group, names_machines);
         const json_t *soaked = group_latest_with(group, "soak_drop");
         const double drop = record_value(soaked, "soak_drop");
         if (group_quality(group) != QUALITIES && !is_about_cache(group->latest) &&
