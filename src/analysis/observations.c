@@ -2,6 +2,7 @@
 
 #include "analysis/compare.h"
 #include "base/memory.h"
+#include "system/telemetry.h"
 
 #include <math.h>
 #include <string.h>
@@ -133,11 +134,17 @@ static struct witness saturates(const struct batch_sweep *sweep, int model)
                       SATURATED_GAIN, is_recurrent(model));
 }
 
+/* A CPU starts its own kernels, so it never idles between them as a GPU does. */
+static double gpu_busy_share(const struct run_group *group)
+{
+    return *record_gpu_name(group->latest) ? busy_share(group) : NAN;
+}
+
 static struct witness gets_busier(const struct batch_sweep *sweep, int model)
 {
     (void)model;
     const double gain =
-        sweep->count < 2 ? NAN : busy_share(largest(sweep)) / busy_share(sweep->runs[0]);
+        sweep->count < 2 ? NAN : gpu_busy_share(largest(sweep)) / gpu_busy_share(sweep->runs[0]);
     return witness_of(gain, gain > NOTABLE_GAIN);
 }
 
@@ -205,7 +212,7 @@ struct rule {
     const char *claim;
     struct witness (*ask)(const struct batch_sweep *, int model);
     const char *figure, *otherwise; /* what a witness's is; why there may be none */
-    bool is_share, is_of_every_model;
+    bool is_share, is_of_every_model, is_of_memory;
     void (*observe)(const struct study *, struct observation *); /* in place of all that */
 };
 
@@ -214,10 +221,20 @@ static struct phrase figure_phrase(const struct rule *rule, double figure)
     return rule->is_share ? format_phrase("%.0f%%", 100 * figure) : format_phrase("%.2f", figure);
 }
 
+/* Other work slows a run by far more than any threshold here, and its interval need not show it. */
+static bool shared_its_cores(const struct batch_sweep *sweep)
+{
+    for (int i = 0; i < sweep->count; i++)
+        FOR_EACH (record, sweep->runs[i]->records)
+            if (is_contended(record))
+                return true;
+    return false;
+}
+
 static void poll_models(const struct study *study, const struct rule *rule,
                         struct observation *result)
 {
-    int votes[COUNT_OF(judgement_names)] = {0};
+    int votes[COUNT_OF(judgement_names)] = {0}, disturbed = 0;
     double least = INFINITY, most = -INFINITY;
     struct phrase against = {""};
     for (int model = 0; model < STUDY_MODELS; model++) {
@@ -226,6 +243,10 @@ static void poll_models(const struct study *study, const struct rule *rule,
                                            : witness_of(NAN, false);
         if (isnan(witness.figure))
             continue;
+        if (!rule->is_of_memory && shared_its_cores(&study->sweeps[model])) {
+            disturbed++;
+            continue;
+        }
         votes[witness.judgement]++;
         least = fmin(least, witness.figure);
         most = fmax(most, witness.figure);
@@ -233,20 +254,23 @@ static void poll_models(const struct study *study, const struct rule *rule,
             text_append(against.text, sizeof against.text, "%s%s", *against.text ? ", " : " (",
                         MODELS[model]);
     }
-    const int all = votes[HOLDS] + votes[DOES_NOT_HOLD] + votes[CANNOT_BE_TOLD];
-    const int needed = rule->is_of_every_model ? all : all / 2 + 1;
-    result->evidence = format_phrase("%s", rule->otherwise);
-    if (!all)
+    const int all = votes[HOLDS] + votes[DOES_NOT_HOLD] + votes[CANNOT_BE_TOLD] + disturbed;
+    const int most_models = all / 2 + 1;
+    result->evidence = format_phrase("%s", disturbed ? "Other work shared the cores with its runs."
+                                                     : rule->otherwise);
+    if (all == disturbed)
         return;
-    result->judgement = votes[HOLDS] >= needed                ? HOLDS
-                        : all - votes[DOES_NOT_HOLD] < needed ? DOES_NOT_HOLD
-                                                              : CANNOT_BE_TOLD;
+    if (votes[HOLDS] >= (rule->is_of_every_model ? all : most_models))
+        result->judgement = HOLDS;
+    if (votes[DOES_NOT_HOLD] >= (rule->is_of_every_model ? 1 : most_models))
+        result->judgement = DOES_NOT_HOLD;
     result->evidence = format_phrase(
-        "%s: %s to %s. Models for it: %d; against: %d%s%s%s.", rule->figure,
+        "%s: %s to %s. Models for it: %d; against: %d%s%s%s%s.", rule->figure,
         figure_phrase(rule, least).text, figure_phrase(rule, most).text, votes[HOLDS],
         votes[DOES_NOT_HOLD], against.text, *against.text ? ")" : "",
         votes[CANNOT_BE_TOLD] ? format_phrase("; within the noise: %d", votes[CANNOT_BE_TOLD]).text
-                              : "");
+                              : "",
+        disturbed ? format_phrase("; slowed by other work: %d", disturbed).text : "");
 }
 
 static void observe_frameworks(const struct study *study, struct observation *result)
@@ -259,14 +283,14 @@ static void observe_lstm(const struct study *study, struct observation *result)
 {
     double busy[STUDY_MODELS], others = 0, count = 0;
     for (int model = 0; model < STUDY_MODELS; model++) {
-        busy[model] = study->sweeps[model].count ? busy_share(largest(&study->sweeps[model])) : NAN;
+        busy[model] =
+            study->sweeps[model].count ? gpu_busy_share(largest(&study->sweeps[model])) : NAN;
         const bool is_other = !is_recurrent(model) && model != TRANSFORMER && !isnan(busy[model]);
         others += is_other ? busy[model] : 0;
         count += is_other;
     }
     others = count ? others / count : NAN;
-    result->evidence =
-        (struct phrase){"It needs profiles of seq2seq, transformer and another model."};
+    result->evidence = (struct phrase){"It needs seq2seq, transformer and another model on a GPU."};
     if (isnan(others + busy[SEQ2SEQ] + busy[TRANSFORMER]))
         return;
     result->judgement =
@@ -277,9 +301,10 @@ static void observe_lstm(const struct study *study, struct observation *result)
 
 static bool do_the_same_work(const struct run_group *a, const struct run_group *b)
 {
-    static const char *const paths[] = {"command",           "config.model",     "config.size",
-                                        "config.batch",      "config.precision", "config.ranks",
-                                        "config.image_size", "config.seq"};
+    static const char *const paths[] = {
+        "command",           "config.model",    "config.size",       "config.batch",
+        "config.precision",  "config.ranks",    "config.image_size", "config.seq",
+        "config.accumulate", "config.compress", "config.overlap",    "config.bucket_size"};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         if (!agree_in(a, b, paths[i]))
             return false;
@@ -343,7 +368,7 @@ static const struct rule rules[OBSERVATIONS] = {
      "It needs a model at three batch sizes."},
     {"No framework is the fastest everywhere", .observe = observe_frameworks},
     {"Only a large batch keeps the device busy", gets_busier,
-     "Busy share, largest batch over smallest", TWO_BATCHES},
+     "Busy share, largest batch over smallest", "It needs a model at two batch sizes on a GPU."},
     {"LSTMs keep the device half as busy as the rest, and the Transformer does not",
      .observe = observe_lstm},
     {"FP32 utilisation needs a large batch too", fp32_rises, "Largest batch over smallest",
@@ -356,9 +381,9 @@ static const struct rule rules[OBSERVATIONS] = {
      "It is about the host of a GPU, and here the CPU trains.", true, true},
     {"A faster GPU is less well used", .observe = observe_faster_gpu},
     {"Feature maps take 62% of the memory or more", activations_lead, "At the largest batch",
-     "It needs a finished run.", true},
+     "It needs a finished run.", true, .is_of_memory = true},
     {"Their memory grows in step with the batch", activations_are_linear,
-     "Growth over that of the batch", TWO_BATCHES},
+     "Growth over that of the batch", TWO_BATCHES, .is_of_memory = true},
     {"Scaling needs bandwidth", .observe = observe_links},
 };
 

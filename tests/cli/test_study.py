@@ -65,4 +65,33 @@ def test_other_figures_do_not(trainmark, tmp_path):
 def test_a_gain_within_the_noise_or_a_missing_run_tells_nothing(trainmark, tmp_path):
     records = [run("resnet50", batch, 10 + batch, 1, 0.8, 50 * batch, 1) for batch in (1, 2)]
     found = judgements(trainmark, tmp_path / "r", records)
-    assert found["cannot be told"] == [1, 2, 3, 5, 6, 7, 9, 10, 13]
+    assert found["cannot be told"] == [1, 2, 3, 4, 5, 6, 7, 9, 10, 13]
+
+
+def test_runs_that_shared_their_cores_tell_only_of_memory(trainmark, tmp_path):
+    records = list(as_in_the_study())
+    for record in records:
+        del record["config"]["gpu"]
+    quiet = judgements(trainmark, tmp_path / "quiet", records)
+    assert quiet == {"cannot be told": [3, 4, 5, 9, 10, 13], "holds": [1, 2, 6, 7, 8, 11, 12]}
+    for record in records:
+        if record["config"]["batch"] == 4 and record["config"]["model"] in MODELS[:3]:
+            record["metrics"]["contention"] = {"value": 0.5, "unit": "1"}
+    shared = judgements(trainmark, tmp_path / "shared", records)
+    assert shared == {"cannot be told": [*range(1, 11), 13], "holds": [11, 12]}
+
+
+def test_a_tie_or_links_that_carried_different_work_tell_nothing(trainmark, tmp_path):
+    records = [run("resnet50", 4, 10, 1, 0.8, 90, 1), run("a3c", 4, 10, 1, 0.8, 1, 1)]
+    records += [over_a_link("infiniband", 0.5), over_a_link("tcp:eth0", 0.9)]
+    records[-1]["config"]["accumulate"] = 8
+    assert {11, 13} <= set(judgements(trainmark, tmp_path / "r", records)["cannot be told"])
+
+
+def test_findings_name_the_batch_where_a_model_has_several(trainmark, tmp_path):
+    records = [training(10, model="a3c", batch=batch) for batch in (8, 32)]
+    for record, score in zip(records, (1.5, 2.5), strict=True):
+        record["metrics"]["score"] = {"value": score, "unit": "1"}
+    text = trainmark("report", store(tmp_path / "r", records)).stdout
+    assert "a3c, batch 8, ended at a score of 1.50" in text
+    assert "a3c, batch 32, ended at a score of 2.50" in text
