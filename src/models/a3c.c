@@ -11,8 +11,8 @@ static tensor judge_frames(struct graph *graph, int64_t count,
                            const struct model_settings *settings)
 {
     static const struct standardize_attrs to_unit = {{0}, {255, 255, 255}};
-    const tensor bytes =
-        graph_input(graph, "input", SHAPE(DT_U8, count, 1, GAME_SIDE, GAME_SIDE * STACKED_FRAMES));
+    const tensor bytes = graph_input(
+        graph, "input", SHAPE(DT_U8, count, 1, GAME_SIDE, (int64_t)GAME_SIDE * STACKED_FRAMES));
     scope_push(bytes, "input");
     tensor x =
         standardize_as(bytes, &to_unit, SHAPE(DT_F32, count, STACKED_FRAMES, GAME_SIDE, GAME_SIDE));

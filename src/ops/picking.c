@@ -75,7 +75,8 @@ static void restrict_scattered(const struct call *call, struct range *by_slot)
 static int64_t picked_element(const struct call *call, void *const *in, int64_t index)
 {
     const int64_t room = call->in[1].dim[1], columns = shape_columns(&call->in[0]);
-    const int64_t each = shape_elements(&call->out[0]) / call->in[1].dim[0], sample = index / each;
+    const int64_t each = shape_elements(&call->out[0]) / call->in[1].dim[0];
+    const int64_t sample = each ? index / each : 0;
     const int64_t pick = (int64_t)INPUT(1, sample * room + index % room);
     return pick < 0 ? index : sample * each + pick * columns + index % columns;
 }

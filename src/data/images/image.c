@@ -117,7 +117,10 @@ bool image_measure(const struct stored_image *stored, int size[2])
     struct decoding header = {choose_nothing};
     struct image unused;
     struct error ignored;
-    if (image_decode(stored, &header, NULL, &unused, &ignored) != ST_OK)
+    struct buffer pixels = {0};
+    const enum status status = image_decode(stored, &header, &pixels, &unused, &ignored);
+    buffer_release(&pixels);
+    if (status != ST_OK)
         return false;
     size[0] = header.width;
     size[1] = header.height;

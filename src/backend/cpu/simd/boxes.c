@@ -31,10 +31,10 @@ static void run_moves(const struct kernel *kernel, const struct operands *operan
     for (int64_t moved = 0; moved < call->out[0].dim[0] * count; moved++) {
         for (int axis = 0; axis < 2; axis++) {
             const float *box = boxes + moved / each * BOX_FLOATS + axis;
-            const int64_t at = moved * BOX_FLOATS + axis;
+            const int64_t at = moved * BOX_FLOATS + axis, sample = moved / count;
             const struct edges edges =
                 moved_edges(attrs, box[0], box[2], moves[at], moves[at + 2],
-                            (double)sizes[moved / count * IMAGE_SIZES + FILLED_WIDTH + axis]);
+                            (double)sizes[sample * IMAGE_SIZES + FILLED_WIDTH + axis]);
             out[at] = (float)edges.start;
             out[at + 2] = (float)edges.end;
         }
