@@ -171,6 +171,8 @@ struct batch_flops {
 struct batch_flops job_batch_flops(const struct job *, const struct engine *, int bucket);
 /* The tokens or frames in a batch, with its padding. 0 for images. */
 double job_padded_tokens(const struct job *, int bucket);
+/* How often a step runs that node of its timed plan or of its side plan. */
+double job_runs_in_step(const struct job *, const struct plan *, const struct node *);
 /* Of one rank. */
 int64_t job_step_samples(const struct job *);
 /* The batches whose gradients are summed for one update. */
