@@ -44,7 +44,10 @@ def describe_failure(error: BaseException, job: Job | None) -> Json:
     own = [frame for frame in report.stack if frame.filename == str(own_file)]
     if own:
         del report.stack[: report.stack.index(own[0])]
-    words = str(error).strip().partition("\n")[0][:MOST_LETTERS]
+    said = str(error).strip().splitlines() or [""]
+    # From a DataLoader's worker comes a whole traceback, which ends with the cause.
+    words = said[-1 if said[0].startswith("Caught ") else 0][:MOST_LETTERS]
+    words = words.removeprefix(f"{type(error).__name__}: ")
     place = f"{own_file.name}:{own[-1].lineno}: " if own and own_file else ""
     is_full = isinstance(error, MemoryError) or any(sign in words for sign in SIGNS_OF_NO_MEMORY)
     lines = "".join(report.format()).replace(f"{FOLDER}/", "").splitlines()

@@ -1,4 +1,4 @@
-"""Class folders through PyTorch's own DataLoader, as its ImageNet example has it."""
+"""Class folders through PyTorch's own DataLoader."""
 
 from __future__ import annotations
 
@@ -7,32 +7,36 @@ import os
 import re
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
-from torchvision import transforms
+from torchvision import io, transforms
+from torchvision.transforms import v2
 
 from briefing import FOLDER, Job
 
 
-def steps_for(job: Job) -> list[Any]:
-    """docs/data.md names these as the twins of trainmark's own."""
+def transform_for(job: Job) -> Any:
+    """docs/data.md names these as the twins of trainmark's own. Tuned, they work on tensors."""
     assert job.images
+    kit = v2 if job.is_tuned else transforms
     side, augment = job.config["image_size"], job.config.get("augment", "none")
-    steps = [transforms.Resize(job.images["shorter_side"]), transforms.CenterCrop(side)]
+    steps = [kit.Resize(job.images["shorter_side"], antialias=True), kit.CenterCrop(side)]
     if augment == "resized-crop":
-        steps = [transforms.RandomResizedCrop(side)]
+        steps = [kit.RandomResizedCrop(side, antialias=True)]
     if augment != "none":
-        steps.append(transforms.RandomHorizontalFlip())
+        steps.append(kit.RandomHorizontalFlip())
     if augment == "pad-crop":
-        steps.append(transforms.RandomCrop(side, padding=4))
+        steps.append(kit.RandomCrop(side, padding=4))
     mean, deviation = (
         [value / 255 for value in job.images[key][: job.config["channels"]]]
         for key in ("mean", "deviation")
     )
-    return [*steps, transforms.ToTensor(), transforms.Normalize(mean, deviation, inplace=True)]
+    steps.append(v2.ToDtype(torch.float32, scale=True) if job.is_tuned else transforms.ToTensor())
+    return kit.Compose([*steps, kit.Normalize(mean, deviation, inplace=True)])
 
 
 class ListedImages(Dataset):
@@ -41,17 +45,27 @@ class ListedImages(Dataset):
     def __init__(self, job: Job) -> None:
         self.listing = (FOLDER / "images").read_bytes()
         self.starts = array("q", [0, *(end.end() for end in re.finditer(b"\0", self.listing))])
-        self.transform = transforms.Compose(steps_for(job))
-        self.mode = "L" if job.config["channels"] == 1 else "RGB"
+        self.transform, self.is_tuned = transform_for(job), job.is_tuned
+        self.is_grey = job.config["channels"] == 1
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    def decode(self, path: str) -> Any:
+        """torchvision's decoders are faster, but take fewer kinds of file than Pillow."""
+        with suppress(RuntimeError):
+            mode = io.ImageReadMode.GRAY if self.is_grey else io.ImageReadMode.RGB
+            pixels = io.decode_image(io.read_file(path), mode) if self.is_tuned else None
+            if pixels is not None and pixels.dtype == torch.uint8 and pixels.ndim == 3:
+                return pixels
+        with Image.open(path) as stored:
+            image = stored.convert("L" if self.is_grey else "RGB")
+        return transforms.functional.pil_to_tensor(image) if self.is_tuned else image
+
     def __getitem__(self, index: int) -> dict[str, Any]:
         label, path = self.listing[self.starts[index] : self.starts[index + 1] - 1].split(b" ", 1)
         try:
-            with Image.open(os.fsdecode(path)) as image:
-                return {"input": self.transform(image.convert(self.mode)), "target": int(label)}
+            return {"input": self.transform(self.decode(os.fsdecode(path))), "target": int(label)}
         except OSError as error:
             advice = "'trainmark data scan' lists every such image"
             raise OSError(f"{os.fsdecode(path)}: {error}. {advice}") from None

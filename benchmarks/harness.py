@@ -32,16 +32,30 @@ def trainmark(*arguments: object) -> Json:
         return json_from([str(TRAINMARK), *map(str, arguments), "--json", "--out", out], {})
 
 
+def in_framework(framework: str) -> tuple[str, str]:
+    """The flags that run a case through an adapter."""
+    python = os.environ.get(f"{framework.upper()}_PYTHON", sys.executable)
+    return f"--framework={framework}", f"--python={python}"
+
+
+def beside_pytorch(rounds: int, *arguments: object) -> list[tuple[Json, Json]]:
+    """Records of the native engine and of tuned PyTorch, in turns."""
+    return list(
+        alternate(
+            rounds,
+            lambda _: trainmark(*arguments),
+            lambda _: trainmark(*arguments, *in_framework("pytorch")),
+        )
+    )
+
+
 def run_quietly(*arguments: object) -> None:
     subprocess.run([str(TRAINMARK), *map(str, arguments)], check=True, capture_output=True)
 
 
 def tuned_pytorch(task: str, config: Json) -> Json:
     """Runs a task of a peer's script with the settings of a trainmark record."""
-    is_other = config.get("model") in ("faster_rcnn", "wgan_gp", "a3c")
-    script = str(
-        HERE / f"{'other' if is_other else 'sequence' if 'seq' in config else 'pytorch'}_peer.py"
-    )
+    script = str(HERE / f"{'sequence' if 'seq' in config else 'pytorch'}_peer.py")
     return json_from([sys.executable, script, task, json.dumps(config)], TUNED_ALLOCATOR)
 
 

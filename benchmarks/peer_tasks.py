@@ -18,22 +18,6 @@ def set_up(config: Json) -> None:
     torch.manual_seed(config["seed"])
 
 
-def peak_memory() -> int:
-    found = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return 1024 * int(found[0])
-
-
-def time_steps(config: Json, loss: Callable[[], torch.Tensor], update: Callable[[], None]) -> Json:
-    seconds = []
-    for _ in range(config["steps"]):
-        start = time.perf_counter()
-        loss().backward()
-        update()
-        seconds.append(time.perf_counter() - start)
-    timed = seconds[2:]
-    return {"throughput": config["batch"] * len(timed) / sum(timed), "peak_memory": peak_memory()}
-
-
 def serve_task(tasks: Iterable[Callable[[Json], Json]]) -> None:
     task = next(task for task in tasks if task.__name__ == sys.argv[1])
     print(json.dumps(task(json.loads(sys.argv[2])) | {"version": torch.__version__}))

@@ -1,4 +1,4 @@
-"""The peer: PyTorch tuned with channels_last and a fused optimiser, on a record's settings."""
+"""Tuned PyTorch for what the adapters do not do: training to a target, and loading alone."""
 
 import sys
 import time
@@ -25,16 +25,6 @@ IMAGENET_STANDARD = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 def prepare(config: Json) -> torch.nn.Module:
     set_up(config)
     return twins.build(config["model"], config["classes"]).to(memory_format=torch.channels_last)
-
-
-def throughput(config: Json) -> Json:
-    model = prepare(config)
-    update = make_update(model, config)
-    side, batch = config["image_size"], config["batch"]
-    x = torch.randn(batch, config["channels"], side, side)
-    x = x.contiguous(memory_format=torch.channels_last)
-    y = torch.randint(config["classes"], (batch,))
-    return time_steps(config, lambda: cross_entropy(model(x), y), update)
 
 
 @torch.inference_mode()
@@ -81,21 +71,6 @@ def rate_of(work: Callable[[], object], samples: int, seconds: float, warmup: in
     return {"throughput": samples * steps / (time.perf_counter() - start)}
 
 
-@torch.no_grad()
-def inference(config: Json) -> Json:
-    """Both forms fold the batch norms. The frozen one also packs its weights for oneDNN once."""
-    set_up(config)
-    model = twins.build(config["model"], config["classes"]).eval()
-    x = torch.randn(config["batch"], 3, config["image_size"], config["image_size"])
-    if config["form"] == "frozen":
-        model = torch.jit.optimize_for_inference(torch.jit.trace(model, x))
-    else:
-        model = fuse(model).to(memory_format=torch.channels_last)
-        x = x.contiguous(memory_format=torch.channels_last)
-    with torch.inference_mode():
-        return rate_of(lambda: model(x), config["batch"], config["duration"], warmup=3)
-
-
 def pipeline_rate(config: Json, folder: ImageFolder) -> Json:
     torch.set_num_threads(1)
     endless = RandomSampler(folder, num_samples=10**7)
@@ -129,5 +104,5 @@ def tensor_pipeline(config: Json) -> Json:
 
 
 if __name__ == "__main__":
-    tasks = (throughput, time_to_accuracy, inference, pillow_pipeline, tensor_pipeline)
+    tasks = (time_to_accuracy, pillow_pipeline, tensor_pipeline)
     serve_task(tasks)

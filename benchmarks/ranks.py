@@ -17,6 +17,7 @@ from harness import (
     TUNED_ALLOCATOR,
     Json,
     describe_machine,
+    in_framework,
     json_from,
     metric,
     spread,
@@ -38,38 +39,21 @@ class Setting:
     def ours(self, *words: str) -> Json:
         where = f"--hosts={self.hosts.addresses}" if self.uses_link else "--ranks=2"
         command = [str(TRAINMARK), *words, where, "--json", f"--out={self.hosts.folder}/records"]
-        return json_from([*self.hosts.on(1), *command], self.hosts.environment)
-
-    def peer(self, name: str, config: Json) -> float:
-        prefix = Path(os.environ["HOROVOD_PREFIX"]) / "bin"
-        python = str(prefix / "python") if name == "horovod" else sys.executable
-        where = ["-hosts", self.hosts.addresses] if self.uses_link else []
-        environment = TUNED_ALLOCATOR | {
-            "MASTER_ADDR": f"{SUBNET}.1",
-            "MASTER_PORT": "29500",
-            "GLOO_SOCKET_IFNAME": INTERFACE if self.uses_link else "lo",
-            # Horovod's thread shares the core, and wakes this often in milliseconds.
-            "HOROVOD_CYCLE_TIME": "5",
-        }
-        if self.uses_link:
-            # Or else MPICH would see that the hosts share a kernel, and pass the link by.
-            environment |= {"UCX_TLS": "self,tcp", "FI_PROVIDER": "tcp"}
-        launcher = [str(prefix / "mpirun"), "-n", "2"]
-        script = [python, str(HERE / "distributed_peer.py"), name, json.dumps(config)]
-        command = [*self.hosts.on(1), *launcher, *where, *script]
-        return float(json_from(command, self.hosts.environment | environment)["throughput"])
+        # Or else Horovod's MPICH would see that the hosts share a kernel, and pass the link by.
+        over_tcp = {"UCX_TLS": "self,tcp", "FI_PROVIDER": "tcp"} if self.uses_link else {}
+        return json_from([*self.hosts.on(1), *command], self.hosts.environment | over_tcp)
 
 
 def compare_with_peers(setting: Setting, rounds: int) -> bool:
-    rates: dict[str, list[float]] = {"ours": [], "ddp": [], "horovod": []}
+    rates: dict[str, list[float]] = {"ours": [], "pytorch": [], "horovod": []}
     for _ in range(rounds):
         record = setting.ours(*TRAINING)
         rates["ours"].append(metric(record, "throughput"))
-        for name in ("ddp", "horovod"):
-            rates[name].append(setting.peer(name, record["config"]))
+        for name in ("pytorch", "horovod"):
+            rates[name].append(metric(setting.ours(*TRAINING, *in_framework(name)), "throughput"))
     ratios = [
         [a / b for a, b in zip(rates["ours"], rates[name], strict=True)]
-        for name in ("ddp", "horovod")
+        for name in ("pytorch", "horovod")
     ]
     medians = " | ".join(f"{statistics.median(side):.3g}" for side in rates.values())
     print(f"| {record['transport']} | {medians} | {' | '.join(map(spread, ratios))} |", flush=True)

@@ -28,29 +28,6 @@ def prepare(config: Json) -> nn.Module:
     return model.to(memory_format=torch.channels_last).train()
 
 
-def synthetic_batch(config: Json) -> Batch:
-    """Of the record's shape, and with at least as much padding, which packed GRUs pass over."""
-    batch, length = config["batch"], config["seq"]
-    shortest = max(1 - 2 * config["padding_share"], 1 / length)
-    mask = torch.arange(length) < (length * torch.linspace(1, shortest, batch)).long()[:, None]
-    if config["model"] == "deepspeech2":
-        letters = torch.randint(1, len(sequence_twins.ALPHABET), (batch, length // 10))
-        frames = torch.randn(batch, length, sequence_twins.SPECTRUM_BINS)
-        return {"input": frames, "attention_mask": mask, "target": letters}
-    tokens, next_tokens = torch.randint(4, config["vocabulary"], (2, batch, length))
-    if config["model"] == "gpt2":
-        return {"input": tokens, "target": next_tokens}
-    classes = config.get("classes")
-    target = torch.randint(classes, (batch,)) if classes else next_tokens.where(mask, IGNORED)
-    return {"input": tokens, "attention_mask": mask.long(), "target": target}
-
-
-def throughput(config: Json) -> Json:
-    model, batch = prepare(config), synthetic_batch(config)
-    update = make_update(model, config)
-    return time_steps(config, lambda: loss_of(model, logits_of(model, batch), batch), update)
-
-
 def perplexity(model: nn.Module, data: sequence_data.Corpus) -> Json:
     total = 0.0
     for batch in sequence_data.in_order(data.test, TEST_BATCH):
@@ -109,4 +86,4 @@ def learning(config: Json) -> Json:
 
 
 if __name__ == "__main__":
-    serve_task((throughput, learning))
+    serve_task((learning,))

@@ -4,7 +4,7 @@ import argparse
 import statistics
 import sys
 
-from harness import Json, alternate, describe_machine, metric, spread, trainmark, tuned_pytorch
+from harness import beside_pytorch, describe_machine, metric, spread
 
 TARGET_RATIO = 1.1
 STARTUP_LIMITS = {"resnet50": 3.0}
@@ -26,27 +26,13 @@ FLAGS = {model: ["--dropout=0"] for model in SEQUENCE_STEPS}
 FLAGS["deepspeech2"] += ["--batch=4", "--seq=60"]
 
 
-def train(model: str) -> Json:
-    steps = (STEPS | SEQUENCE_STEPS).get(model, 6)
-    record = trainmark("train", model, "--steps", steps, *FLAGS.get(model, []))
-    if "padding_share" in record["metrics"]:
-        record["config"]["padding_share"] = metric(record, "padding_share")
-    return record
-
-
 def compare(model: str, rounds: int) -> bool:
-    pairs = list(
-        alternate(
-            rounds,
-            lambda _: train(model),
-            lambda config: tuned_pytorch("throughput", config),
-        )
-    )
-    ours = [metric(record, "throughput") for record, _ in pairs]
-    theirs = [peer["throughput"] for _, peer in pairs]
+    steps = (STEPS | SEQUENCE_STEPS).get(model, 6)
+    pairs = beside_pytorch(rounds, "train", model, "--steps", steps, *FLAGS.get(model, []))
+    ours, theirs = ([metric(pair[side], "throughput") for pair in pairs] for side in (0, 1))
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     our_memory = max(metric(record, "peak_memory") for record, _ in pairs) / 2**30
-    their_memory = min(peer["peak_memory"] for _, peer in pairs) / 2**30
+    their_memory = min(metric(peer, "peak_memory") for _, peer in pairs) / 2**30
     startups = [metric(record, "startup") for record, _ in pairs]
     print(
         f"| {model} | {pairs[0][0]['config']['batch']} | {statistics.median(ours):.3g} "

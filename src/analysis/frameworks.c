@@ -1,6 +1,8 @@
 #include "analysis/frameworks.h"
 
+#include "analysis/compare.h"
 #include "base/memory.h"
+#include "system/telemetry.h"
 
 #include <math.h>
 
@@ -91,5 +93,7 @@ void contests_release(struct contests *contests)
 
 bool contest_is_decided(const struct contest *contest)
 {
-    return contest->entrants[0]->figure.low > contest->entrants[1]->figure.high;
+    const struct run_group *first = contest->entrants[0], *second = contest->entrants[1];
+    const struct log_ratio lead = ratio_of(&second->pooled, &first->pooled);
+    return lead.value > lead.margin && !is_contended(first->latest) && !is_contended(second->latest);
 }

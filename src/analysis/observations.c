@@ -1,6 +1,7 @@
 #include "analysis/observations.h"
 
 #include "analysis/compare.h"
+#include "analysis/frameworks.h"
 #include "base/memory.h"
 #include "system/telemetry.h"
 
@@ -37,7 +38,8 @@ bool study_covers(const struct study *study, const struct run_group *group)
 {
     return is_of_study(group) && share_a_device(group, study->first) &&
            agree_in(group, study->first, "config.precision") &&
-           agree_in(group, study->first, "config.small");
+           agree_in(group, study->first, "config.small") &&
+           strcmp(framework_phrase(group->latest).text, framework_phrase(study->first->latest).text) == 0;
 }
 
 #define FOR_EACH_OF(group, groups)                                                                 \
@@ -275,8 +277,35 @@ static void poll_models(const struct study *study, const struct rule *rule,
 
 static void observe_frameworks(const struct study *study, struct observation *result)
 {
-    (void)study;
-    result->evidence = (struct phrase){"The suite runs only trainmark's own engine."};
+    struct contests contests;
+    json_t *wins = json_object(), *row;
+    const char *name;
+    int decided = 0, open = 0;
+    contests_init(&contests, study->groups);
+    for (int i = 0; i < contests.count; i++) {
+        const struct contest *contest = &contests.all[i];
+        const struct run_group *winner = contest->entrants[0];
+        bool has_rival = false;
+        for (int place = 1; place < contest->count; place++)
+            has_rival |= !agree_in(winner, contest->entrants[place], "config.framework");
+        if (!has_rival || !is_of_study(winner) || !share_a_device(winner, study->first))
+            continue;
+        *(contest_is_decided(contest) ? &decided : &open) += 1;
+        if (contest_is_decided(contest))
+            json_add(json_row(wins, text_at(winner->latest, "config.framework")), "count", 1);
+    }
+    result->judgement = json_object_size(wins) > 1 ? HOLDS
+                        : decided > 1 && !open     ? DOES_NOT_HOLD
+                                                   : CANNOT_BE_TOLD;
+    result->evidence = (struct phrase){"Cases won:"};
+    json_object_foreach (wins, name, row)
+        text_append(result->evidence.text, sizeof result->evidence.text, " %s %.0f;", name,
+                    number_at(row, "count"));
+    text_append(result->evidence.text, sizeof result->evidence.text, " within the noise: %d.", open);
+    if (decided + open == 0)
+        result->evidence = (struct phrase){"It needs several frameworks: see --framework."};
+    json_decref(wins);
+    contests_release(&contests);
 }
 
 static void observe_lstm(const struct study *study, struct observation *result)
@@ -304,7 +333,7 @@ static bool do_the_same_work(const struct run_group *a, const struct run_group *
     static const char *const paths[] = {
         "command",           "config.model",    "config.size",       "config.batch",
         "config.precision",  "config.ranks",    "config.image_size", "config.seq",
-        "config.accumulate", "config.compress", "config.overlap",    "config.bucket_size"};
+        "config.accumulate", "config.compress", "config.overlap", "config.bucket_size", "config.framework", "config.untuned", "config.compile"};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         if (!agree_in(a, b, paths[i]))
             return false;

@@ -62,6 +62,16 @@ def test_other_figures_do_not(trainmark, tmp_path):
     assert found == {"cannot be told": [3], "does not hold": [1, 2, *range(4, 14)]}
 
 
+def test_frameworks_are_set_against_each_other(trainmark, tmp_path):
+    def contest(lead_in_a3c):
+        for model, lead in (("resnet50", 1.5), ("a3c", lead_in_a3c)):
+            for framework, rate in (("native", 10 * lead), ("pytorch", 10)):
+                yield from (run(model, 4, rate, 1, 0.5, 9, 1, framework=framework) for _ in range(6))
+
+    for lead, judgement in ((0.7, "holds"), (1.4, "does not hold"), (1.001, "cannot be told")):
+        assert 3 in judgements(trainmark, tmp_path / str(lead), contest(lead))[judgement]
+
+
 def test_a_gain_within_the_noise_or_a_missing_run_tells_nothing(trainmark, tmp_path):
     records = [run("resnet50", batch, 10 + batch, 1, 0.8, 50 * batch, 1) for batch in (1, 2)]
     found = judgements(trainmark, tmp_path / "r", records)

@@ -77,7 +77,7 @@ def test_a_sweep_has_a_limit(trainmark):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--device cuda", "--precision bf16", "--nodes 2", "--framework pytorch"]
+    "flags", ["--device cuda", "--precision bf16", "--nodes 2", "--framework jax"]
 )
 def test_what_this_version_lacks_is_unsupported(trainmark, flags):
     record = trainmark.record(*SMALL, *flags.split(), code=3)

@@ -1,9 +1,12 @@
 /* What this machine may lack, read from trees laid out as the kernel's sysfs documents them. */
 #include "backend/reference/plain_runner.h"
 #include "bench/ceilings.h"
+#include "comm/rendezvous.h"
 #include "probes/probe.h"
 #include "support.h"
 #include "system/sysfs.h"
+
+#include <arpa/inet.h>
 
 static void assert_json(json_t *value, const char *expected)
 {
@@ -123,6 +126,31 @@ TEST(a_soak_notices_one_flipped_bit)
     reference_backend.close(probe.device);
 }
 
-RUN_TESTS(CASE(ports_and_governors_are_read), CASE(energy_adds_the_packages_across_a_wrap),
+static struct address address_of(const char *interface, const char *dotted)
+{
+    struct address address = {inet_addr(dotted), inet_addr("255.255.255.0")};
+    text_append(address.interface, sizeof address.interface, "%s", interface);
+    return address;
+}
+
+TEST(frameworks_meet_on_the_subnet_that_hosts_share)
+{
+    const struct member members[] = {{"a", "1"}, {"b", "2"}, {"c", "3"}};
+    const struct address bridge = address_of("docker0", "172.17.0.1");
+    const struct addresses hosts[] = {
+        {{bridge, address_of("bmc", "10.9.0.1"), address_of("eth0", "10.0.0.1")}},
+        {{bridge, address_of("ens1", "10.0.0.2")}},
+        {{bridge, address_of("routed", "10.5.0.3")}}};
+    const char *const interfaces[] = {"eth0", "ens1", "routed"};
+    struct rendezvous at;
+    for (int rank = 0; rank < 3; rank++) {
+        assert_true(rendezvous_choose(hosts, members, 3, rank, &at));
+        assert_string_equal(at.address.text, "10.0.0.1");
+        assert_string_equal(at.interface.text, interfaces[rank]);
+    }
+    assert_false(rendezvous_choose((struct addresses[]){{{bridge}}, {{bridge}}}, members, 2, 1, &at));
+}
+
+RUN_TESTS(CASE(frameworks_meet_on_the_subnet_that_hosts_share),CASE(ports_and_governors_are_read), CASE(energy_adds_the_packages_across_a_wrap),
           CASE(only_work_that_competes_for_our_cores_is_contention),
           CASE(the_arithmetic_load_notices_one_wrong_bit), CASE(a_soak_notices_one_flipped_bit))
