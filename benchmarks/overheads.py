@@ -75,7 +75,9 @@ def watch_cost(threads: int) -> float:
         with bare_script(threads) as (alone, _), bare_script(threads, *watch) as (watched, escort):
             start, spent, ratios = time.perf_counter(), own_cpu_seconds(escort), []
             for _ in range(TURNS):
-                first, *middle, last = (side(TURN_STEPS) for side in (alone, watched, watched, alone))
+                first, *middle, last = (
+                    side(TURN_STEPS) for side in (alone, watched, watched, alone)
+                )
                 ratios.append(sum(middle) / (first + last))
             looking = (own_cpu_seconds(escort) - spent) / (time.perf_counter() - start)
         (record,) = Path(out).glob("*.json")
@@ -92,7 +94,10 @@ def main() -> None:
     print(f"Through the adapter: {spread(ratios, 3)} of the bare script's throughput", flush=True)
     costs = [watch_cost(threads) for _ in range(rounds)]
     print(f"Under watch: steps take {spread([100 * cost for cost in costs], 1)}% longer")
-    if abs(statistics.median(ratios) - 1) > ADAPTER_TOLERANCE or statistics.median(costs) > WATCH_COST:
+    if (
+        abs(statistics.median(ratios) - 1) > ADAPTER_TOLERANCE
+        or statistics.median(costs) > WATCH_COST
+    ):
         sys.exit("Missed a target")
 
 

@@ -1,11 +1,8 @@
 """What the PyTorch peers share. Each is a script that runs one task and prints its result."""
 
 import json
-import re
 import sys
-import time
 from collections.abc import Callable, Iterable
-from pathlib import Path
 
 import torch
 

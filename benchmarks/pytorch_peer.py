@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 
 import torch
-from torch.fx.experimental.optimization import fuse
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader, RandomSampler
 from torchvision import transforms
@@ -16,8 +15,7 @@ from torchvision.transforms import v2
 import twins
 from harness import Json
 from idx_data import fashion_mnist
-from peer_tasks import serve_task, set_up, time_steps
-from recipes import make_update
+from peer_tasks import serve_task, set_up
 
 IMAGENET_STANDARD = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
 

@@ -3,8 +3,6 @@ the all-reduce's share of that link, and what overlap hides. Needs root. Exits 1
 """
 
 import argparse
-import json
-import os
 import statistics
 import sys
 import tempfile
@@ -12,9 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import (
-    HERE,
     TRAINMARK,
-    TUNED_ALLOCATOR,
     Json,
     describe_machine,
     in_framework,
@@ -22,7 +18,7 @@ from harness import (
     metric,
     spread,
 )
-from namespaces import INTERFACE, SUBNET, Hosts, hosts_on_a_switch
+from namespaces import Hosts, hosts_on_a_switch
 
 LINK_RATE = 1e9
 TARGET_WITHIN_HOST, TARGET_OVER_LINK, TARGET_LINK_SHARE, TARGET_HIDDEN = 1.1, 1.0, 0.8, 0.7

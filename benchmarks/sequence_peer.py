@@ -12,9 +12,9 @@ from torch import nn
 import sequence_data
 import sequence_twins
 from harness import Json
-from peer_tasks import serve_task, set_up, time_steps
+from peer_tasks import serve_task, set_up
 from recipes import make_update
-from sequence_twins import IGNORED, Batch, logits_of, loss_of
+from sequence_twins import logits_of, loss_of
 
 TEST_BATCH = 64
 

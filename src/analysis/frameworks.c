@@ -95,5 +95,6 @@ bool contest_is_decided(const struct contest *contest)
 {
     const struct run_group *first = contest->entrants[0], *second = contest->entrants[1];
     const struct log_ratio lead = ratio_of(&second->pooled, &first->pooled);
-    return lead.value > lead.margin && !is_contended(first->latest) && !is_contended(second->latest);
+    return lead.value > lead.margin && !is_contended(first->latest) &&
+           !is_contended(second->latest);
 }

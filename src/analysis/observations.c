@@ -39,7 +39,8 @@ bool study_covers(const struct study *study, const struct run_group *group)
     return is_of_study(group) && share_a_device(group, study->first) &&
            agree_in(group, study->first, "config.precision") &&
            agree_in(group, study->first, "config.small") &&
-           strcmp(framework_phrase(group->latest).text, framework_phrase(study->first->latest).text) == 0;
+           strcmp(framework_phrase(group->latest).text,
+                  framework_phrase(study->first->latest).text) == 0;
 }
 
 #define FOR_EACH_OF(group, groups)                                                                 \
@@ -301,7 +302,8 @@ static void observe_frameworks(const struct study *study, struct observation *re
     json_object_foreach (wins, name, row)
         text_append(result->evidence.text, sizeof result->evidence.text, " %s %.0f;", name,
                     number_at(row, "count"));
-    text_append(result->evidence.text, sizeof result->evidence.text, " within the noise: %d.", open);
+    text_append(result->evidence.text, sizeof result->evidence.text, " within the noise: %d.",
+                open);
     if (decided + open == 0)
         result->evidence = (struct phrase){"It needs several frameworks: see --framework."};
     json_decref(wins);
@@ -333,7 +335,8 @@ static bool do_the_same_work(const struct run_group *a, const struct run_group *
     static const char *const paths[] = {
         "command",           "config.model",    "config.size",       "config.batch",
         "config.precision",  "config.ranks",    "config.image_size", "config.seq",
-        "config.accumulate", "config.compress", "config.overlap", "config.bucket_size", "config.framework", "config.untuned", "config.compile"};
+        "config.accumulate", "config.compress", "config.overlap",    "config.bucket_size",
+        "config.framework",  "config.untuned",  "config.compile"};
     for (size_t i = 0; i < COUNT_OF(paths); i++)
         if (!agree_in(a, b, paths[i]))
             return false;

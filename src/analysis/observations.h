@@ -19,7 +19,8 @@ struct study {
 
 /* Whether the suite dnn-train made it. */
 bool is_of_study(const struct run_group *);
-/* Of the runs on the machine and device of `first`, in its precision and framework. The groups are sorted. */
+/* Of the runs on the machine and device of `first`, in its precision and framework. The groups are
+ * sorted. */
 void study_init(struct study *, const struct run_groups *, const struct run_group *first);
 bool study_covers(const struct study *, const struct run_group *);
 

@@ -25,12 +25,15 @@ static int find_studies(const struct report *report, struct study studies[MOST_S
 static struct phrase place_of(const struct report *report, const struct study *study)
 {
     const json_t *record = study->first->latest;
-    return format_phrase("%s%s%s in %s%s%.60s%s", report->names_machines ? study->first->machine.text : "",
+    return format_phrase("%s%s%s in %s%s%.60s%s",
+                         report->names_machines ? study->first->machine.text : "",
                          report->names_machines ? "'s " : "",
                          *record_gpu_name(record) ? record_gpu_name(record)
                          : report->names_machines ? "CPU"
                                                   : "the CPU",
-                         text_at(record, "config.precision"), is_native(record) ? "" : " with ", is_native(record) ? "" : framework_phrase(record).text, json_at(record, "config.small") ? ", shrunk" : "");
+                         text_at(record, "config.precision"), is_native(record) ? "" : " with ",
+                         is_native(record) ? "" : framework_phrase(record).text,
+                         json_at(record, "config.small") ? ", shrunk" : "");
 }
 
 void find_observations(json_t *sentences, const struct report *report)

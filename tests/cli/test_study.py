@@ -66,7 +66,9 @@ def test_frameworks_are_set_against_each_other(trainmark, tmp_path):
     def contest(lead_in_a3c):
         for model, lead in (("resnet50", 1.5), ("a3c", lead_in_a3c)):
             for framework, rate in (("native", 10 * lead), ("pytorch", 10)):
-                yield from (run(model, 4, rate, 1, 0.5, 9, 1, framework=framework) for _ in range(6))
+                yield from (
+                    run(model, 4, rate, 1, 0.5, 9, 1, framework=framework) for _ in range(6)
+                )
 
     for lead, judgement in ((0.7, "holds"), (1.4, "does not hold"), (1.001, "cannot be told")):
         assert 3 in judgements(trainmark, tmp_path / str(lead), contest(lead))[judgement]

@@ -72,7 +72,10 @@ def test_training_takes_the_native_engines_steps(trainmark, framework, words):
             *((name, "train convnet --ranks=2 --compress=fp16") for name in ("pytorch", "horovod")),
             ("pytorch", "infer convnet --ranks=2"),
             *((name, "infer resnet18 --image-size=64") for name in ("tensorflow", "jax")),
-            *((name, "train bert-base --precision=bf16") for name in ("pytorch", "tensorflow", "jax")),
+            *(
+                (name, "train bert-base --precision=bf16")
+                for name in ("pytorch", "tensorflow", "jax")
+            ),
         ),
     ],
 )
@@ -96,7 +99,9 @@ def test_two_ranks_take_the_native_engines_steps(trainmark, framework):
     calls = {row["name"]: (row["family"], row["calls"]) for row in operators}
     assert calls["convolution_backward"] == ("convolutions", pytest.approx(3))
     trainmark.record("report")
-    assert "Operators side by side" in (trainmark.folder / "trainmark-results/report.html").read_text()
+    assert (
+        "Operators side by side" in (trainmark.folder / "trainmark-results/report.html").read_text()
+    )
 
 
 def paint_classes(folder):
@@ -198,7 +203,11 @@ def test_an_awkward_model(trainmark, awkward):
     assert one["framework"]["settings"]["layout"] == "contiguous"
     assert two["weights_equal"] and value(two, "scaling_efficiency") > 0
     assert trainmark.record("infer", "code/net.py:build", *awkward)["status"] == "ok"
-    for words, saying in (("lost", "no function"), ("build --seq=4", "seq"), ("fixed", "16 samples")):
+    for words, saying in (
+        ("lost", "no function"),
+        ("build --seq=4", "seq"),
+        ("fixed", "16 samples"),
+    ):
         outcome = trainmark("train", *f"code/net.py:{words}".split(), *awkward)
         assert outcome.code == 2 and saying in outcome.stderr
 

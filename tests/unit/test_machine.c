@@ -148,9 +148,11 @@ TEST(frameworks_meet_on_the_subnet_that_hosts_share)
         assert_string_equal(at.address.text, "10.0.0.1");
         assert_string_equal(at.interface.text, interfaces[rank]);
     }
-    assert_false(rendezvous_choose((struct addresses[]){{{bridge}}, {{bridge}}}, members, 2, 1, &at));
+    assert_false(
+        rendezvous_choose((struct addresses[]){{{bridge}}, {{bridge}}}, members, 2, 1, &at));
 }
 
-RUN_TESTS(CASE(frameworks_meet_on_the_subnet_that_hosts_share),CASE(ports_and_governors_are_read), CASE(energy_adds_the_packages_across_a_wrap),
+RUN_TESTS(CASE(frameworks_meet_on_the_subnet_that_hosts_share), CASE(ports_and_governors_are_read),
+          CASE(energy_adds_the_packages_across_a_wrap),
           CASE(only_work_that_competes_for_our_cores_is_contention),
           CASE(the_arithmetic_load_notices_one_wrong_bit), CASE(a_soak_notices_one_flipped_bit))
