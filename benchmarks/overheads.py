@@ -1,4 +1,4 @@
-"""What the adapter and `watch` cost PyTorch, beside a bare script. Exits 1 if a target is missed."""
+"""What the adapter and `watch` cost PyTorch, beside a bare script. Exits 1 on a missed target."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""`watch` on programs that are not PyTorch: what it measures, and that the job is left as it was."""
+"""`watch` on programs other than PyTorch: what it measures, and that the job is left as it was."""
 
 import os
 import signal
@@ -123,11 +123,11 @@ for _ in range(2):
 os.wait(), os.wait()
 print(sum(os.times()[:4]))
 """
-    used = float(trainmark("watch", "--label=<b>", "--", *PYTHON, script).stdout)
+    used = float(trainmark("watch", "--label=<blink>", "--", *PYTHON, script).stdout)
     trainmark("watch", "--", "sleep", "0.6")
     busy, idle = sorted(trainmark.saved(), key=lambda record: -value(record, "cpu_cores"))
     assert value(busy, "cpu_cores") * value(busy, "duration") == pytest.approx(used, abs=0.15)
     assert 200 < value(busy, "peak_memory") / 2**20 < 260 and value(busy, "processes") == 3
     assert (busy["verdict"], idle["verdict"]) == ("compute", "host")
     assert "keeps" in trainmark("report").stdout
-    assert "<b>" not in (tmp_path / "trainmark-results" / "report.html").read_text()
+    assert "<blink>" not in (tmp_path / "trainmark-results" / "report.html").read_text()
