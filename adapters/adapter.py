@@ -15,11 +15,10 @@ import sys
 import traceback
 from typing import Any
 
-from briefing import FOLDER, Job, Json, Refusal
+from briefing import FOLDER, Job, Json, Refusal, is_out_of_memory
 
 CHANNEL = 3
 MOST_LINES, MOST_LETTERS = 200, 600
-SIGNS_OF_NO_MEMORY = ("out of memory", "can't allocate memory", "RESOURCE_EXHAUSTED")
 
 
 def load_driver(job: Job) -> Any:
@@ -49,10 +48,9 @@ def describe_failure(error: BaseException, job: Job | None) -> Json:
     words = said[-1 if said[0].startswith("Caught ") else 0][:MOST_LETTERS]
     words = words.removeprefix(f"{type(error).__name__}: ")
     place = f"{own_file.name}:{own[-1].lineno}: " if own and own_file else ""
-    is_full = isinstance(error, MemoryError) or any(sign in words for sign in SIGNS_OF_NO_MEMORY)
     lines = "".join(report.format()).replace(f"{FOLDER}/", "").splitlines()
     return {
-        "failure": "memory" if is_full else "exception",
+        "failure": "memory" if is_out_of_memory(error) else "exception",
         "message": f"{place}{type(error).__name__}{': ' if words else ''}{words}",
         "traceback": [line[:MOST_LETTERS] for line in lines[-MOST_LINES:]],
     }

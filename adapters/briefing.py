@@ -25,6 +25,11 @@ class Refusal(Exception):
         self.kind = kind
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    signs = ("out of memory", "can't allocate memory", "RESOURCE_EXHAUSTED")
+    return isinstance(error, MemoryError) or any(sign in str(error) for sign in signs)
+
+
 @dataclass
 class Job:
     config: Json  # the record's

@@ -80,6 +80,10 @@ class KerasDriver:
     def inference(self, model: Any) -> Callable[[list[Any]], Any]:
         raise NotImplementedError
 
+    def forget_gpu_memory(self) -> list[str]:
+        """Gives warnings."""
+        raise NotImplementedError
+
     def gpu_memory(self) -> int:
         raise NotImplementedError
 
@@ -127,7 +131,10 @@ class KerasDriver:
             self.step = lambda _: np.asarray(infer(inputs))
         gc.collect()
         forget_peak_memory()
-        return {"framework": {"settings": self.settings}}
+        warnings = [] if self.job.gpu is None else self.forget_gpu_memory()
+        if self.job.gpu is not None and self.job.trains:
+            warnings.append("Keras's steps on a GPU are timed in groups, which hides their spread.")
+        return {"framework": {"settings": self.settings}, "warnings": warnings}
 
     def run(self, rates: list[float]) -> Json:
         """Keras has no events. So a GPU is waited for only at the end, and steps share the time."""

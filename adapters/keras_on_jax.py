@@ -80,5 +80,8 @@ class JaxDriver(KerasDriver):
         compiled = jax.jit(lambda state, inputs: model.stateless_call(*state, inputs)[0])
         return lambda inputs: compiled(state, inputs)
 
+    def forget_gpu_memory(self) -> list[str]:
+        return ["JAX cannot reset its peak of memory, so that includes the loading and the check."]
+
     def gpu_memory(self) -> int:
         return int(jax.devices()[0].memory_stats()["peak_bytes_in_use"])

@@ -60,5 +60,9 @@ class TensorFlowDriver(KerasDriver):
         )
         return infer
 
+    def forget_gpu_memory(self) -> list[str]:
+        tf.config.experimental.reset_memory_stats("GPU:0")
+        return []
+
     def gpu_memory(self) -> int:
         return int(tf.config.experimental.get_memory_info("GPU:0")["peak"])

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from briefing import FOLDER, Json, Refusal
+from briefing import FOLDER, Json, Refusal, is_out_of_memory
 from torch_tasks import Batch, Task
 from torch_tuning import tensors_in
 
@@ -61,14 +61,27 @@ class OwnModel(Task):
         if not is_sound or not isinstance(result[0], nn.Module):
             raise Refusal("invalid", f"{title} must return model, inputs, targets and maybe a loss")
         model, self.inputs, self.targets, self.loss_of = (*result, usual_loss)[:4]
-        shapes = [tuple(each.shape) for each in tensors_in(self.inputs)]
         # Or else the samples in a second would be made up.
-        is_list = isinstance(self.inputs, (tuple, list)) and any(
-            isinstance(each, list) and len(each) == batch for each in self.inputs
-        )
-        if not is_list and not any(batch in shape[:2] for shape in shapes):
+        if not self._holds(batch):
+            shapes = [tuple(each.shape) for each in tensors_in(self.inputs)]
             raise Refusal("invalid", f"{title} was asked for {batch} samples, but gave {shapes}")
+        if isinstance(self.loss_of, nn.Module):
+            self.loss_of.to(self.device)
         return model
+
+    def _holds(self, batch: int) -> bool:
+        """Sequences may have their steps first, and a detector takes a list of images."""
+        inputs, targets = tensors_in(self.inputs), tensors_in(self.targets)
+        if isinstance(self.inputs, (tuple, list)) and any(
+            isinstance(each, list) and len(each) == batch for each in self.inputs
+        ):
+            return True
+        if any(each.shape[:1] == (batch,) for each in inputs):
+            return True
+        sequences = [each for each in inputs if each.ndim == 2 + each.is_floating_point()]
+        return any(each.shape[1] == batch for each in sequences) and (
+            not targets or any(batch in each.shape[:2] for each in targets)
+        )
 
     def invent_batch(self) -> Batch:
         return {"input": self.inputs, "target": self.targets}
@@ -87,6 +100,16 @@ class OwnModel(Task):
         return fetched[0] if fetched else torch.zeros(0)
 
     def count(self, batch: Batch) -> Json:
+        """Plain attention in fp32 may not fit where the real step does."""
+        try:
+            flops = self._count_flops(batch)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            flops = {}
+        return {**flops, "parameters": sum(each.numel() for each in self.model.parameters())}
+
+    def _count_flops(self, batch: Batch) -> Json:
         """PyTorch's counter is blind to fused attention and recurrent layers, so those are off."""
         from torch.utils.flop_counter import FlopCounterMode
 
@@ -103,11 +126,7 @@ class OwnModel(Task):
             forward = counter.get_total_flops()
             if self.job.trains:
                 result.backward()
-        return {
-            "forward_flops": float(forward),
-            "flops": float(counter.get_total_flops()),
-            "parameters": sum(each.numel() for each in self.model.parameters()),
-        }
+        return {"forward_flops": float(forward), "flops": float(counter.get_total_flops())}
 
 
 def plain_attention() -> Any:

@@ -230,7 +230,7 @@ class Driver:
     def finish(self) -> Json:
         reply: Json = {"host_memory": peak_memory()}
         if self.is_on_gpu:
-            reply["gpu_memory"] = torch.cuda.max_memory_reserved()
+            reply["gpu_memory"] = torch.cuda.max_memory_allocated()
         checksum = 0
         for weights in self.task.model.parameters() if self.job.trains else ():
             if not weights.isfinite().all():

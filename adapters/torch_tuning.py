@@ -25,6 +25,9 @@ def with_tensors(value: Any, change: Callable[[Tensor], Tensor]) -> Any:
         return {key: with_tensors(each, change) for key, each in value.items()}
     if type(value) in (tuple, list):
         return type(value)(with_tensors(each, change) for each in value)
+    # A packed sequence must keep its lengths on the host.
+    if hasattr(value, "_make") and not isinstance(value, nn.utils.rnn.PackedSequence):
+        return value._make(with_tensors(each, change) for each in value)
     return value
 
 

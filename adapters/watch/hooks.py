@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import atexit
 import functools
+import gc
 import inspect
 import json
 import os
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -36,6 +37,8 @@ COLLECTIVES = (
 )
 # In the first steps, loaders start and kernels are chosen.
 WARMUP_STEPS = 3
+# An optimiser has been replaced once another takes this many steps to its none.
+REPLACING_STEPS = 20
 SAVE_SECONDS = 0.25
 
 is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", lambda: False)
@@ -64,6 +67,7 @@ class Steps:
         self.is_over = False
         self.thread: int | None = None  # the one that trains, once the warm-up is over
         self.optimizer: int | None = None  # the first to step, whose steps are counted
+        self.others: Counter[int] = Counter()  # their updates since its last
         self.stack = ["host"]
         self.updates: list[bool] = []  # for each that has begun, whether it entered its phase
         self.steps, self.settled = -WARMUP_STEPS, 0
@@ -117,7 +121,7 @@ class Steps:
             for (start, _), (end, phase) in zip(marks, marks[1:]):
                 self.seconds[phase] += start.elapsed_time(end) / 1e3 if self.gpu else end - start
             if ended_steps:
-                self.settled, self.whole = self.settled + 1, dict(self.seconds)
+                self.settled, self.whole = self.settled + ended_steps, dict(self.seconds)
 
     def begin(self, optimizer: Any) -> None:
         device = optimizer.param_groups[0]["params"][0].device
@@ -146,13 +150,19 @@ class Steps:
         if self.updates and self.updates.pop():
             self.leave()
         # One optimiser may wrap another, or itself.
-        if self.updates or id(optimizer) != self.optimizer:
+        if self.updates:
             return
-        self.steps += 1
-        if self.steps == 0:
+        self.others[id(optimizer)] += 1
+        taken = self.others[id(optimizer)]
+        if id(optimizer) != self.optimizer and taken < REPLACING_STEPS:
+            return
+        self.optimizer = id(optimizer)
+        self.others.clear()
+        self.steps += taken
+        if self.thread is None and self.steps >= 0:
             self.begin(optimizer)
         elif self.steps > 0:
-            self.settle(1)
+            self.settle(taken)
             if time.monotonic() - self.saved_at > SAVE_SECONDS:
                 self.save()
 
@@ -165,7 +175,7 @@ class Steps:
     def note_backward(self, roots: Any) -> None:
         """DDP waits for its gradients in a callback after the pass. One that is queued earlier
         runs first, and tells the computing from that wait."""
-        if self.stack[-1] != "backward" or not is_distributed():
+        if not is_distributed():
             return
         root = roots[0] if isinstance(roots, (tuple, list)) else roots
         engine = torch.autograd.Variable._execution_engine
@@ -192,8 +202,11 @@ def rank_of_process() -> int:
     return next((int(os.environ[name]) for name in names if os.getenv(name, "").isdigit()), 0)
 
 
-def timed(original: Any, phase: str, note: Callable[[Any], None] | None = None) -> Any:
-    """`note` is shown the first argument."""
+Note = Callable[[Any], None]
+
+
+def timed(original: Any, phase: str, note: Note | None = None, on_entry: Note | None = None) -> Any:
+    """Both are shown the first argument, but `on_entry` only if the call starts the phase."""
 
     @functools.wraps(original)
     def wrapper(*arguments: Any, **named: Any) -> Any:
@@ -202,6 +215,8 @@ def timed(original: Any, phase: str, note: Callable[[Any], None] | None = None) 
         has_entered = steps.thread is not None and steps.enter(phase)
         if note:
             note(arguments[0] if arguments else None)
+        if on_entry and has_entered:
+            on_entry(arguments[0] if arguments else None)
         try:
             return original(*arguments, **named)
         except BaseException as error:
@@ -215,15 +230,31 @@ def timed(original: Any, phase: str, note: Callable[[Any], None] | None = None) 
     return wrapper
 
 
-def wrap(owner: Any, name: str, phase: str, note: Callable[[Any], None] | None = None) -> None:
+def wrap(owner: Any, name: str, phase: str, *notes: Note | None) -> None:
     """A version that lacks the name has that time counted as the host's."""
     with suppress(AttributeError, TypeError):
-        setattr(owner, name, timed(getattr(owner, name), phase, note))
+        setattr(owner, name, timed(getattr(owner, name), phase, *notes))
+
+
+def wrap_copy(name: str) -> None:
+    """PyTorch looks a tensor's methods up by identity, and pickle by name."""
+    allowed = torch.nn.parameter.UninitializedTensorMixin._allowed_methods
+    wrapper = timed(getattr(torch.Tensor, name), "copy")
+    wrapper.__module__, wrapper.__qualname__ = "torch", f"Tensor.{name}"
+    allowed.append(wrapper)
+    setattr(torch.Tensor, name, wrapper)
+
+
+def kinds_of_roots() -> set[type]:
+    """Of the modules that are no part of another."""
+    modules = [each for each in gc.get_objects() if issubclass(type(each), torch.nn.Module)]
+    parts = {id(part) for each in modules for part in vars(each).get("_modules", {}).values()}
+    return {type(each) for each in modules if id(each) not in parts}
 
 
 class Modules:
     """Times every module's call until something is compiled. The compiler would compile the
-    wrapper too, so from then on only the classes that were called outermost have one."""
+    wrapper too, so from then on only the classes of outermost modules have one."""
 
     def __init__(self) -> None:
         self.original = torch.nn.Module.__call__
@@ -249,7 +280,7 @@ class Modules:
         if not self.is_narrowed:
             self.is_narrowed = True
             torch.nn.Module.__call__ = self.original
-            for kind in self.outermost - self.compiled:
+            for kind in (self.outermost | kinds_of_roots()) - self.compiled:
                 wrap(kind, "__call__", "forward")
 
     def watch_compiler(self, compile_: Any) -> Any:
@@ -283,9 +314,9 @@ def add_to(module: Any) -> None:
     wrap(torch.nn.utils, "clip_grad_norm_", "optimizer")
     wrap(torch.utils.data.DataLoader, "__iter__", "loader", steps.note_loader)
     wrap(torch.utils.data.dataloader._BaseDataLoaderIter, "__next__", "loader")
-    wrap(torch.Tensor, "to", "copy")
-    wrap(torch.Tensor, "cuda", "copy")
-    wrap(torch.autograd, "backward", "backward", steps.note_backward)
+    wrap_copy("to")
+    wrap_copy("cuda")
+    wrap(torch.autograd, "backward", "backward", None, steps.note_backward)
     wrap(torch.nn.parallel.DistributedDataParallel, "_sync_buffers", "communication")
     for name in COLLECTIVES.split():
         wrap(torch.distributed, name, "communication")

@@ -56,13 +56,20 @@ static bool has_rivals(const struct contest *contest)
     return differs;
 }
 
+/* The frameworks are shown fixed frames, which is less work. */
+static bool plays_too(const json_t *record)
+{
+    return !isnan(record_value(record, "environment_share"));
+}
+
 void contests_init(struct contests *contests, const struct run_groups *groups)
 {
     json_t *index_of = json_object();
     *contests = (struct contests){0};
     for (int i = 0; i < groups->count; i++) {
         const struct run_group *group = &groups->all[i];
-        if (!json_at(group->latest, "config.framework") || is_estimate(group->latest))
+        if (!json_at(group->latest, "config.framework") || is_estimate(group->latest) ||
+            plays_too(group->latest))
             continue;
         char *work = work_of(group);
         if (!json_object_get(index_of, work)) {

@@ -24,8 +24,7 @@ static enum status write_source(const char *folder, const char *name, const char
     return status;
 }
 
-enum status python_folder_make(const char *parent, const char *part, char **folder,
-                               struct error *error)
+enum status private_folder_make(const char *parent, char **folder, struct error *error)
 {
     char *pattern = xformat("%s/trainmark-XXXXXX", parent);
     const int cause = mkdtemp(pattern) ? 0 : errno;
@@ -34,6 +33,13 @@ enum status python_folder_make(const char *parent, const char *part, char **fold
     if (cause)
         return FAIL(error, ST_IO, "cannot write in %s: %s. TMPDIR names another folder", parent,
                     strerror(cause));
+    return ST_OK;
+}
+
+enum status python_folder_make(const char *parent, const char *part, char **folder,
+                               struct error *error)
+{
+    TRY(private_folder_make(parent, folder, error));
     for (const struct python_source *source = python_sources; source->name; source++)
         if (starts_with(source->name, part) && !strchr(source->name + strlen(part), '/'))
             TRY(write_source(*folder, source->name + strlen(part), source->text, error));

@@ -12,6 +12,8 @@ extern const struct python_source python_sources[];
 /* TMPDIR, or else /tmp. */
 const char *temporary_folder(void);
 
-/* Makes a new folder in `parent`, and writes there the files of `part`, which is "" or "watch/".
- * `*folder` is NULL if none was made, and is otherwise to be removed and freed. */
+/* Makes a new folder in `parent`. `*folder` is NULL if none was made, and is otherwise to be
+ * removed and freed. */
+enum status private_folder_make(const char *parent, char **folder, struct error *);
+/* The same, and writes there the files of `part`, which is "" or "watch/". */
 enum status python_folder_make(const char *parent, const char *part, char **folder, struct error *);

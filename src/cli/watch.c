@@ -25,8 +25,8 @@ static const struct option_def watch_options[] = {
 struct watching {
     const struct session *session;
     struct watch_config config;
-    char *folder;
-    struct error obstacle; /* to the hooks */
+    char *shelter, *folder; /* the second lies within the first */
+    struct error obstacle;  /* to the hooks */
 };
 
 static void print_result(const struct watching *watching, const json_t *record)
@@ -47,7 +47,7 @@ static void print_result(const struct watching *watching, const json_t *record)
 }
 
 /* Standard output stays the job's. */
-static void watch_and_report(const void *context, const struct watched *watched)
+static void watch_and_report(const void *context, struct watched *watched)
 {
     const struct watching *watching = context;
     struct session quiet = *watching->session;
@@ -79,6 +79,14 @@ static void watch_and_report(const void *context, const struct watched *watched)
     json_decref(record);
 }
 
+/* A job that is left running keeps the folder on its PYTHONPATH. Were the shelter removed too,
+ * another user could then put code there. */
+static enum status make_hooks(struct watching *watching)
+{
+    TRY(private_folder_make(temporary_folder(), &watching->shelter, &watching->obstacle));
+    return python_folder_make(watching->shelter, "watch/", &watching->folder, &watching->obstacle);
+}
+
 static enum exit_code watch(const struct session *session)
 {
     struct watching watching = {session};
@@ -86,8 +94,7 @@ static enum exit_code watch(const struct session *session)
     if (settings_apply(&session->settings, watch_options, &watching.config, &error) != ST_OK ||
         session_prepare_output(session, &error) != ST_OK)
         return exit_with(&error);
-    const bool has_hooks = python_folder_make(temporary_folder(), "watch/", &watching.folder,
-                                              &watching.obstacle) == ST_OK;
+    const bool has_hooks = make_hooks(&watching) == ST_OK;
     const struct escort escort = {session->job, has_hooks ? watching.folder : NULL,
                                   watching.config.stays || escort_must_stay(), watch_and_report,
                                   &watching};
@@ -95,8 +102,9 @@ static enum exit_code watch(const struct session *session)
     cpus_unpin_this_thread();
     if (escort_run(&escort, &wait_status, &error) != ST_OK)
         print_line(stderr, "trainmark: %s", error.text);
-    if (watching.folder)
-        remove_tree(watching.folder);
+    if (watching.shelter && wait_status != JOB_LEFT_RUNNING)
+        remove_tree(watching.shelter);
+    free(watching.shelter);
     free(watching.folder);
     return (enum exit_code)escort_pass_on(wait_status);
 }

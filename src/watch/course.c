@@ -43,7 +43,7 @@ struct course {
     const struct watched *watched;
     const char *folder;
     double started, next_memory_look;
-    double received_before, sent_before;
+    double before[STEPS]; /* the process may have done other work before its exec */
     struct gpu *gpus;
     int gpu_count, claimed, most_processes;
     const char *gpu_obstacle;
@@ -144,17 +144,25 @@ static void keep_point(struct course *course, bool is_last)
     course->spacing = course->latest.at / (double)course->count;
 }
 
+static struct tree_use read_totals(const struct watched *watched, double *totals)
+{
+    const struct tree_use use = process_tree_use(watched->escort, watched->ours, TREE_WITH_STORAGE);
+    totals[CPU] = use.cpu_seconds;
+    totals[READ] = use.read_bytes;
+    totals[WRITTEN] = use.written_bytes;
+    read_network(&totals[RECEIVED], &totals[SENT]);
+    return use;
+}
+
 static void look(struct course *course)
 {
-    const struct watched *watched = course->watched;
-    const struct tree_use use = process_tree_use(watched->escort, watched->ours, TREE_WITH_STORAGE);
+    double now[STEPS + 1];
+    const struct tree_use use = read_totals(course->watched, now);
     struct point *point = &course->latest;
     const double seconds = clock_seconds() - course->started - point->at;
     json_t *ranks = read_rank_steps(course->folder);
-    double now[STEPS + 1] = {use.cpu_seconds, use.read_bytes, use.written_bytes};
-    read_network(&now[RECEIVED], &now[SENT]);
-    now[RECEIVED] -= course->received_before;
-    now[SENT] -= course->sent_before;
+    for (enum total total = 0; total < STEPS; total++)
+        now[total] -= course->before[total];
     now[STEPS] = number_at(json_array_get(ranks, 0), "steps");
     json_decref(ranks);
     /* A process that ends between two readings is for a moment counted nowhere. */
@@ -193,6 +201,7 @@ static void record_means(const struct course *course, json_t *record)
     struct cpus cpus;
     cpus_detect(&cpus);
     record_metric(record, "duration", last->at, "s");
+    record_metric(record, "usable_cores", fmin(cpus.usable, cpus.quota), "1");
     for (enum total total = 0; total < TOTALS; total++) {
         const double seconds = total >= GPU_BUSY ? course->gpu_seconds : last->at;
         if (total != STEPS && is_known(course, total))
@@ -231,12 +240,14 @@ static void record_ending(const struct watched *watched, bool has_ended, json_t 
         record_warn(record, "The job exited with code %d.", WEXITSTATUS(status));
 }
 
-void watch_job(const struct watched *watched, const char *folder, double duration, json_t *record)
+void watch_job(struct watched *watched, const char *folder, double duration, json_t *record)
 {
     struct course *course = xcalloc(1, sizeof *course);
-    *course = (struct course){watched, folder, clock_seconds(), .count = 1};
-    read_network(&course->received_before, &course->sent_before);
+    *course = (struct course){watched, folder, .count = 1};
     open_gpus(course);
+    read_totals(watched, course->before);
+    course->started = clock_seconds();
+    escort_await_job(watched);
     bool has_ended = false;
     for (double interval = SHORTEST_INTERVAL, left = duration; !has_ended && left > 0;) {
         const int milliseconds = (int)ceil(1e3 * fmin(interval, left));

@@ -12,7 +12,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WITNESS_MILLISECONDS = 100, NOT_FOUND = 127, NOT_EXECUTABLE = 126 };
+enum {
+    WITNESS_MILLISECONDS = 100,
+    READY_MILLISECONDS = 5000,
+    NOT_FOUND = 127,
+    NOT_EXECUTABLE = 126
+};
 /* For the record to be written, after the job has ended. */
 static const double CLOSING_SECONDS = 20;
 
@@ -101,10 +106,20 @@ static _Noreturn void become_watcher(const struct escort *escort, struct watched
     setsid();
     let_go_of(STDIN_FILENO);
     let_go_of(STDOUT_FILENO);
-    watched.ours[1] = getpid();
+    watched.ours[0] = getpid();
     escort->watch(escort->context, &watched);
     fflush(stderr);
     _exit(0);
+}
+
+void escort_await_job(struct watched *watched)
+{
+    pid_t started[2];
+    close(watched->ready);
+    if (read(watched->ending, started, sizeof started) != sizeof started)
+        _exit(0);
+    watched->job = started[0];
+    watched->ours[1] = started[1];
 }
 
 struct party {
@@ -137,19 +152,22 @@ static void start_witness(struct party *party)
     if (pipe2(ends, O_CLOEXEC) != 0)
         return;
     party->witness = fork();
-    if (party->witness == 0)
+    if (party->witness == 0) {
+        close(party->ending);
         become_witness(ends[1], escort);
+    }
     party->witness = MAX(party->witness, 0);
     party->witnessed = ends[0];
     close(ends[1]);
 }
 
+/* One that is not ready in time does not hold up the job. */
 static void start_watcher(const struct escort *escort, struct party *party)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    int ends[2], ready[2];
+    if (pipe2(ends, O_CLOEXEC) != 0 || pipe2(ready, O_CLOEXEC) != 0)
         return;
-    const struct watched watched = {getpid(), party->job, {party->witness}, ends[0]};
+    const struct watched watched = {getpid(), .ready = ready[1], .ending = ends[0]};
     party->watcher = fork();
     if (party->watcher == 0) {
         close(ends[1]);
@@ -158,6 +176,9 @@ static void start_watcher(const struct escort *escort, struct party *party)
     party->watcher = MAX(party->watcher, 0);
     party->ending = ends[1];
     close(ends[0]);
+    close(ready[1]);
+    poll(&(struct pollfd){ready[0], POLLIN}, 1, READY_MILLISECONDS);
+    close(ready[0]);
 }
 
 static bool went_to_the_group(struct party *party, int number)
@@ -227,12 +248,15 @@ enum status escort_run(const struct escort *escort, int *wait_status, struct err
     sigprocmask(SIG_BLOCK, &signals, &mask);
     prctl(PR_SET_CHILD_SUBREAPER, true);
     fflush(NULL);
+    start_watcher(escort, &party);
     start_witness(&party);
     const int cause = start_job(escort, &party, &mask);
-    *wait_status = cause ? W_EXITCODE(cause == ENOENT ? NOT_FOUND : NOT_EXECUTABLE, 0) : 0;
+    *wait_status =
+        cause ? W_EXITCODE(cause == ENOENT ? NOT_FOUND : NOT_EXECUTABLE, 0) : JOB_LEFT_RUNNING;
     if (!cause) {
-        start_watcher(escort, &party);
-        attend(&party, escort->stays, wait_status);
+        const pid_t started[] = {party.job, party.witness};
+        const bool is_told = write(party.ending, started, sizeof started) > 0;
+        attend(&party, escort->stays || !is_told, wait_status);
     }
     const pid_t helpers[] = {party.witness, party.watcher};
     for (size_t i = 0; i < COUNT_OF(helpers); i++)
@@ -244,6 +268,8 @@ enum status escort_run(const struct escort *escort, int *wait_status, struct err
 
 int escort_pass_on(int wait_status)
 {
+    if (wait_status == JOB_LEFT_RUNNING)
+        return 0;
     if (!WIFSIGNALED(wait_status))
         return WEXITSTATUS(wait_status);
     const int number = WTERMSIG(wait_status);

@@ -12,17 +12,23 @@
 struct watched {
     pid_t escort, job;
     pid_t ours[3]; /* the escort's other children; ends with 0 */
-    int ending;    /* gives the job's wait status, as an int, once there is one */
+    int ready;
+    int ending; /* gives the job's wait status, as an int, once there is one */
 };
 
 struct escort {
     char *const *command;
     const char *python_folder; /* goes first on PYTHONPATH; may be NULL */
     bool stays;                /* until the job ends, even if the watching is over */
-    /* In a process of its own, which ends when this returns. */
-    void (*watch)(const void *context, const struct watched *);
+    /* In a process of its own, which ends when this returns. It must call escort_await_job. */
+    void (*watch)(const void *context, struct watched *);
     const void *context;
 };
+
+enum { JOB_LEFT_RUNNING = -1 };
+
+/* Lets the job start, once the watcher has seen how things stand without it. */
+void escort_await_job(struct watched *);
 
 /* Ignores the signal in this process, but leaves it for a job as it was inherited. */
 void ignore_signal_here(int signal_number);
@@ -30,7 +36,7 @@ void ignore_signal_here(int signal_number);
 /* Whether the job would be killed if this process left before it. */
 bool escort_must_stay(void);
 
-/* Gives the job's wait status, or 0 if it was left running. Fails only if it could not be started,
+/* Gives the job's wait status, or JOB_LEFT_RUNNING. Fails only if it could not be started,
  * and then gives that of a shell. */
 enum status escort_run(const struct escort *, int *wait_status, struct error *);
 

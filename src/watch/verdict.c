@@ -19,13 +19,39 @@ static double percent(const json_t *record, const char *metric)
     return 100 * record_value(record, metric);
 }
 
+/* A series' mean from the first step to the last, so that a long start does not sway the verdict.
+ * With too few steps, it is the whole job's. */
+static double at_work(const json_t *record, const char *name)
+{
+    const json_t *series = json_at(record, "series"), *seconds = json_at(series, "seconds");
+    double sum = 0, start = NAN, before = 0, mean = record_value(record, name);
+    if (!json_at(series, name))
+        return mean;
+    FOR_EACH (rate, json_at(series, "step_rate")) {
+        const double now = json_number_value(json_array_get(seconds, rate_index)),
+                     value = json_number_value(json_array_get(json_at(series, name), rate_index));
+        sum += isnan(start) ? 0 : value * (now - before);
+        before = now;
+        if (json_number_value(rate) > 0 && isnan(start))
+            start = now;
+        else if (json_number_value(rate) > 0)
+            mean = sum / (now - start);
+    }
+    return mean;
+}
+
+static double share_of_cores(const json_t *record)
+{
+    return fmin(at_work(record, "cpu_cores") / record_value(record, "usable_cores"), 1);
+}
+
 static struct judgement of_storage(const json_t *record)
 {
     return (struct judgement){
         "storage",
         format_phrase("The job waits for storage %.0f%% of the time, and reads %s/s.",
-                      percent(record, "blocked_share"),
-                      format_bytes(record_value(record, "read_rate")).text),
+                      100 * at_work(record, "blocked_share"),
+                      format_bytes(at_work(record, "read_rate")).text),
         {"Move the data to a local disk, or pack small files into shards ('trainmark data pack'). "
          "'trainmark probe storage' shows what the storage can give."}};
 }
@@ -33,12 +59,12 @@ static struct judgement of_storage(const json_t *record)
 static struct judgement of_loader(const json_t *record, const json_t *rank)
 {
     const double workers = number_at(rank, "workers");
-    if (record_value(record, "blocked_share") >= BLOCKED)
+    if (at_work(record, "blocked_share") >= BLOCKED)
         return of_storage(record);
     struct judgement result = {"input",
                                format_phrase("Waiting for the loader takes %.0f%% of a step.",
                                              percent(record, "loader_share"))};
-    if (record_value(record, "cpu_utilization") >= BUSY)
+    if (share_of_cores(record) >= BUSY)
         result.advice = (struct phrase){
             "The cores are busy, so more loader workers will gain little. Give the job more cores, "
             "or make each sample cheaper, as by storing the images smaller."};
@@ -46,7 +72,7 @@ static struct judgement of_loader(const json_t *record, const json_t *rank)
         result.advice = format_phrase(
             "Give the DataLoader more workers: it has %.0f, and the job uses %.0f%% of the cores. "
             "Try num_workers=%.0f, with persistent_workers=True.",
-            fmax(workers, 0), percent(record, "cpu_utilization"), fmax(2 * workers, 2));
+            fmax(workers, 0), 100 * share_of_cores(record), fmax(2 * workers, 2));
     return result;
 }
 
@@ -99,12 +125,12 @@ static struct judgement of_computing(const json_t *record, bool is_on_gpu)
 {
     const double share = percent(record, "forward_share") + percent(record, "backward_share") +
                          percent(record, "optimizer_share");
-    if (is_on_gpu && record_value(record, "gpu_busy") < BUSY)
+    if (is_on_gpu && at_work(record, "gpu_busy") < BUSY)
         return (struct judgement){
             "host",
             format_phrase("The GPU is busy only %.0f%% of the time, since kernels are launched "
                           "more slowly than they run.",
-                          percent(record, "gpu_busy")),
+                          100 * at_work(record, "gpu_busy")),
             {"Try a larger batch or torch.compile, and call .item() and .cpu() less often."}};
     return (struct judgement){
         "compute",
@@ -147,7 +173,7 @@ static struct judgement of_steps(const json_t *record, const json_t *ranks)
             format_phrase("Waiting for communication takes %.0f%% of a step.", share),
             {"Try a larger batch, accumulation under no_sync(), or gradients in 16 bits. "
              "'trainmark probe network' shows what the links can give."}};
-    if (record_value(record, "blocked_share") >= BLOCKED)
+    if (at_work(record, "blocked_share") >= BLOCKED)
         return of_storage(record);
     return (struct judgement){
         "host",
@@ -162,17 +188,17 @@ static struct judgement of_resources(const json_t *record)
     const bool has_gpu = record_value(record, "gpus") > 0;
     const double cores = record_value(record, "cpu_cores"),
                  traffic = record_value(record, "receive_rate") + record_value(record, "send_rate");
-    if (record_value(record, "gpu_busy") >= BUSY)
+    if (at_work(record, "gpu_busy") >= BUSY)
         return (struct judgement){
             "compute",
-            format_phrase("The GPU is busy %.0f%% of the time.", percent(record, "gpu_busy")),
+            format_phrase("The GPU is busy %.0f%% of the time.", 100 * at_work(record, "gpu_busy")),
             {"Only faster kernels, a lower precision or more GPUs will gain much."}};
-    if (record_value(record, "blocked_share") >= BLOCKED)
+    if (at_work(record, "blocked_share") >= BLOCKED)
         return of_storage(record);
     if (!has_gpu && cores >= BUSY)
         return (struct judgement){
             "compute", format_phrase("The job keeps %.1f cores busy.", cores),
-            format_phrase("%s", record_value(record, "cpu_utilization") < BUSY
+            format_phrase("%s", share_of_cores(record) < BUSY
                                     ? "Other cores are idle, so more threads or processes may help."
                                     : "Only faster code, or more cores, will gain much.")};
     if (cores < BUSY && traffic >= NETWORK_RATE)
@@ -185,7 +211,8 @@ static struct judgement of_resources(const json_t *record)
     if (has_gpu)
         return (struct judgement){
             "host",
-            format_phrase("The GPU is busy only %.0f%% of the time.", percent(record, "gpu_busy")),
+            format_phrase("The GPU is busy only %.0f%% of the time.",
+                          100 * at_work(record, "gpu_busy")),
             {"Prepare its input in more processes, or give it larger batches."}};
     return (struct judgement){
         "host",

@@ -9,7 +9,7 @@ enum { STEP_PHASES = 7 };
 extern const char *const step_phases[STEP_PHASES];
 
 /* Until the job ends, or for `duration` seconds. `folder` is the hooks', and may be NULL. */
-void watch_job(const struct watched *, const char *folder, double duration, json_t *record);
+void watch_job(struct watched *, const char *folder, double duration, json_t *record);
 
 /* What the hooks have saved so far: a row for each rank, in their order. */
 json_t *read_rank_steps(const char *folder);

@@ -4,6 +4,8 @@ import os
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +90,25 @@ def test_duration_leaves_the_job_running(trainmark):
     job = ("--duration=0.1", "--", "sh", "-c", "sleep 0.5; exit 4")
     assert trainmark("watch", "--stay", *job).code == 4
     assert trainmark("watch", *job, env={"SLURM_JOB_ID": "1"}).code == 4
+
+
+def test_nobody_else_can_take_the_hooks_place(trainmark, tmp_path):
+    (tmp_path / "temporary").mkdir()
+    env, job = {"TMPDIR": str(tmp_path / "temporary")}, ("sh", "-c", "sleep 1; echo $PYTHONPATH")
+    trainmark("watch", "--", "true", env=env)
+    assert not any((tmp_path / "temporary").iterdir())
+    first = trainmark("watch", "--duration=0.1", "--", *job, env=env).stdout.split(":")[0]
+    shelter = Path(first).parent
+    assert not any(shelter.iterdir()) and shelter.stat().st_mode & 0o777 == 0o700
+
+
+def test_work_before_the_exec_is_not_the_jobs(trainmark):
+    def spin():
+        while time.process_time() < 0.5:
+            pass
+
+    trainmark("watch", "--", "sleep", "0.5", preexec_fn=spin)
+    assert value(trainmark.saved()[0], "cpu_cores") < 0.3
 
 
 def test_a_users_sitecustomize_still_runs(trainmark, tmp_path):

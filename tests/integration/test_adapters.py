@@ -175,7 +175,7 @@ def build(batch):
     return Net(), inputs, None, lambda outputs, _: outputs.square().mean()
 
 def fixed(batch):
-    return nn.Linear(2, 2), torch.randn(5, 2), torch.zeros(5, dtype=torch.long)
+    return nn.Linear(16, 2), torch.randn(5, 16), torch.zeros(5, dtype=torch.long)
 """
 
 

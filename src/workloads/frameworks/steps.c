@@ -244,6 +244,11 @@ static enum status finish(struct stepping_run *run, struct error *error)
     if (trip->others && trip->job->trains)
         TRY(prove_equal(trip, error));
     TRY(trip_measure_ceiling(trip, error));
+    if (run->timing.warmup < COMPILING_STEPS)
+        record_warn(trip->record,
+                    "A framework sets itself up in its first %d steps, and some of those were "
+                    "timed. Give more --steps or --warmup.",
+                    COMPILING_STEPS);
     TRY(record_rates(run, error));
     record_waits(run);
     record_no_quality(trip->record, trip->job->model->task, "only the native engine tests a model");
