@@ -39,8 +39,10 @@ def slow(*cases):
 TWINS = ("resnet20 --lr=0.01", "vit_b_16", "gpt2", "bert-base", "bert-large", "roberta-base")
 TWINS += ("distilbert", "transformer", "seq2seq", "deepspeech2", "inception_v3 --lr=1e-6")
 TWINS += ("squeezenet1_1 --image-size=64",)
-IN_KERAS = ("resnet50 --image-size=96 --lr=1e-6", "vgg16 --image-size=64", "bert-base")
-IN_KERAS += ("mobilenet_v2 --image-size=96 --lr=1e-6", "resnet18 --image-size=64 --weight-decay=2")
+# At higher rates, batch norm over four samples sets even two instruction sets apart.
+IN_KERAS = ("resnet50 --image-size=96 --lr=1e-7", "vgg16 --image-size=64", "bert-base")
+IN_KERAS += ("mobilenet_v2 --image-size=96 --lr=1e-6",)
+IN_KERAS += ("resnet18 --image-size=64 --lr=1e-5 --weight-decay=2000",)
 IN_KERAS += tuple(f"bert-base --optimizer={kind} --lr=1e-4" for kind in ("adam", "rmsprop"))
 
 

@@ -35,8 +35,8 @@ layers = (nn.Conv2d(3, 64, 3), nn.BatchNorm2d(64), nn.Conv2d(64, 64, 3), nn.Adap
 model = nn.Sequential(*layers, nn.Flatten())
 if "recompute" in plant:
     from torch.utils.checkpoint import checkpoint
-    model.forward = lambda x: checkpoint(model_tail, model[:2](x), use_reentrant=True)
-    model_tail = model[2:]
+    head, tail = model[:2], model[2:]
+    model.forward = lambda x: checkpoint(tail, head(x), use_reentrant=True)
 if "RANK" in os.environ:
     torch.distributed.init_process_group("gloo")
     model = nn.parallel.DistributedDataParallel(model, broadcast_buffers="buffers" in plant)
