@@ -18,8 +18,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 find_package(OpenMP REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET expat hwloc jansson kissfft-float libjpeg
-    libpng sndfile yaml-0.1 zlib)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET expat hwloc jansson kissfft-float
+    libevent_core libevent_extra libjpeg libpng sndfile yaml-0.1 zlib)
 include(cmake/nvidia.cmake)
 
 add_library(common INTERFACE)

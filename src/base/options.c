@@ -161,11 +161,11 @@ static void print_wrapped(const char *text, FILE *stream)
     fprintf(stream, "%s\n", text);
 }
 
-static void print_option(const struct option_def *option, FILE *stream)
+static void print_option(const struct option_def *option, bool marks_lists, FILE *stream)
 {
     const struct phrase flag =
         format_phrase("  --%s %s%s", option->name, option->value_name ? option->value_name : "",
-                      option->flags & OPTION_SWEEP ? ",.." : "");
+                      marks_lists && option->flags & OPTION_SWEEP ? ",.." : "");
     char help[512] = "";
     text_append(help, sizeof help, "%s", option->help);
     if (option->choices)
@@ -176,7 +176,7 @@ static void print_option(const struct option_def *option, FILE *stream)
     print_wrapped(help, stream);
 }
 
-void options_print_help(const struct option_def *const *tables, FILE *stream)
+void options_print_help(const struct option_def *const *tables, bool marks_lists, FILE *stream)
 {
     for (int i = 0; tables[i]; i++) {
         for (const struct option_def *option = tables[i]; option->name; option++) {
@@ -184,7 +184,7 @@ void options_print_help(const struct option_def *const *tables, FILE *stream)
             while (!option_find(tables[first], option->name))
                 first++;
             if (first == i && !(option->flags & OPTION_POSITIONAL))
-                print_option(option, stream);
+                print_option(option, marks_lists, stream);
         }
     }
 }

@@ -44,7 +44,7 @@ struct option_def {
 const struct option_def *option_find(const struct option_def *table, const char *name);
 void options_set_defaults(const struct option_def *table, void *config);
 /* `tables` ends with NULL. A name that several have is shown once. */
-void options_print_help(const struct option_def *const *tables, FILE *);
+void options_print_help(const struct option_def *const *tables, bool marks_lists, FILE *);
 
 /* Parses one value into its field. A text field borrows `text`. */
 enum status option_parse(const struct option_def *, const char *text, void *config, struct error *);

@@ -35,7 +35,7 @@ static void print_command_help(const struct command *command)
     printf("Usage: trainmark %s %s\n\n%s.\n\nExamples:\n%s\n"
            "Flags (those with ,.. take a list, which makes a case for each value):\n",
            command->name, usage.text, command->summary, command->examples);
-    options_print_help(command->options, stdout);
+    options_print_help(command->options, !command->takes_no_lists, stdout);
 }
 
 static enum status find_command(const char *name, const struct command **found, struct error *error)

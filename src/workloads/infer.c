@@ -7,6 +7,7 @@
 #include "workloads/infer_pass.h"
 #include "workloads/latency.h"
 #include "workloads/scaling.h"
+#include "workloads/serving/requests.h"
 #include "workloads/supply.h"
 #include "workloads/workload.h"
 
@@ -125,7 +126,7 @@ static enum status measure(struct inference *run, struct engine *engine, struct 
 
     TRY(supply_record_rates(&run->supply, &run->timing, record, error));
     timing_record_samples(&run->timing, record);
-    record_latencies(record, run->latencies + run->timing.warmup, run->steps - run->timing.warmup);
+    record_latencies(record, run->latencies + run->timing.warmup, run->steps - run->timing.warmup, "timed batches");
     supply_record(&run->supply, &run->timing, record);
     job_record_peak_memory(engine->device, record);
     run->progress->report(run->progress, "checking the kernels again", 1, "");
@@ -158,6 +159,8 @@ static enum status infer_on(struct infer_job *job, struct device *device, json_t
 
 static enum status infer_describe(const void *config, json_t *record, struct error *error)
 {
+    if (infer_sends_requests(config))
+        return infer_requests(config, record, NULL, error);
     struct infer_job job;
     const enum status status = infer_job_init(&job, config, NULL, record, NULL, error);
     job_release(&job.base);
@@ -198,13 +201,14 @@ static enum status infer_together(const void *config, struct team *team, json_t 
 static enum status infer_run(const void *config, json_t *record, struct progress *progress,
                              struct error *error)
 {
-    return infer_together(config, NULL, record, progress, error);
+    return infer_sends_requests(config) ? infer_requests(config, record, progress, error)
+                                        : infer_together(config, NULL, record, progress, error);
 }
 
 static struct ranks_wish infer_wish(const void *untyped)
 {
     const struct infer_config *config = untyped;
-    return (struct ranks_wish){&config->placement, 1, config->job.device.name};
+    return (struct ranks_wish){infer_sends_requests(config) ? NULL : &config->placement, 1, config->job.device.name};
 }
 
 static struct footprint infer_footprint(const void *untyped)

@@ -3,6 +3,8 @@
 
 #include "bench/timing.h"
 #include "workloads/job.h"
+#include "workloads/serving/batcher.h"
+#include "workloads/serving/trial.h"
 
 struct infer_config {
     struct job_config job;
@@ -11,6 +13,13 @@ struct infer_config {
     int64_t limit, steps, warmup;
     double duration;
     struct placement_config placement;
+
+    struct load_config load;
+    struct batching batching;
+    const char *url;
+    int64_t concurrency;
+    int tensors;
+    double patience;
 };
 
 struct infer_job {

@@ -33,35 +33,44 @@ extern const char *const framework_names[], *const framework_titles[], *const si
 
 /* For a config whose member `job` is the above. */
 /* clang-format off */
-#define JOB_OPTIONS(S)                                                                             \
-    {"model", TEXT_AT(S, job.model), .flags = OPTION_SWEEP | OPTION_POSITIONAL},                   \
+#define SHAPE_OPTIONS(S)                                                                           \
     {"batch", "N", INT_AT(S, job.batch), .min = 1, .max = 1 << 30, .flags = OPTION_SWEEP,          \
      .replaces = " global-batch ",                                                                 \
      .help = "samples of one rank at a time (default: the model's)"},                              \
     {"image-size", "N", INT_AT(S, job.image_size), .min = 1, .max = 1 << 14, .flags = OPTION_SWEEP, \
      .help = "side of the model's input (default: that of small images, else the model's)"},       \
+    {"size", "NAME", "full", CHOICE_AT(S, job.size), .choices = size_names, .flags = OPTION_SWEEP, \
+     .help = "tiny is a small model of the same kind, where 'trainmark list' shows one"},          \
+    {"seq", "N", INT_AT(S, job.sequence), .min = 1, .max = 1 << 24, .flags = OPTION_SWEEP,         \
+     .help = "tokens or 10 ms frames in a sample; for sentences and clips, the most to keep"}
+
+#define WEIGHT_OPTIONS(S)                                                                          \
     {"classes", "N", INT_AT(S, job.classes), .min = 1, .max = MAX_CLASSES, .flags = OPTION_SWEEP,  \
      .help = "classes to tell apart (default: the checkpoint's, the dataset's or the model's)"},   \
     {"seed", "N", "0", INT_AT(S, job.seed), .max = 0x1p52, .flags = OPTION_SWEEP,                  \
      .help = "seed of weights, synthetic data, shuffling, augmentation and dropout"},              \
-    {"weights", "FILE", TEXT_AT(S, job.weights), .help = "load this safetensors checkpoint"},      \
+    {"weights", "FILE", TEXT_AT(S, job.weights), .help = "load this safetensors checkpoint"}
+
+#define MODEL_OPTION(S) {"model", TEXT_AT(S, job.model), .flags = OPTION_SWEEP | OPTION_POSITIONAL}
+
+#define JOB_OPTIONS(S)                                                                             \
+    MODEL_OPTION(S), SHAPE_OPTIONS(S), WEIGHT_OPTIONS(S),                                          \
     {"data", "NAME|PATH", "synthetic", TEXT_AT(S, job.feed.name), .flags = OPTION_SWEEP,           \
      .help = "synthetic, a dataset that 'trainmark list' names, or a file or folder"},             \
-    {"size", "NAME", "full", CHOICE_AT(S, job.size), .choices = size_names, .flags = OPTION_SWEEP, \
-     .help = "tiny is a small model of the same kind, where 'trainmark list' shows one"},          \
-    {"seq", "N", INT_AT(S, job.sequence), .min = 1, .max = 1 << 24, .flags = OPTION_SWEEP,         \
-     .help = "tokens or 10 ms frames in a sample; for sentences and clips, the most to keep"},     \
     {"translate", "FROM-TO", TEXT_AT(S, job.languages), .flags = OPTION_SWEEP,                     \
      .help = "the languages of parallel text, as in de-en (default: from English)"},               \
     FEED_OPTIONS(S, job.feed)
 
-#define JOB_ENGINE_OPTIONS(S)                                                                      \
+#define NATIVE_OPTIONS(S)                                                                          \
     DEVICE_OPTIONS(S, job.device),                                                                 \
     {"tune", "SECONDS", REAL_AT(S, job.tune_seconds), .max = 3600,                                 \
      .help = "try other kernels until checking and tuning have taken this long (default: 1.5, or " \
              "30 on a GPU); with 0, runs on a CPU repeat bit for bit"},                            \
     {"eager", SWITCH_AT(S, job.is_eager),                                                          \
-     .help = "launch a GPU's kernels one by one, and not as a captured graph"},                    \
+     .help = "launch a GPU's kernels one by one, and not as a captured graph"}
+
+#define JOB_ENGINE_OPTIONS(S)                                                                      \
+    NATIVE_OPTIONS(S),                                                                             \
     {"framework", "NAME", "native", CHOICE_AT(S, job.framework), .choices = framework_names,       \
      .flags = OPTION_SWEEP, .help = "what computes"},                                              \
     {"python", "PATH", TEXT_AT(S, job.python),                                                     \
@@ -97,6 +106,7 @@ struct job {
     bool compresses;     /* its gradients */
     int64_t batches;     /* of each rank in one step */
     int64_t batch;       /* 0 for --batch, or the model's */
+    bool varies_batch;   /* it also has a scoring plan for each smaller power of two */
 
     int64_t moves; /* the samples that each slot of a batch stands for: 1, unless an agent learns */
     const struct model *model;

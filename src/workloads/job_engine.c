@@ -96,7 +96,8 @@ enum status job_start(const struct job *job, struct engine *engine, json_t *reco
                       struct error *error)
 {
     const double asked = job->config->tune_seconds,
-                 usual = engine->backend->uses_host_memory ? TUNE_SECONDS : GPU_TUNE_SECONDS;
+                 usual = (engine->backend->uses_host_memory ? TUNE_SECONDS : GPU_TUNE_SECONDS) *
+                         (job->varies_batch ? engine->plan_count : 1);
     TRY(engine_start(engine, (uint64_t)job->config->seed, isnan(asked) ? usual : asked, error));
     record_memory(record, engine);
     record_kernels(record, job, engine);

@@ -197,5 +197,7 @@ enum status job_add_plans(const struct job *job, int64_t batch, struct engine *e
         for (int bucket = 0; job->plan_kinds & 1U << kind && bucket < job_bucket_count(job);
              bucket++)
             TRY(add_plan(job, batch, kind, bucket, engine, error));
+    for (int64_t smaller = 1; job->varies_batch && smaller < batch; smaller *= 2)
+        TRY(add_plan(job, smaller, PLAN_SCORING, 0, engine, error));
     return ST_OK;
 }

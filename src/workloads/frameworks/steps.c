@@ -209,7 +209,7 @@ static void record_waits(struct stepping_run *run)
     double *latencies = xcalloc(timed, sizeof *latencies);
     for (size_t i = 0; i < timed; i++)
         latencies[i] = timing->seconds[timing->warmup + i] - waits[i];
-    record_latencies(record, latencies, timed);
+    record_latencies(record, latencies, timed, "timed batches");
     free(latencies);
 }
 
