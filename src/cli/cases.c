@@ -4,7 +4,7 @@
 #include "base/interruption.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "cli/mistakes.h"
+#include "record/mistakes.h"
 #include "probes/probe.h"
 
 #include <inttypes.h>

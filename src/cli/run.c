@@ -1,6 +1,6 @@
 #include "base/memory.h"
 #include "cli/commands.h"
-#include "cli/mistakes.h"
+#include "record/mistakes.h"
 #include "cli/runner.h"
 #include "cli/suite.h"
 #include "probes/probe.h"

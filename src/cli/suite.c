@@ -1,75 +1,40 @@
 #include "cli/suite.h"
 
 #include "base/memory.h"
-#include "cli/mistakes.h"
+#include "record/document.h"
 #include "workloads/devices.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <yaml.h>
-
-/* A suite needs five levels. libyaml's time grows with the square of the depth. */
-enum { MAX_DEPTH = 32 };
 
 struct reader {
+    struct document file;
     const struct suite_request *request;
-    yaml_document_t document;
-    json_t *mistakes;
 };
 
 /* The members of a mapping that are not settings. */
 struct parts {
     const char *const *names; /* ends with NULL */
-    yaml_node_t *nodes[8];
+    const yaml_node_t *nodes[8];
 };
-
-static struct phrase place_of(const struct reader *reader, size_t line)
-{
-    return format_phrase("%.220s:%zu", reader->request->text->name, line + 1);
-}
-
-#define COMPLAIN(reader, node, ...)                                                                \
-    mistakes_add((reader)->mistakes, place_of((reader), (node)->start_mark.line).text, __VA_ARGS__)
-
-static const char *scalar_of(const yaml_node_t *node)
-{
-    return node && node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
-}
-
-/* Records spell settings with underscores and flags with dashes, and people copy from both. */
-static struct phrase key_of(const yaml_node_t *node)
-{
-    const char *text = scalar_of(node) ? scalar_of(node) : "";
-    struct phrase key = format_phrase("%s", text + strspn(text, "-"));
-    for (char *at = key.text; *at; at++)
-        *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
-    return key;
-}
 
 /* A scalar as it is, or a list joined by commas. NULL after a complaint; else to be freed. */
 static char *value_of(struct reader *reader, const yaml_node_t *node,
                       const struct option_def *option)
 {
-    /* YAML's null is no value, which the option's parser then says. */
-    if (scalar_of(node) && node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-        (strcmp(scalar_of(node), "~") == 0 || strcasecmp(scalar_of(node), "null") == 0))
-        return xstrdup("");
-    if (scalar_of(node))
+        if (scalar_of(node))
         return xstrdup(scalar_of(node));
-    const bool is_list = node->type == YAML_SEQUENCE_NODE && option->flags & OPTION_SWEEP;
-    const yaml_node_item_t *items = is_list ? node->data.sequence.items.start : NULL;
-    const ptrdiff_t count = is_list ? node->data.sequence.items.top - items : 0;
+    const size_t count = option->flags & OPTION_SWEEP ? item_count(node) : 0;
     char joined[1 << 14] = "";
     bool sound = count > 0;
-    for (ptrdiff_t i = 0; i < count && sound; i++) {
-        const char *item = scalar_of(yaml_document_get_node(&reader->document, items[i]));
+    for (size_t i = 0; i < count && sound; i++) {
+        const char *item = scalar_of(item_at(&reader->file, node, i));
         sound = item && !strchr(item, ',') && strlen(joined) + strlen(item) + 2 < sizeof joined;
         text_append(joined, sizeof joined, "%s%s", i ? "," : "", sound ? item : "");
     }
     if (!sound)
-        COMPLAIN(reader, node, "%s takes %s", option->name,
+        COMPLAIN(&reader->file, node, "%s takes %s", option->name,
                  option->flags & OPTION_SWEEP
                      ? "one value, or a short list of values without commas, as in [8, 16]"
                      : "one value");
@@ -82,15 +47,17 @@ static void read_setting(struct reader *reader, const struct option_def *option,
     struct error error;
     char *text = value_of(reader, node, option);
     if (text && setting_check(&(struct setting){option, text}, &error) != ST_OK)
-        COMPLAIN(reader, node, "%s", error.text + strspn(error.text, "-"));
+        COMPLAIN(&reader->file, node, "%s", error.text + strspn(error.text, "-"));
     else if (text)
         settings_put(settings, option, text);
     free(text);
 }
 
-/* What a workload is run on stands after its name instead. */
+/* What a workload is run on stands after its name instead, and no file may repartition a GPU. */
 static bool is_setting(const struct option_def *option)
 {
+    if (strcmp(option->name, "reconfigure") == 0)
+        return false;
     for (const struct workload *const *workload = workloads; *workload; workload++)
         if (option == (*workload)->options)
             return false;
@@ -108,7 +75,7 @@ static void complain_of_key(struct reader *reader, const yaml_node_t *key,
         for (const struct option_def *option = *tables; option->name; option++)
             if (is_setting(option))
                 suggestion_consider(&suggestion, option->name);
-    COMPLAIN(reader, key, "'%s' is not a setting that can stand here.%s", name.text,
+    COMPLAIN(&reader->file, key, "'%s' is not a setting that can stand here.%s", name.text,
              suggestion.best ? suggestion_phrase(&suggestion, "").text
                              : " 'trainmark list quick --yaml' shows the form.");
 }
@@ -118,18 +85,14 @@ static void read_mapping(struct reader *reader, const yaml_node_t *mapping,
                          struct settings *settings)
 {
     if (mapping->type != YAML_MAPPING_NODE) {
-        COMPLAIN(reader, mapping,
+        COMPLAIN(&reader->file, mapping,
                  "expected lines of the form 'name: value'. 'trainmark list quick --yaml' shows "
                  "the form.");
         return;
     }
     json_t *seen = json_object();
-    for (const yaml_node_pair_t *pair = mapping->data.mapping.pairs.start;
-         pair < mapping->data.mapping.pairs.top && !mistakes_are_full(reader->mistakes) &&
-         pair < mapping->data.mapping.pairs.start + 2L * MOST_MISTAKES;
-         pair++) {
-        const yaml_node_t *key = yaml_document_get_node(&reader->document, pair->key);
-        yaml_node_t *value = yaml_document_get_node(&reader->document, pair->value);
+        for (size_t i = 0; i < MIN(pair_count(mapping), 2UL * MOST_MISTAKES) && !mistakes_are_full(reader->file.mistakes); i++) {
+        const yaml_node_t *key = key_at(&reader->file, mapping, i), *value = value_at(&reader->file, mapping, i);
         const struct phrase name = key_of(key);
         const struct option_def *option;
         struct error unknown;
@@ -137,7 +100,7 @@ static void read_mapping(struct reader *reader, const yaml_node_t *mapping,
         while (parts->names[part] && strcmp(parts->names[part], name.text) != 0)
             part++;
         if (json_object_get(seen, name.text))
-            COMPLAIN(reader, key, "'%s' is given twice. Does a new case lack its '-'?", name.text);
+            COMPLAIN(&reader->file, key, "'%s' is given twice. Does a new case lack its '-'?", name.text);
         else if (parts->names[part])
             parts->nodes[part] = value;
         else if (find_option(tables, name.text, "", &option, &unknown) == ST_OK &&
@@ -162,23 +125,21 @@ static const struct workload *workload_of(struct reader *reader, const yaml_node
 {
     struct suggestion suggestion = {0};
     struct phrase first_key = {""};
-    for (const struct workload *const *workload = workloads;
-         *workload && item->type == YAML_MAPPING_NODE; workload++) {
-        for (const yaml_node_pair_t *pair = item->data.mapping.pairs.top;
-             pair-- > item->data.mapping.pairs.start;) {
-            first_key = key_of(yaml_document_get_node(&reader->document, pair->key));
+        for (const struct workload *const *workload = workloads; *workload; workload++) {
+        for (size_t i = pair_count(item); i-- > 0;) {
+            first_key = key_of(key_at(&reader->file, item, i));
             /* "data" is also a setting, of a case whose own first word may be mistyped. */
             if (strcmp(first_key.text, (*workload)->name) == 0 &&
-                (*workload != &data_workload || pair == item->data.mapping.pairs.start))
+                (*workload != &data_workload || i == 0))
                 return *workload;
         }
     }
     suggestion.typed = first_key.text;
     for (const struct workload *const *workload = workloads; *workload; workload++)
         suggestion_consider(&suggestion, (*workload)->name);
-    COMPLAIN(
-        reader, item,
-        "a case starts with 'train: MODEL', 'infer: MODEL', 'probe: NAME' or 'data: ACTION'.%s",
+    COMPLAIN(&reader->file, item,
+        "a case starts with 'train: MODEL', 'infer: MODEL', 'share: MODEL', 'probe: NAME' or "
+        "'data: ACTION'.%s",
         suggestion_phrase(&suggestion, "").text);
     return NULL;
 }
@@ -232,9 +193,9 @@ static void read_case(struct reader *reader, const yaml_node_t *item,
     for (size_t i = 0; i < COUNT_OF(layers); i++)
         settings_overlay(&all, layers[i], workload->options);
     struct error error;
-    const struct phrase place = place_of(reader, item->start_mark.line);
+    const struct phrase place = document_place(&reader->file, item);
     if (subject && cases_add_sweep(cases, workload, &all, place.text, &error) != ST_OK)
-        COMPLAIN(reader, item, "%s", error.text);
+        COMPLAIN(&reader->file, item, "%s", error.text);
     settings_release(&own);
     settings_release(&small);
     settings_release(&on_gpu);
@@ -250,7 +211,7 @@ static void read_heading(struct reader *reader, const struct parts *parts, struc
         if (scalar_of(parts->nodes[i]))
             *texts[i] = format_phrase("%s", scalar_of(parts->nodes[i]));
         else if (parts->nodes[i])
-            COMPLAIN(reader, parts->nodes[i], "%s takes one line of text", parts->names[i]);
+            COMPLAIN(&reader->file, parts->nodes[i], "%s takes one line of text", parts->names[i]);
     }
     if (parts->nodes[2])
         read_setting(reader, &seconds, parts->nodes[2], &estimate);
@@ -275,94 +236,27 @@ static void read_root(struct reader *reader, const yaml_node_t *root, struct sui
     suite->can_shrink = shrunk.count > 0;
 
     const yaml_node_t *list = parts.nodes[CASES];
-    const bool is_list = list && list->type == YAML_SEQUENCE_NODE;
-    const ptrdiff_t count =
-        is_list ? list->data.sequence.items.top - list->data.sequence.items.start : 0;
+        const size_t count = item_count(list);
     if (count > MAX_CASES)
-        COMPLAIN(reader, list, "a suite has %d cases at most", MAX_CASES);
+        COMPLAIN(&reader->file, list, "a suite has %d cases at most", MAX_CASES);
     else if (!count && root->type == YAML_MAPPING_NODE)
-        COMPLAIN(reader, list ? list : root,
+        COMPLAIN(&reader->file, list ? list : root,
                  "a suite needs 'cases:', and under it lines such as '- train: resnet50'");
-    for (ptrdiff_t i = 0; i < count && count <= MAX_CASES && !mistakes_are_full(reader->mistakes);
-         i++)
-        read_case(reader,
-                  yaml_document_get_node(&reader->document, list->data.sequence.items.start[i]),
-                  &defaults, &shrunk, suite, cases);
-    settings_release(&defaults);
+        for (size_t i = 0; i < count && count <= MAX_CASES && !mistakes_are_full(reader->file.mistakes); i++)
+        read_case(reader, item_at(&reader->file, list, i), &defaults, &shrunk, suite, cases);
+settings_release(&defaults);
     settings_release(&shrunk);
-}
-
-static void start_parser(yaml_parser_t *parser, const struct suite_text *text)
-{
-    if (!yaml_parser_initialize(parser))
-        BUG("out of memory");
-    yaml_parser_set_input_string(parser, (const unsigned char *)text->yaml, text->size);
-}
-
-static void complain_of_syntax(struct reader *reader, const yaml_parser_t *parser)
-{
-    const struct suite_text *text = reader->request->text;
-    size_t line = parser->problem_mark.line;
-    /* An error in the encoding comes with an offset alone. */
-    for (size_t at = 0;
-         parser->error == YAML_READER_ERROR && at < MIN(parser->problem_offset, text->size); at++)
-        line += text->yaml[at] == '\n';
-    mistakes_add(
-        reader->mistakes, place_of(reader, line).text, "not valid YAML: %s%s. %s",
-        parser->problem ? parser->problem : "out of memory",
-        parser->context
-            ? format_phrase(", %s from line %zu", parser->context, parser->context_mark.line + 1)
-                  .text
-            : "",
-        parser->error == YAML_READER_ERROR     ? "Save the file as UTF-8."
-        : memchr(text->yaml, '\t', text->size) ? "Indent with spaces, not tabs."
-                                               : "Check the indentation, brackets and quotes.");
-}
-
-/* A pass over the events, before libyaml builds anything from them. */
-static bool is_one_shallow_document(struct reader *reader)
-{
-    yaml_parser_t parser;
-    yaml_event_t event = {0};
-    int depth = 0, documents = 0;
-    const char *problem = NULL;
-    bool parsed = true;
-    start_parser(&parser, reader->request->text);
-    for (bool done = false; !done && !problem && (parsed = yaml_parser_parse(&parser, &event));) {
-        depth += event.type == YAML_MAPPING_START_EVENT || event.type == YAML_SEQUENCE_START_EVENT;
-        depth -= event.type == YAML_MAPPING_END_EVENT || event.type == YAML_SEQUENCE_END_EVENT;
-        documents += event.type == YAML_DOCUMENT_START_EVENT;
-        done = event.type == YAML_STREAM_END_EVENT;
-        problem = depth > MAX_DEPTH ? "nested over 32 levels deep, where a suite needs five"
-                  : documents > 1   ? "a second document starts here, and a file holds one suite"
-                  : done && documents == 0
-                      ? "the file holds no suite. 'trainmark list quick --yaml' prints one to edit"
-                      : NULL;
-        if (problem)
-            mistakes_add(reader->mistakes, place_of(reader, event.start_mark.line).text, "%s",
-                         problem);
-        yaml_event_delete(&event);
-    }
-    if (!parsed)
-        complain_of_syntax(reader, &parser);
-    yaml_parser_delete(&parser);
-    return parsed && !problem;
 }
 
 void suite_read(struct suite *suite, const struct suite_request *request, struct cases *cases,
                 json_t *mistakes)
 {
-    struct reader reader = {request, .mistakes = mistakes};
-    *suite = (struct suite){format_phrase("%s", basename(request->text->name)), .seconds = NAN};
-    if (!is_one_shallow_document(&reader))
-        return;
-    yaml_parser_t parser;
-    start_parser(&parser, request->text);
-    if (yaml_parser_load(&parser, &reader.document)) {
-        read_root(&reader, yaml_document_get_root_node(&reader.document), suite, cases);
-        yaml_document_delete(&reader.document);
-    } else {
-        complain_of_syntax(&reader, &parser);
-    }
-    yaml_parser_delete(&parser);
+    const struct suite_text *text = request->text;
+    struct reader reader = {
+        {text->name, "suite", "'trainmark list quick --yaml' prints one to edit", mistakes}, request};
+    *suite = (struct suite){format_phrase("%s", basename(text->name)), .seconds = NAN};
+    const yaml_node_t *root = document_parse(&reader.file, text->yaml, text->size);
+    if (root)
+        read_root(&reader, root, suite, cases);
+    document_release(&reader.file);
 }

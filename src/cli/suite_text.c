@@ -1,6 +1,6 @@
 #include "cli/suite_text.h"
 
-#include "base/text.h"
+#include "record/document.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -20,11 +20,11 @@ enum status suite_text_open(struct suite_text *text, const char *name, struct er
     TRY(mapped_file_open(&text->file, name, error));
     text->yaml = text->file.size ? (const char *)text->file.bytes : "";
     text->size = text->file.size;
-    if (text->size <= MAX_SUITE_BYTES)
+    if (text->size <= MAX_DOCUMENT_BYTES)
         return ST_OK;
     suite_text_release(text);
     return FAIL(error, ST_INVALID, "%s: a suite may have %s at most", name,
-                format_bytes(MAX_SUITE_BYTES).text);
+                format_bytes(MAX_DOCUMENT_BYTES).text);
 }
 
 void suite_text_release(struct suite_text *text)

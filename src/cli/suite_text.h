@@ -3,8 +3,6 @@
 
 #include "base/file.h"
 
-enum { MAX_SUITE_BYTES = 1 << 20 };
-
 struct builtin_suite {
     const char *name, *yaml;
 };

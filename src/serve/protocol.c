@@ -211,7 +211,7 @@ static struct shape output_shape(const struct query *query, const struct served 
 {
     struct shape shape = served->output;
     shape.dim[0] = query->request.samples;
-    if (served->job.model->task == TASK_PREDICT)
+    if (served->job.model->task == TASK_CONTINUE)
         shape.dim[1] = query->length;
     return shape;
 }

@@ -46,7 +46,7 @@ enum { ACTIVITIES = CHANGING_GAUGES - GAUGE_SM_ACTIVITY };
 
 struct monitor {
     nvmlDevice_t card, instance; /* the second is NULL unless a MIG instance was matched */
-    bool is_partitioned, is_lost;
+    bool is_partitioned, has_claimed_card, is_lost;
     struct phrase latest_obstacle, obstacles[GAUGES];
     json_t *failures; /* by query */
 
@@ -63,7 +63,7 @@ static struct phrase result_phrase(nvmlReturn_t result)
     return format_phrase("%s (code %d)", api.nvmlErrorString(result), (int)result);
 }
 
-static enum status load(struct error *error)
+enum status nvml_start(struct error *error)
 {
     static bool has_started;
     TRY(vendor_library_open(&library, "libnvidia-ml.so.1", symbols, &api, error));
@@ -84,7 +84,7 @@ static enum status load(struct error *error)
 json_t *nvml_describe(void)
 {
     struct error ignored;
-    load(&ignored);
+    nvml_start(&ignored);
     return vendor_library_describe(&library);
 }
 
@@ -92,7 +92,7 @@ struct phrase nvml_driver_version(void)
 {
     struct error ignored;
     struct phrase version;
-    if (load(&ignored) != ST_OK ||
+    if (nvml_start(&ignored) != ST_OK ||
         api.nvmlSystemGetDriverVersion(version.text, sizeof version.text) != NVML_SUCCESS)
         return (struct phrase){""};
     return version;
@@ -132,7 +132,7 @@ enum status monitor_open(const char *uuid, const char *bus_id, struct monitor **
                          struct error *error)
 {
     *opened = NULL;
-    TRY(load(error));
+    TRY(nvml_start(error));
     struct monitor *monitor = xcalloc(1, sizeof *monitor);
     monitor->failures = json_object();
     if (!find_gpu(monitor, uuid, bus_id)) {
@@ -161,6 +161,11 @@ void monitor_close(struct monitor *monitor)
     free(monitor);
 }
 
+void monitor_claim_card(struct monitor *monitor)
+{
+    monitor->has_claimed_card = true;
+}
+
 bool monitor_is_lost(const struct monitor *monitor)
 {
     return monitor->is_lost;
@@ -182,7 +187,7 @@ static bool find_own_part(struct monitor *monitor, nvmlDevice_t *part)
 
 static bool is_whole_card(struct monitor *monitor)
 {
-    return !monitor->is_partitioned ||
+    return !monitor->is_partitioned || monitor->has_claimed_card ||
            refuse(monitor, "it is known only for the whole card, which MIG instances share");
 }
 

@@ -46,6 +46,8 @@ struct monitor;
 /* By the driver's UUID, as that of a card or of a MIG instance, or else by bus id. */
 enum status monitor_open(const char *uuid, const char *bus_id, struct monitor **, struct error *);
 void monitor_close(struct monitor *);
+/* For one who speaks for all of a card's slices: gives the card's power and energy under MIG too. */
+void monitor_claim_card(struct monitor *);
 
 /* NaN if it cannot be had, and then monitor_obstacle says why. */
 double monitor_read(struct monitor *, enum gauge);
@@ -61,6 +63,8 @@ int monitor_count_nvlinks(struct monitor *, const char *far_end);
 /* Makes every query there is, and gives the query, code and meaning of each that failed. */
 json_t *monitor_survey(struct monitor *);
 
+/* Opens and initialises it, once. */
+enum status nvml_start(struct error *);
 /* As vendor_library_describe, or NULL in a build without NVML. */
 json_t *nvml_describe(void);
 /* "580.65.06", or empty. */

@@ -21,14 +21,13 @@ enum status served_init(struct served *served, const struct served_request *requ
     *job = (struct job){&served->config,
                         UNSET,
                         .ranks = 1,
-                        .runs_elsewhere = request->runs_elsewhere,
-                        .batches = 1,
+                                                .batches = 1,
                         .batch = request->batch,
                         .varies_batch = request->varies_batch,
                         .plan_kinds = 1U << PLAN_SCORING};
     TRY(job_find_model(job, error));
     const enum task task = job->model->task;
-    if (job->is_users_own || (task != TASK_IMAGES && task != TASK_CLASSIFY && task != TASK_PREDICT))
+    if (job->is_users_own || (task != TASK_IMAGES && task != TASK_CLASSIFY && task != TASK_CONTINUE))
         return FAIL(error, ST_INVALID,
                     "%s cannot answer requests. The classifiers of images and of text can, and gpt2",
                     served->config.model);

@@ -22,7 +22,6 @@ struct served_request {
     const struct job_config *config; /* its data is not used */
     int64_t batch;                   /* the largest; 0 for --batch, or the model's */
     bool varies_batch;
-    bool runs_elsewhere; /* so no GPU's driver is started to describe it */
 };
 
 /* Finds bad input and fills in the record's config. Release the model even if this fails. */

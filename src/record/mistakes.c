@@ -1,6 +1,8 @@
-#include "cli/mistakes.h"
+#include "record/mistakes.h"
 
-#include "report/terminal.h"
+#include "base/text.h"
+
+#include <stdlib.h>
 
 bool mistakes_are_full(const json_t *mistakes)
 {
@@ -24,8 +26,11 @@ enum status mistakes_report(json_t *mistakes, struct error *error)
     json_t *unused;
     error->status = ST_OK;
     json_object_foreach (mistakes, text, unused) {
-        if (error->status != ST_OK)
-            print_line(stderr, "trainmark: %s", error->text);
+        if (error->status != ST_OK) {
+            char *earlier = text_printable(error->text);
+            fprintf(stderr, "trainmark: %s\n", earlier);
+            free(earlier);
+        }
         error_set(error, ST_INVALID, "%s", text);
     }
     if (mistakes_are_full(mistakes))
