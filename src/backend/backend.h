@@ -5,6 +5,7 @@
 
 struct collectives;
 struct device;
+struct gpu_part;
 struct kernel;
 
 /* Device addresses, by slot. Absent operands are NULL. */
@@ -54,6 +55,7 @@ struct device_settings {
     enum precision precision;
     int gpu;       /* among those that this process can see */
     bool is_eager; /* plans are not captured */
+    const struct gpu_part *part; /* of that GPU, or NULL for all of it */
 };
 
 struct backend {

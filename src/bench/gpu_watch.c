@@ -24,6 +24,7 @@ struct gpu_watch {
     struct error obstacle;
     struct gpu_sampler sampler;
     double corrected, uncorrected, processes; /* at the start */
+    int own_processes;
 
     struct span *steps;
     double *filled; /* seconds in the steps before each, and then in all */
@@ -36,15 +37,18 @@ struct gpu_watch *gpu_watch_start(const struct device *device)
     return gpu_watch_start_on(cuda_facts(device));
 }
 
-struct gpu_watch *gpu_watch_start_on(const struct gpu_facts *gpu)
+static struct gpu_watch *start_watch(const struct gpu_facts *gpu, int processes, bool claims_card)
 {
     if (!gpu)
         return NULL;
     struct gpu_watch *watch = xcalloc(1, sizeof *watch);
     watch->gpu = gpu;
+    watch->own_processes = processes;
     if (monitor_open(watch->gpu->uuid, watch->gpu->bus_id, &watch->monitor, &watch->obstacle) !=
         ST_OK)
         return watch;
+    if (claims_card)
+        monitor_claim_card(watch->monitor);
     watch->corrected = monitor_read(watch->monitor, GAUGE_CORRECTED_ERRORS);
     watch->uncorrected = monitor_read(watch->monitor, GAUGE_UNCORRECTED_ERRORS);
     watch->processes = monitor_read(watch->monitor, GAUGE_PROCESSES);
@@ -53,6 +57,21 @@ struct gpu_watch *gpu_watch_start_on(const struct gpu_facts *gpu)
         watch->monitor = NULL;
     }
     return watch;
+}
+
+struct gpu_watch *gpu_watch_start_on(const struct gpu_facts *gpu)
+{
+    return start_watch(gpu, 1, false);
+}
+
+struct gpu_watch *gpu_watch_start_shared(const struct gpu_facts *gpu, int processes)
+{
+    return start_watch(gpu, processes, true);
+}
+
+void gpu_watch_cover_span(struct gpu_watch *watch, struct span span, double samples)
+{
+    gpu_watch_cover(watch, &(struct timing){.spans = &span, .steps = 1, .step = {span.end - span.start}}, samples);
 }
 
 void gpu_watch_cover(struct gpu_watch *watch, const struct timing *timing, double samples)
@@ -226,7 +245,7 @@ static void record_health(const struct gpu_watch *watch, json_t *record)
     if (corrected > 0)
         record_warn(record, "The GPU corrected %.0f ECC errors in its memory during the run.",
                     corrected);
-    if (processes > 1)
+    if (processes > watch->own_processes)
         record_warn(record, "%.0f processes were using the GPU, so the figures may be too low.",
                     processes);
 }

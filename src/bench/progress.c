@@ -14,3 +14,14 @@ struct progress *watched_progress_init(struct watched_progress *watched, struct 
     telemetry_init(&watched->telemetry);
     return &watched->progress;
 }
+
+static void ignore(struct progress *progress, const char *phase, double fraction, const char *note)
+{
+    (void)progress, (void)phase, (void)fraction, (void)note;
+}
+
+struct progress *silent_progress(void)
+{
+    static struct progress silent = {ignore};
+    return &silent;
+}

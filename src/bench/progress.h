@@ -18,3 +18,6 @@ struct watched_progress {
 
 /* Starts the telemetry, which the caller must finish. */
 struct progress *watched_progress_init(struct watched_progress *, struct progress *next);
+
+/* For work that nobody follows. */
+struct progress *silent_progress(void);

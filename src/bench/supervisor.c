@@ -144,13 +144,13 @@ static enum status listen_to(struct listener *listener, int channel, struct erro
     return ST_OK;
 }
 
-static enum status explain_death(int wait_status, const char *phase, struct error *error)
+enum status explain_death(const char *who, int wait_status, const char *phase, struct error *error)
 {
     if (!WIFSIGNALED(wait_status))
-        return FAIL(error, ST_CRASHED, "the worker exited with code %d while %s",
+        return FAIL(error, ST_CRASHED, "%s exited with code %d while %s", who,
                     WEXITSTATUS(wait_status), phase);
     const int signal_number = WTERMSIG(wait_status);
-    return FAIL(error, ST_CRASHED, "the worker was killed by signal %d (%s) while %s%s",
+    return FAIL(error, ST_CRASHED, "%s was killed by signal %d (%s) while %s%s", who,
                 signal_number, strsignal(signal_number), phase,
                 signal_number == SIGKILL ? ". The kernel does that when memory runs out" : "");
 }
@@ -203,6 +203,14 @@ static int end_launcher(pid_t launcher, bool has_said_all)
     return wait_status;
 }
 
+static void await_end(struct listener *listener, int channel)
+{
+    const double deadline = clock_seconds() + listener->supervision->tidying_seconds;
+    for (struct pollfd request = {channel, POLLIN}; clock_seconds() < deadline;)
+        if (poll(&request, 1, POLL_MILLISECONDS) > 0 && !listen_once(listener, channel))
+            return;
+}
+
 static enum status watch_over(struct listener *listener, pid_t child, int channel,
                               struct error *error)
 {
@@ -218,8 +226,9 @@ static enum status watch_over(struct listener *listener, pid_t child, int channe
     int wait_status = 0;
     kill(child, SIGKILL);
     waitpid(child, &wait_status, 0);
+    await_end(listener, channel);
     if (status == ST_OK && (wait_status != 0 || !listener->last_word))
-        return explain_death(wait_status, listener->phase.text, error);
+        return explain_death("the worker", wait_status, listener->phase.text, error);
     return status;
 }
 

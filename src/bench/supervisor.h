@@ -12,9 +12,13 @@ struct supervision {
     double timeout;         /* seconds; NaN for no limit but that on silence */
     struct progress *progress;
     char *const *launcher_environment; /* NULL for a lone worker */
+    double tidying_seconds; /* what a worker that is ended may leave running has this long to end */
     pid_t worker; /* set by supervise: the worker, or rank 0 if it ran on this host */
 };
 
 /* Returns the worker's own status, or what ended it. No process is left either way. `*record` is
  * what the worker sent, or NULL. */
 enum status supervise(struct supervision *, json_t **record, struct error *);
+
+/* ST_CRASHED, for a process that ended with no word of its own. */
+enum status explain_death(const char *who, int wait_status, const char *phase, struct error *);

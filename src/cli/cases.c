@@ -6,13 +6,14 @@
 #include "base/random.h"
 #include "record/mistakes.h"
 #include "probes/probe.h"
+#include "share/share.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-const struct workload *const workloads[] = {&train_workload, &infer_workload, &probe_workload,
+const struct workload *const workloads[] = {&train_workload, &infer_workload, &share_workload, &probe_workload,
                                             &data_workload, NULL};
 
 const struct workload *workload_find(const char *name)
@@ -188,8 +189,10 @@ enum status cases_describe(struct cases *cases, int64_t repeats, json_t *marks, 
          i++) {
         struct bench_case *next = &cases->all[i];
         next->description = record_new(next->workload->name);
-        if (next->workload->describe(next->config, next->description, &next->obstacle) ==
-            ST_INVALID)
+        const enum status status = next->workload->describe(next->config, next->description, &next->obstacle);
+        if (json_at(next->description, "mistakes"))
+            json_object_update(mistakes, json_at(next->description, "mistakes"));
+        else if (status == ST_INVALID)
             mistakes_add(mistakes, next->place.text, "%s", next->obstacle.text);
         json_object_update(json_at(next->description, "config"), marks);
         if (!strstr(next->name.text, " size="))

@@ -7,6 +7,7 @@
 #include "report/phrases.h"
 #include "report/report.h"
 #include "report/terminal.h"
+#include "share/share.h"
 #include "workloads/gpu_inventory.h"
 #include "workloads/train_config.h"
 
@@ -94,9 +95,9 @@ static void print_opening(const struct runner *runner, const struct run_config *
                                                  : format_phrase("about %.0f min", seconds / 60);
     print_line(session->text, "trainmark %s, suite %s%s: %s. Ctrl-C keeps what is finished.",
                TRAINMARK_VERSION, suite->name.text, config->small ? " (small)" : "", length.text);
-    describe_gpus(session->system);
+    session_describe_gpus(session);
     print_line(session->text, "%s.%s", machine_phrase(session->system).text,
-               cuda_gpu_is_present() ? "" : " No NVIDIA GPU: using the CPU.");
+               json_at(session->system, "gpus") || cuda_gpu_is_present() ? "" : " No NVIDIA GPU: using the CPU.");
     fputc('\n', session->text);
 }
 
@@ -202,6 +203,6 @@ const struct command run_command = {
                 "  trainmark list quick --yaml > mine.yaml; trainmark run mine.yaml --dry-run\n",
     .options =
         (const struct option_def *const[]){run_options, train_options, infer_options, data_options,
-                                           probe_options, runner_options, output_options, NULL},
+                                           probe_options, share_options, runner_options, output_options, NULL},
     .run = run,
 };

@@ -30,12 +30,6 @@ static const struct option_def serve_options[] = {
     {0},
 };
 
-static void ignore_progress(struct progress *progress, const char *phase, double fraction,
-                            const char *note)
-{
-    (void)progress, (void)phase, (void)fraction, (void)note;
-}
-
 static enum status start_and_serve(const struct session *session, struct server *server,
                                    json_t *record, struct error *error)
 {
@@ -98,7 +92,7 @@ static enum exit_code serve(const struct session *session)
     batching_record(&settings.batching, record);
     enum status status =
         served_init(&served, &(struct served_request){&config.job, settings.batching.max_batch, true},
-                    record, &(struct progress){ignore_progress}, &error);
+                    record, silent_progress(), &error);
     if (status == ST_OK)
         status = serve_and_record(session, &served, &settings, record, &error);
     served_release(&served);

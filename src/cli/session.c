@@ -89,12 +89,17 @@ static enum status print_record(const struct session *session, const json_t *rec
                    : FAIL(error, ST_IO, "cannot write to standard output: %s", strerror(errno));
 }
 
+void session_describe_gpus(const struct session *session)
+{
+    (settings_get(&session->settings, "reconfigure") ? describe_gpus_apart : describe_gpus)(session->system);
+}
+
 static void sign(const struct session *session, json_t *record, json_t *stamp)
 {
     record_set(record, "run", stamp);
     /* The driver takes up to seconds to start, which only a measurement is worth. */
     if (record_is_timed(record))
-        describe_gpus(session->system);
+        session_describe_gpus(session);
     json_t *host = json_at(session->system, "host");
     /* Ranks may have run elsewhere, as from a login node. */
     if (json_at(record, "system.host") && !json_equal(json_at(record, "system.host"), host))

@@ -38,6 +38,9 @@ void session_release(struct session *);
 /* Call before the work starts, and only once the input is known to be good. */
 enum status session_prepare_output(const struct session *, struct error *);
 
+/* Adds them to the session's system, once. */
+void session_describe_gpus(const struct session *);
+
 /* The record's "run" object, as of now. */
 json_t *session_stamp(const struct session *);
 

@@ -220,7 +220,7 @@ static enum status read_slices(const struct card *card, const struct mig_profile
         nvmlGpuInstanceInfo_t info;
         ASK(nvmlGpuInstanceGetInfo, found[i], &info);
         struct mig_slice *slice = &layout->slices[layout->count];
-        *slice = (struct mig_slice){*profile, (int)info.placement.start};
+        *slice = (struct mig_slice){*profile, (int)info.placement.start, .id = (int)info.id};
         slice->profile.span = (int)info.placement.size;
         held[layout->count] = (struct held){found[i]};
         TRY(read_parts(&held[layout->count++], slice, error));

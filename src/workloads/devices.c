@@ -32,7 +32,7 @@ enum status feature_check(const char *feature, struct error *error)
                 suggestion_phrase(&suggestion, "").text);
 }
 
-static bool names_a_gpu(const char *name)
+bool device_names_gpu(const char *name)
 {
     if (!starts_with(name, "cuda:"))
         return strcmp(name, "cuda") == 0;
@@ -42,12 +42,12 @@ static bool names_a_gpu(const char *name)
 
 bool device_means_gpu(const char *name)
 {
-    return names_a_gpu(name) || (strcmp(name, "auto") == 0 && cuda_gpu_is_present());
+    return device_names_gpu(name) || (strcmp(name, "auto") == 0 && cuda_gpu_is_present());
 }
 
 int64_t device_gpu_number(const char *name)
 {
-    const bool is_numbered = names_a_gpu(name) && strchr(name, ':') && !ends_with(name, "all");
+    const bool is_numbered = device_names_gpu(name) && strchr(name, ':') && !ends_with(name, "all");
     return is_numbered ? strtoll(strchr(name, ':') + 1, NULL, 10) : -1;
 }
 
@@ -84,7 +84,7 @@ static enum status choose_backend(const char *name, struct device_choice *choice
 {
     static const char *const names[] = {"auto", "cpu", "cuda", "reference"};
     choice->backend = strcmp(name, "reference") == 0 ? &reference_backend : &cpu_backend;
-    if (names_a_gpu(name))
+    if (device_names_gpu(name))
         return choose_gpu(name, choice, error);
     /* Quietly timing the CPU of a GPU server would be a wrong number. */
     if (strcmp(name, "auto") == 0 && cuda_gpu_is_present())
@@ -106,7 +106,7 @@ static enum status choose_backend(const char *name, struct device_choice *choice
 enum status device_find_gpu(const char *name, const struct gpu_facts **gpu, struct error *error)
 {
     struct device_choice other = {0};
-    if (names_a_gpu(name) || strcmp(name, "auto") == 0)
+    if (device_names_gpu(name) || strcmp(name, "auto") == 0)
         return find_gpu(name, gpu, error);
     TRY(choose_backend(name, &other, error));
     return FAIL(error, ST_UNSUPPORTED, "--device %s: this is measured only on a GPU", name);
@@ -117,7 +117,7 @@ static enum status assume_backend(const struct device_config *config, struct dev
                                   struct error *error)
 {
     const bool is_auto = strcmp(config->name, "auto") == 0;
-    if (!is_auto && !names_a_gpu(config->name))
+    if (!is_auto && !device_names_gpu(config->name))
         return choose_backend(config->name, choice, error);
     choice->backend = is_auto && config->precision == PRECISION_FP32 ? &cpu_backend : &cuda_backend;
     return ST_OK;

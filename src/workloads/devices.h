@@ -32,7 +32,8 @@ struct device_choice {
     bool is_for_framework;
 };
 
-/* Whether --device means a GPU on this host. */
+/* Whether --device says "cuda", and whether it means a GPU on this host. */
+bool device_names_gpu(const char *name);
 bool device_means_gpu(const char *name);
 /* The N of "cuda:N", or -1. */
 int64_t device_gpu_number(const char *name);

@@ -3,6 +3,9 @@
 #include "system/gpu_link.h"
 #include "system/sysfs.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 json_t *describe_gpu(const struct gpu_facts *gpu)
 {
     return json_pack("{s:i, s:o, s:s, s:o, s:i, s:i, s:I}", "index", gpu->index, "name",
@@ -51,6 +54,25 @@ void describe_gpus(json_t *system)
     }
     const struct phrase driver = nvml_driver_version();
     record_set(system, "nvidia_driver", json_text(*driver.text ? driver.text : NULL));
+}
+
+void describe_gpus_apart(json_t *system)
+{
+    int ends[2];
+    if (json_at(system, "gpus") || pipe(ends) != 0)
+        return;
+    const pid_t child = fork();
+    if (child == 0) {
+        describe_gpus(system);
+        _exit(json_dumpfd(system, ends[1], 0) != 0);
+    }
+    close(ends[1]);
+    json_t *described = json_loadfd(ends[0], 0, NULL);
+    json_object_update(system, described);
+    json_decref(described);
+    close(ends[0]);
+    if (child > 0)
+        waitpid(child, NULL, 0);
 }
 
 void survey_gpu_software(json_t *record)

@@ -41,3 +41,15 @@ void cuda_run_load(struct device *device, const char *name, const struct load_ar
     (void)arguments;
     BUG("%s needs a GPU, and was given the %s back end", name, device->backend->name);
 }
+
+enum status cuda_split(const int *portions, int count, const struct gpu_part **parts, struct error *error)
+{
+    (void)portions, (void)count, (void)parts;
+    return cuda_check(error);
+}
+
+json_t *cuda_describe_sharing(const struct device *device)
+{
+    (void)device;
+    return json_object();
+}

@@ -90,7 +90,16 @@ static enum status keep_if_sound(struct gpu *gpu, struct error *error)
     return status;
 }
 
-enum status gpu_open_bare(int index, struct gpu **opened, struct error *error)
+static bool enter_context(struct gpu *gpu, const struct gpu_part *part)
+{
+    if (part) {
+        gpu->context = part->context;
+        gpu->facts = &part->facts;
+    }
+    return DRIVER(gpu, cuCtxSetCurrent, gpu->context);
+}
+
+static enum status open_streams(int index, const struct gpu_part *part, struct gpu **opened, struct error *error)
 {
     const struct driver_api *driver;
     const struct gpu_facts *gpus;
@@ -106,8 +115,7 @@ enum status gpu_open_bare(int index, struct gpu **opened, struct error *error)
     /* The primary context is the one that the libraries use. Gradients leave ahead of other work.
      */
     if (DRIVER(gpu, cuDeviceGet, &gpu->handle, index) &&
-        DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) &&
-        DRIVER(gpu, cuCtxSetCurrent, gpu->context) &&
+        DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) && enter_context(gpu, part) &&
         DRIVER(gpu, cuCtxGetStreamPriorityRange, &lowest, &highest))
         for (int i = 0; i < STREAMS && !gpu_failed(gpu); i++)
             DRIVER(gpu, cuStreamCreateWithPriority, &gpu->streams[i], CU_STREAM_NON_BLOCKING,
@@ -115,6 +123,11 @@ enum status gpu_open_bare(int index, struct gpu **opened, struct error *error)
     TRY(keep_if_sound(gpu, error));
     *opened = gpu;
     return ST_OK;
+}
+
+enum status gpu_open_bare(int index, struct gpu **opened, struct error *error)
+{
+    return open_streams(index, NULL, opened, error);
 }
 
 static void start_libraries(struct gpu *gpu)
@@ -165,7 +178,7 @@ static enum status cuda_open(const struct device_settings *settings, struct devi
     const struct cuda_libraries *libraries;
     struct gpu *gpu;
     TRY(cuda_libraries_load(&libraries, error));
-    TRY(gpu_open_bare(settings->gpu, &gpu, error));
+    TRY(open_streams(settings->gpu, settings->part, &gpu, error));
     /* The host's threads make initial weights, and what the checks expect. */
     omp_set_num_threads(settings->threads);
     gpu->libraries = libraries;

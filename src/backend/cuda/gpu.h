@@ -27,6 +27,11 @@ struct gpu {
     struct gpu_sums sums;
 };
 
+struct gpu_part {
+    CUcontext context;
+    struct gpu_facts facts; /* with its own multiprocessors */
+};
+
 static inline struct gpu *gpu_of(const struct kernel *kernel)
 {
     return (struct gpu *)kernel->device;

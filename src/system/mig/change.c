@@ -88,8 +88,10 @@ enum status mig_visible_layout(const struct card *card, struct mig_layout *layou
         return status;
     TRY(card_devices(card, devices, &count, error));
     *layout = (struct mig_layout){card->is_on};
-    for (int i = 0; i < MIN(count, MOST_SLICES); i++)
+    for (int i = 0; i < MIN(count, MOST_SLICES); i++) {
         mig_add_slice(layout, &devices[i].profile);
+        layout->slices[i].id = devices[i].slice_id;
+    }
     return ST_OK;
 }
 

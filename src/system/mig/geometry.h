@@ -43,6 +43,7 @@ struct mig_slice {
         int id; /* of its profile, or -1 for the one that fills the slice */
         int compute, start, span;
     } parts[MOST_PARTS];
+    int id; /* NVML's, if it exists */
 };
 
 struct mig_layout {

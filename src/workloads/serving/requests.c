@@ -139,9 +139,7 @@ static enum status send_load(const struct infer_config *config, struct target *t
     if (status == ST_OK)
         status = trial_record(&trial, record, error);
     if (status == ST_OK) {
-        struct span whole = {trial.started, trial.started + trial_seconds(&trial)};
-        gpu_watch_cover(gpu, &(struct timing){.spans = &whole, .steps = 1, .step = {trial_seconds(&trial)}},
-                        (double)trial.served);
+        gpu_watch_cover_span(gpu, (struct span){trial.started, trial.started + trial_seconds(&trial)}, (double)trial.served);
         keep_latencies(&trial, record);
     }
     trial_release(&trial);
