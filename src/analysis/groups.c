@@ -12,7 +12,7 @@
 enum setting_kind setting_kind(const char *key)
 {
     const struct phrase word = format_phrase(" %s ", key);
-    if (strstr(" device gpu gpu_number threads workers isa path network hosts ", word.text))
+    if (strstr(" device gpu gpu_number threads workers isa path network hosts url ", word.text))
         return SETTING_OF_MACHINE;
     if (strstr(" steps epochs duration target_accuracy target_perplexity target_bleu target_cer "
                "target_map target_score schedule_steps seed data data_format weights "
@@ -80,7 +80,7 @@ struct phrase data_phrase(const json_t *record)
 
 bool record_is_timed(const json_t *record)
 {
-    return record_is(record, "train") || record_is(record, "infer") || record_is(record, "probe") ||
+    return record_is(record, "train") || record_is(record, "infer") || record_is(record, "probe") || record_is(record, "share") ||
            strcmp(record_subject(record).text, "data speed") == 0;
 }
 
@@ -93,6 +93,9 @@ struct phrase record_machine(const json_t *record)
 static const char *headline_metric(const json_t *record)
 {
     static const char *const metrics[] = {"throughput", "flop_rate", "bandwidth"};
+    /* At a given rate, the throughput says nothing of the machine. */
+    if (json_at(record, "metrics.offered_rate"))
+        return record_ok(record) && record_value(record, "max_rate") > 0 ? "max_rate" : NULL;
     for (size_t i = 0; record_ok(record) && i < COUNT_OF(metrics); i++)
         if (record_value(record, metrics[i]) > 0)
             return metrics[i];

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "report/phrases.h"
+#include "report/serving_tables.h"
 
 #include <math.h>
 #include <string.h>
@@ -39,7 +40,7 @@ static struct range_of_groups range_of(const struct run_groups *groups,
     struct range_of_groups range = {0};
     for (const struct run_group *group = groups->all; group < groups->all + groups->count;
          group++) {
-        if (is_estimate(group->latest) || strcmp(kind_of(group->latest).text, kind) != 0)
+        if (is_estimate(group->latest) || record_is_served(group->latest) || strcmp(kind_of(group->latest).text, kind) != 0)
             continue;
         if (!range.count++)
             range.fastest = range.slowest = group;
@@ -104,7 +105,7 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
     const char *model;
     int said = 0;
     for (const struct run_group *group = groups->all; group < groups->all + groups->count; group++)
-        if (json_at(group->latest, "config.model") && !is_estimate(group->latest))
+        if (json_at(group->latest, "config.model") && !is_estimate(group->latest) && !record_is(group->latest, "share") && !record_is_served(group->latest))
             json_row(models, record_subject(group->latest).text);
     json_object_foreach (models, model, unused)
         if (said++ < MOST_OF_A_KIND)

@@ -205,7 +205,7 @@ void page_jpeg(struct page *page, const char *title, const char *caption, const 
     free(markup);
 }
 
-static void add_figure(struct page *page, const char *title, const char *caption, char *svg)
+void page_figure(struct page *page, const char *title, const char *caption, char *svg)
 {
     if (svg) {
         write_figure(page, title, caption, svg);
@@ -219,19 +219,19 @@ static void add_figure(struct page *page, const char *title, const char *caption
 void page_xy_chart(struct page *page, const char *title, const char *caption,
                    struct xy_chart *chart)
 {
-    add_figure(page, title, caption, xy_chart_svg(chart, title));
+    page_figure(page, title, caption, xy_chart_svg(chart, title));
 }
 
 void page_bar_chart(struct page *page, const char *title, const char *caption,
                     struct bar_chart *chart)
 {
-    add_figure(page, title, caption, bar_chart_svg(chart, title));
+    page_figure(page, title, caption, bar_chart_svg(chart, title));
 }
 
 void page_matrix_chart(struct page *page, const char *title, const char *caption,
                        const struct matrix_chart *chart)
 {
-    add_figure(page, title, caption, matrix_chart_svg(chart, title));
+    page_figure(page, title, caption, matrix_chart_svg(chart, title));
 }
 
 void page_table(struct page *page, const char *title, struct table *table)

@@ -32,6 +32,8 @@ void page_xy_chart(struct page *, const char *title, const char *caption, struct
 void page_bar_chart(struct page *, const char *title, const char *caption, struct bar_chart *);
 void page_matrix_chart(struct page *, const char *title, const char *caption,
                        const struct matrix_chart *);
+/* Takes over the SVG, which may be NULL. */
+void page_figure(struct page *, const char *title, const char *caption, char *svg);
 void page_jpeg(struct page *, const char *title, const char *caption, const char *base64);
 void page_table(struct page *, const char *title, struct table *);
 

@@ -103,6 +103,10 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     struct report report = {page, stored->all, .names_machines = json_object_size(machines) > 1};
     groups_init(&report.groups, stored->all, true);
     groups_sort(&report.groups);
+    find_plans(findings, &report);
+    find_best_modes(findings, &report);
+    find_capacities(findings, &report);
+    find_slices(findings, &report);
     find_watched(findings, &report);
     find_frameworks(findings, &report);
     find_observations(findings, &report);
@@ -120,6 +124,10 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     page_list(page, "findings", findings);
     page_list(page, "warnings", troubles);
     report_watched(&report);
+    report_layouts(&report);
+    report_slices(&report);
+    report_sharing(&report);
+    report_serving(&report);
     report_study(&report);
     report_frameworks(&report);
     report_scaling(&report);

@@ -19,6 +19,10 @@ struct report {
     bool names_machines; /* there are several */
 };
 
+void report_layouts(const struct report *);
+void report_slices(const struct report *);
+void report_sharing(const struct report *);
+void report_serving(const struct report *);
 void report_study(const struct report *);
 void report_watched(const struct report *);
 void report_frameworks(const struct report *);
@@ -52,6 +56,12 @@ void find_watched(json_t *sentences, const struct report *);
 
 /* How well each training scales, and what the network costs it. Likewise. */
 void find_scaling(json_t *sentences, const struct report *);
+
+/* The best layout, mode, rate and slice. These need only the records. */
+void find_plans(json_t *sentences, const struct report *);
+void find_best_modes(json_t *sentences, const struct report *);
+void find_capacities(json_t *sentences, const struct report *);
+void find_slices(json_t *sentences, const struct report *);
 
 #define FOR_EACH_GROUP(group, report)                                                              \
     for (const struct run_group *group = (report)->groups.all;                                     \

@@ -8,6 +8,7 @@
 #include "report/phrases.h"
 #include "report/rank_tables.h"
 #include "report/report.h"
+#include "report/serving_tables.h"
 #include "report/tables.h"
 
 #include <math.h>
@@ -234,6 +235,40 @@ static void print_inference_row(struct screen *screen, const char *name, const j
                   .text);
 }
 
+static void print_serving_row(struct screen *screen, const char *name, const json_t *record)
+{
+    static const char title[] = "Serving";
+    const double failed = record_value(record, "failed_requests");
+    print_row(screen, title, " offered       p50       p99     queue   service  mean batch  failed", name, record,
+              format_phrase("%8s  %8s  %8s  %8s  %8s  %10s  %6.0f", format_number(record_value(record, "offered_rate")).text,
+                            format_seconds(record_value(record, "latency_p50")).text,
+                            format_seconds(record_value(record, "latency_p99")).text,
+                            format_seconds(record_value(record, "queue_time")).text,
+                            format_seconds(record_value(record, "service_time")).text,
+                            format_number(record_value(record, "mean_batch")).text, failed).text);
+}
+
+static void print_sharing(struct screen *screen, const char *name, const json_t *record)
+{
+    static const char title[] = "Sharing";
+    const json_t *first = json_array_get(json_at(record, "tenants"), 0);
+    if (screen->is_brief || json_array_size(json_at(record, "tenants")) < 2 || !record_ok(record)) {
+        print_row(screen, title, "on          slowdown       p50       p99     memory", name, record,
+                  format_phrase("%-11s %8s  %8s  %8s  %9s", json_at(record, "config.mix") ? "" : seat_phrase(first).text,
+                                format_number(record_value(record, "slowdown")).text,
+                                format_seconds(record_value(record, "latency_p50")).text,
+                                format_seconds(record_value(record, "latency_p99")).text,
+                                format_bytes(record_value(record, "peak_memory")).text).text);
+        return;
+    }
+    print_line(new_paragraph(screen), "%s, with %s%s%s:", tenants_phrase(record).text, mode_words(record),
+               *screen->gpu.text ? " on " : "", screen->gpu.text);
+    struct table table = tenants_table(record);
+    table_print(&table, screen->stream);
+    print_line(screen->stream, "%s", sharing_sentence(record).text);
+    print_line(screen->stream, "%s", text_at(record, "proof"));
+}
+
 static void print_pipeline_row(struct screen *screen, const char *name, const json_t *record)
 {
     static const char title[] = "Pipeline";
@@ -294,6 +329,10 @@ void screen_add(struct screen *screen, const char *name, const json_t *record)
         print_pipeline_row(screen, name + strlen("data speed "), record);
     else if (record_is(record, "data"))
         print_data(screen, record);
+    else if (record_is(record, "share"))
+        print_sharing(screen, name, record);
+    else if (record_is_served(record))
+        print_serving_row(screen, name, record);
     else if (record_is(record, "infer"))
         print_inference_row(screen, name, record);
     else if (record_is(record, "train") && screen->has_ranks)
@@ -351,6 +390,8 @@ void screen_finish(struct screen *screen, const json_t *records)
     find_data_limits(findings, &(struct report){.groups = groups}, false);
     find_bus_needs(findings, &(struct report){.groups = groups});
     find_scaling(findings, &(struct report){.groups = groups});
+    find_capacities(findings, &(struct report){.records = records});
+    find_best_modes(findings, &(struct report){.records = records});
     find_causes(findings, records, &groups, false);
     groups_sort(&groups);
     find_observations(findings, &(struct report){.groups = groups});

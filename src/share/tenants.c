@@ -14,6 +14,11 @@ static const struct option_def file_keys[] = {
 
 static const char EXAMPLE[] = "A tenant is a line such as '- infer: resnet50', with its settings under it";
 
+void tenant_set_defaults(struct tenant_config *config)
+{
+    options_set_defaults(flag_keys, config);
+}
+
 bool tenant_is_open(const struct tenant_config *config)
 {
     return config->role == ROLE_INFER && !isnan(config->load.rate);

@@ -25,8 +25,7 @@ struct tenant_config {
 
 /* For a config that starts with the above. */
 /* clang-format off */
-#define TENANT_OPTIONS                                                                             \
-    MODEL_OPTION(struct tenant_config),                                                            \
+#define PLANNED_OPTIONS                                                                            \
     {"task", "NAME", "infer", CHOICE_AT(struct tenant_config, role), .choices = role_names,        \
      .flags = OPTION_SWEEP, .help = "what a tenant does with the model"},                          \
     SHAPE_OPTIONS(struct tenant_config),                                                           \
@@ -35,10 +34,12 @@ struct tenant_config {
     MAX_BATCH_OPTION(struct tenant_config),                                                        \
     QUEUE_OPTIONS(struct tenant_config),                                                           \
     {"slice", "PROFILE", TEXT_AT(struct tenant_config, slice), .flags = OPTION_SWEEP,              \
-     .help = "the kind of MIG slice for a tenant, as in 1g or 3g.40gb; whole for a GPU without MIG"}, \
+     .help = "a tenant's kind of MIG slice, as in 1g or 3g.40gb, or whole for a GPU without MIG"}, \
     {"memory", "BYTES", INT_AT(struct tenant_config, memory), .min = 1 << 20, .max = 0x1p50,       \
-     .flags = OPTION_BYTES, .help = "the least that its slice must have, as in 20GiB"},            \
-    WEIGHT_OPTIONS(struct tenant_config),                                                          \
+     .flags = OPTION_BYTES, .help = "the least that its slice must have, as in 20GiB"}
+
+#define TENANT_OPTIONS                                                                             \
+    MODEL_OPTION(struct tenant_config), PLANNED_OPTIONS, WEIGHT_OPTIONS(struct tenant_config),     \
     NATIVE_OPTIONS(struct tenant_config)
 /* clang-format on */
 
@@ -61,6 +62,7 @@ struct tenants {
 void tenants_read(struct tenants *, const char *given, const struct tenant_config *flags, json_t *mistakes);
 void tenants_release(struct tenants *);
 
+void tenant_set_defaults(struct tenant_config *);
 /* It gets requests at its rate, where others take batch after batch. */
 bool tenant_is_open(const struct tenant_config *);
 int tenants_total_portions(const struct tenants *);
