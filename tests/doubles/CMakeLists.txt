@@ -23,7 +23,7 @@ function(add_double name soname)
     add_dependencies(doubles ${target})
 endfunction()
 
-foreach(name driver nvrtc cublas cudnn)
+foreach(name driver nvrtc cublas cudnn nvml)
     file(GLOB ${name}_sources CONFIGURE_DEPENDS ${name}/*.c)
 endforeach()
 add_double(driver libcuda.so.1 ${driver_sources})
@@ -33,7 +33,7 @@ add_double(cudnn libcudnn.so.9 ${cudnn_sources} numbers.c)
 # Tests spend their time here, and its callers have checked the ranges.
 set_source_files_properties(numbers.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 add_double(nccl libnccl.so.2 nccl.c)
-add_double(nvml libnvidia-ml.so.1 nvml.c)
+add_double(nvml libnvidia-ml.so.1 ${nvml_sources})
 
 # NVRTC's double looks for these beside itself.
 configure_file(nvrtc/kernel_shim.h ${folder}/ COPYONLY)

@@ -57,5 +57,23 @@ CUresult double_enqueue(CUstream, void (*run)(const void *arguments), const void
 /* From within `run`: every later call in that context gives this error. */
 void double_fail_context(CUresult);
 
+/* The first GPU's slices, which last from process to process in the file GPU_DOUBLE_MIG_STATE. */
+enum { DOUBLE_MAX_INSTANCES = 32 };
+struct double_mig {
+    int mode, pending;
+    int count;
+    struct double_instance {
+        int slice, part; /* their ids; a GPU instance itself has the part -1 */
+        int profile, start;
+    } instances[DOUBLE_MAX_INSTANCES];
+};
+/* False if there is no such file. */
+bool double_mig_read(struct double_mig *);
+void double_mig_write(const struct double_mig *);
+/* Gives the first GPU the UUID of that compute instance, which then starts "MIG-". */
+struct double_gpu double_mig_device(const struct double_instance *);
+/* Whether a living process has started CUDA on that GPU instance. */
+bool double_mig_is_held(int slice);
+
 /* Zeroed. Aborts if there is none. */
 void *double_allocate(size_t bytes) __attribute__((returns_nonnull));

@@ -2,6 +2,8 @@
 #include "driver/driver.h"
 
 static int visible[DOUBLE_MAX_GPUS], visible_count;
+static struct double_gpu own_slice;
+static bool is_on_slice, uses_mps;
 
 /* By number, or by a beginning that only one UUID has. -1 if there is none. */
 static int gpu_named(const char *name, size_t length)
@@ -45,7 +47,14 @@ CUresult cuInit(unsigned flags)
     REQUIRE(flags == 0);
     if (double_fault("driver-mismatch", -1))
         return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
-    return visible_count ? CUDA_SUCCESS : list_visible(getenv("CUDA_VISIBLE_DEVICES"));
+    struct double_mig mig;
+    if (visible_count)
+        return CUDA_SUCCESS;
+    uses_mps = mps_join();
+    if (!double_mig_read(&mig) || !mig.mode)
+        return list_visible(getenv("CUDA_VISIBLE_DEVICES"));
+    visible_count = is_on_slice = slice_take(getenv("CUDA_VISIBLE_DEVICES"), &own_slice);
+    return is_on_slice ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE;
 }
 
 CUresult cuDriverGetVersion(int *version)
@@ -70,7 +79,7 @@ static CUresult describe(const char *call, CUdevice device, const struct double_
 {
     int gpu;
     CHECK(device_find(call, device, &gpu));
-    *facts = &double_machine()->gpus[gpu];
+    *facts = is_on_slice ? &own_slice : &double_machine()->gpus[gpu];
     return CUDA_SUCCESS;
 }
 
@@ -147,7 +156,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
                  {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1980000},
                  {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2619000},
                  {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 5120},
-                 {CU_DEVICE_ATTRIBUTE_INTEGRATED, 0}};
+                 {CU_DEVICE_ATTRIBUTE_MPS_ENABLED, uses_mps}, {CU_DEVICE_ATTRIBUTE_INTEGRATED, 0}};
+    if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED && double_machine()->driver_version < 12030)
+        return CUDA_ERROR_INVALID_VALUE;
     for (int i = 0; i < LENGTH(known); i++)
         if (known[i].name == attribute) {
             *value = known[i].value;

@@ -32,6 +32,7 @@ void unlock_driver(const int *);
 
 struct CUctx_st {
     int gpu, retained;
+    unsigned green_multiprocessors; /* 0 for a primary context */
     CUresult failure;
     bool reaches[DOUBLE_MAX_GPUS];
     long allocations, launches, copies; /* for injected faults */
@@ -73,6 +74,11 @@ struct CUevent_st {
 
 /* devices.c */
 CUresult device_find(const char *call, CUdevice, int *gpu);
+
+/* slices.c */
+/* Holds the slice that CUDA_VISIBLE_DEVICES names, or else the first. False if there is none. */
+bool slice_take(const char *visible, struct double_gpu *);
+bool mps_join(void);
 
 /* contexts.c */
 CUresult context_check(const char *call);

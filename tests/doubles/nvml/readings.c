@@ -1,8 +1,7 @@
 /* NVML, for the driver double's GPUs. Its readings are the constants below; README.md lists what
  * the environment changes. */
-#include "doubles.h"
+#include "nvml/handles.h"
 
-#include <nvml.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,11 +10,6 @@
 
 enum { MILLIWATTS = 300000, LIMIT_MILLIWATTS = 700000, DEGREES = 61, NVLINK_MBPS = 25000 };
 enum { SM_MHZ = 1500, TOP_SM_MHZ = 2000, MEMORY_MHZ = 2600, INSTANCE_ID = 3 };
-
-struct nvmlDevice_st {
-    int gpu;
-    bool is_instance;
-};
 
 struct nvmlGpmSample_st {
     double at;
@@ -31,9 +25,15 @@ static double now(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+nvmlDevice_t card_handle(int gpu)
+{
+    return &handles[gpu][0];
+}
+
 static bool is_mig(void)
 {
-    return double_setting("MIG", 0);
+    struct double_mig mig;
+    return double_mig_read(&mig) ? mig.mode : double_setting("MIG", 0);
 }
 
 /* A fault that is given as name=N starts N milliseconds after nvmlInit. */
@@ -50,7 +50,7 @@ static bool is_unsupported(const char *query)
     return at && (at[strlen(query)] == ',' || at[strlen(query)] == '\0');
 }
 
-static nvmlReturn_t enter(const char *query, nvmlDevice_t device, const void *result)
+nvmlReturn_t enter(const char *query, nvmlDevice_t device, const void *result)
 {
     if (started_at == 0)
         return VIOLATION(NVML_ERROR_UNINITIALIZED, "%s came before nvmlInit", query);
@@ -63,21 +63,6 @@ static nvmlReturn_t enter(const char *query, nvmlDevice_t device, const void *re
         return NVML_ERROR_GPU_IS_LOST;
     return is_unsupported(query) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
 }
-
-#define ENTER_ANY(device, result)                                                                  \
-    do {                                                                                           \
-        const nvmlReturn_t refusal = enter(__func__, (device), (result));                          \
-        if (refusal != NVML_SUCCESS)                                                               \
-            return refusal;                                                                        \
-    } while (0)
-
-/* Most queries are not for a MIG instance. */
-#define ENTER(device, result)                                                                      \
-    do {                                                                                           \
-        ENTER_ANY(device, result);                                                                 \
-        if ((device)->is_instance)                                                                 \
-            return VIOLATION(NVML_ERROR_INVALID_ARGUMENT, "%s takes a whole card", __func__);      \
-    } while (0)
 
 #define NUMBER_QUERY(name, type, value)                                                            \
     nvmlReturn_t name(nvmlDevice_t device, __typeof__(type) *result)                               \
@@ -93,7 +78,7 @@ nvmlReturn_t nvmlInit_v2(void)
         return NVML_ERROR_LIB_RM_VERSION_MISMATCH;
     for (int gpu = 0; gpu < DOUBLE_MAX_GPUS; gpu++)
         for (int i = 0; i < 2; i++)
-            handles[gpu][i] = (struct nvmlDevice_st){gpu, i};
+            handles[gpu][i] = (struct nvmlDevice_st){gpu, i, {INSTANCE_ID}};
     started_at = now();
     return NVML_SUCCESS;
 }
@@ -101,13 +86,15 @@ nvmlReturn_t nvmlInit_v2(void)
 const char *nvmlErrorString(nvmlReturn_t result)
 {
     return result == NVML_ERROR_NOT_SUPPORTED             ? "Not Supported"
+           : result == NVML_ERROR_NO_PERMISSION ? "Insufficient Permissions"
+: result == NVML_ERROR_IN_USE ? "In use by another client"
            : result == NVML_ERROR_NOT_FOUND               ? "Not Found"
            : result == NVML_ERROR_GPU_IS_LOST             ? "GPU is lost"
            : result == NVML_ERROR_LIB_RM_VERSION_MISMATCH ? "Driver/library version mismatch"
                                                           : "Unknown Error";
 }
 
-static nvmlReturn_t give_text(char *buffer, unsigned length, const char *text)
+nvmlReturn_t give_text(char *buffer, unsigned length, const char *text)
 {
     return snprintf(buffer, length, "%s", text) < (int)length ? NVML_SUCCESS
                                                               : NVML_ERROR_INSUFFICIENT_SIZE;
@@ -127,6 +114,8 @@ nvmlReturn_t nvmlSystemGetNVMLVersion(char *version, unsigned length)
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
 {
     const struct double_machine *machine = double_machine();
+    if ((*device = find_mig_device(uuid)))
+        return NVML_SUCCESS;
     for (int gpu = 0; gpu < machine->count && !double_fault("nvml-other-uuids", gpu); gpu++) {
         if (strncmp(uuid, is_mig() ? "MIG-" : "GPU-", 4) == 0 &&
             strcmp(uuid + 4, machine->gpus[gpu].uuid_text + 4) == 0) {
@@ -160,15 +149,18 @@ nvmlReturn_t nvmlDeviceGetDeviceHandleFromMigDeviceHandle(nvmlDevice_t migDevice
 nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned *id)
 {
     ENTER_ANY(device, id);
-    *id = INSTANCE_ID;
+    *id = (unsigned)device->instance.slice;
     return device->is_instance ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *currentMode, unsigned *pendingMode)
 {
     ENTER(device, currentMode && pendingMode ? currentMode : NULL);
-    *currentMode = *pendingMode = is_mig() ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
-    return NVML_SUCCESS;
+    struct double_mig mig;
+    const bool has_state = double_mig_read(&mig);
+    *currentMode = is_mig() ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;
+    *pendingMode = has_state ? (unsigned)mig.pending : *currentMode;
+    return has_state && device->gpu > 0 ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
 }
 
 /* The second GPU differs, so that a wrong match shows. */
@@ -250,7 +242,8 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
     *infoCount = (unsigned)double_setting("PROCESSES", 1);
     if (room < *infoCount)
         return NVML_ERROR_INSUFFICIENT_SIZE;
-    memset(infos, 0, *infoCount * sizeof *infos);
+    if (infos)
+        memset(infos, 0, *infoCount * sizeof *infos);
     return NVML_SUCCESS;
 }
 
@@ -342,7 +335,11 @@ nvmlReturn_t nvmlGpmMigSampleGet(nvmlDevice_t device, unsigned gpuInstanceId,
 {
     ENTER(device, gpmSample);
     gpmSample->at = now();
-    if (!is_mig() || gpuInstanceId != INSTANCE_ID)
+    struct double_mig mig;
+    bool exists = !double_mig_read(&mig) && is_mig() && gpuInstanceId == INSTANCE_ID;
+    for (int i = 0; i < mig.count; i++)
+        exists |= mig.instances[i].slice == (int)gpuInstanceId;
+    if (!exists)
         return VIOLATION(NVML_ERROR_INVALID_ARGUMENT, "there is no GPU instance %u", gpuInstanceId);
     return has_gpm(device) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
