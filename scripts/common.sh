@@ -94,7 +94,7 @@ pytorch_python() {
     local folder
     local helpers=(safetensors pytest pytest-xdist jsonschema huggingface_hub)
     local from_pypi=(webdataset==1.0.2 tfrecord==1.14.6 transformers==5.27.1 sacrebleu==2.5.1
-        soundfile==0.13.1 mmeval==0.2.1 'tritonclient[http]==TRITON' prometheus-client==0.23.1)
+        soundfile==0.13.1 mmeval==0.2.1 'tritonclient[http]==2.75.0' prometheus-client==0.27.0)
     if command -v micromamba >/dev/null; then
         folder=$(environment pytorch with_conda python=3.11 'pytorch=2.13.*=cpu*' \
             'torchvision=0.28.*=cpu*' pip "${helpers[@]}" -- "${from_pypi[@]}") || return 1

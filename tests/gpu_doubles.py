@@ -37,7 +37,14 @@ class OnDoubles(Trainmark):
 
 
 # The ids of an H100's profiles, and of the compute instance that fills each.
-PROFILES = {"1g": (19, 0), "1g.20gb": (15, 0), "2g": (14, 1), "3g": (9, 2), "4g": (5, 3), "7g": (0, 4)}
+PROFILES = {
+    "1g": (19, 0),
+    "1g.20gb": (15, 0),
+    "2g": (14, 1),
+    "3g": (9, 2),
+    "4g": (5, 3),
+    "7g": (0, 4),
+}
 
 
 def slices(*placed):
@@ -75,9 +82,13 @@ class MigCard:
         rows = [[int(word) for word in row.split()] for row in rows]
 
         def parts_of(number):
-            return tuple(sorted((row[2], row[3]) for row in rows if row[0] == number and row[1] >= 0))
+            return tuple(
+                sorted((row[2], row[3]) for row in rows if row[0] == number and row[1] >= 0)
+            )
 
-        found = {(profile, start, parts_of(number)) for number, part, profile, start in rows if part < 0}
+        found = {
+            (profile, start, parts_of(number)) for number, part, profile, start in rows if part < 0
+        }
         return found if modes == "1 1" else None
 
     def environment(self, **settings):

@@ -80,8 +80,8 @@ struct phrase data_phrase(const json_t *record)
 
 bool record_is_timed(const json_t *record)
 {
-    return record_is(record, "train") || record_is(record, "infer") || record_is(record, "probe") || record_is(record, "share") ||
-           strcmp(record_subject(record).text, "data speed") == 0;
+    return record_is(record, "train") || record_is(record, "infer") || record_is(record, "probe") ||
+           record_is(record, "share") || strcmp(record_subject(record).text, "data speed") == 0;
 }
 
 struct phrase record_machine(const json_t *record)

@@ -8,15 +8,16 @@
 enum { REQUESTS = 50000, HALVINGS = 10 };
 
 /* `moments` are the arrivals at a rate of 1. */
-static bool meets_limit(const struct queue_model *model, const double *moments, double rate, double limit)
+static bool meets_limit(const struct queue_model *model, const double *moments, double rate,
+                        double limit)
 {
     struct batcher batcher = {model->batching};
-    struct request *requests = xcalloc(REQUESTS, sizeof *requests);
+    struct ticket *requests = xcalloc(REQUESTS, sizeof *requests);
     int late = 0, next = 0;
     for (double free_at = 0; next < REQUESTS || batcher.first;) {
         const double start = fmax(free_at, batcher_due(&batcher));
         if (next < REQUESTS && moments[next] / rate <= start) {
-            requests[next] = (struct request){1, .arrived = moments[next] / rate};
+            requests[next] = (struct ticket){1, .arrived = moments[next] / rate};
             if (batcher_is_full(&batcher))
                 late++;
             else
@@ -27,7 +28,8 @@ static bool meets_limit(const struct queue_model *model, const double *moments, 
         }
         const int64_t size = MIN(batcher.samples, model->batching.max_batch);
         free_at = start + model->seconds[size];
-        for (const struct request *request = batcher_take(&batcher, size); request; request = request->next)
+        for (const struct ticket *request = batcher_take(&batcher, size); request;
+             request = request->next)
             late += free_at - request->arrived > limit;
     }
     free(requests);

@@ -1,4 +1,5 @@
-/* A server with dynamic batches, simulated. Each batch takes exactly its time, so a real tail is longer. */
+/* A server with dynamic batches, simulated. Each batch takes exactly its time, so a real tail is
+ * longer. */
 #pragma once
 
 #include "workloads/serving/batcher.h"

@@ -48,10 +48,13 @@ static int find_profile(const struct evidence *evidence, const json_t *config)
                *slice = mark ? mark + strlen(" MIG ") : text_at(config, "slice");
     struct mig_geometry theirs;
     const bool is_of_kind = mig_geometry_for(gpu, &theirs) ? theirs.kind == source->geometry->kind
-                            : *gpu                         ? source->card && starts_with(gpu, source->card)
-                                                           : *slice != '\0';
+                            : *gpu ? source->card && starts_with(gpu, source->card)
+                                   : *slice != '\0';
     const struct mig_profile *profile = mig_find_profile(source->geometry, slice);
-    return !is_of_kind ? -1 : profile ? (int)(profile - source->geometry->profiles) : *slice ? -1 : whole_card(evidence);
+    return !is_of_kind ? -1
+           : profile   ? (int)(profile - source->geometry->profiles)
+           : *slice    ? -1
+                       : whole_card(evidence);
 }
 
 static bool is_same_work(const struct evidence *evidence, const char *task, const json_t *config)
@@ -59,15 +62,18 @@ static bool is_same_work(const struct evidence *evidence, const char *task, cons
     const char *key;
     json_t *value;
     json_object_foreach (evidence->work, key, value)
-        if (json_at(config, key) && strcmp(value_phrase(json_at(config, key)).text, value_phrase(value).text) != 0)
+        if (json_at(config, key) &&
+            strcmp(value_phrase(json_at(config, key)).text, value_phrase(value).text) != 0)
             return false;
     return strcmp(task, role_names[evidence->tenant->role]) == 0 && json_at(config, "model") &&
-           number_at(config, "batch") >= 1 && !json_at(config, "rate") && !json_at(config, "max_batch") &&
-           !json_at(config, "url") && !json_at(config, "accumulate");
+           number_at(config, "batch") >= 1 && !json_at(config, "rate") &&
+           !json_at(config, "max_batch") && !json_at(config, "url") &&
+           !json_at(config, "accumulate");
 }
 
 /* `run` has the config, the status and the memory, and `timed` the throughput. */
-static void consider(struct evidence *evidence, const char *task, const json_t *run, const json_t *timed)
+static void consider(struct evidence *evidence, const char *task, const json_t *run,
+                     const json_t *timed)
 {
     const json_t *config = json_at(run, "config");
     const int profile = is_same_work(evidence, task, config) ? find_profile(evidence, config) : -1;
@@ -77,7 +83,8 @@ static void consider(struct evidence *evidence, const char *task, const json_t *
                             (!record_ok(run) && strstr(text_at(run, "message"), "memory"));
     if (profile >= 0 && (has_failed || (record_ok(run) && throughput > 0)))
         APPEND(evidence->findings, evidence->count,
-               (struct finding){profile, batch, has_failed ? NAN : batch / throughput, has_failed ? NAN : bytes, has_failed});
+               (struct finding){profile, batch, has_failed ? NAN : batch / throughput,
+                                has_failed ? NAN : bytes, has_failed});
 }
 
 static void gather(struct evidence *evidence)
@@ -88,9 +95,10 @@ static void gather(struct evidence *evidence)
         if (!record_is(record, "share"))
             consider(evidence, text_at(record, "command"), record, record);
         /* Green contexts and capped MPS give a tenant less than its device. */
-        const json_t *tenants = strstr(" mig timeslice ", format_phrase(" %s ", text_at(record, "config.mode")).text)
-                                    ? json_at(record, "tenants")
-                                    : NULL;
+        const json_t *tenants =
+            strstr(" mig timeslice ", format_phrase(" %s ", text_at(record, "config.mode")).text)
+                ? json_at(record, "tenants")
+                : NULL;
         FOR_EACH (tenant, tenants)
             consider(evidence, text_at(tenant, "config.task"), tenant,
                      json_array_size(tenants) > 1 ? json_at(tenant, "alone") : tenant);
@@ -102,13 +110,15 @@ struct neighbour {
     double batch, value, runs;
 };
 
-static struct neighbour nearest(const struct evidence *evidence, int profile, bool of_memory, double batch, int side)
+static struct neighbour nearest(const struct evidence *evidence, int profile, bool of_memory,
+                                double batch, int side)
 {
     struct neighbour best = {side * (double)INFINITY};
-    for (const struct finding *finding = evidence->findings; finding < evidence->findings + evidence->count; finding++) {
+    for (const struct finding *finding = evidence->findings;
+         finding < evidence->findings + evidence->count; finding++) {
         const double value = of_memory ? finding->bytes : finding->seconds;
-        if (isnan(value) || (profile >= 0 && finding->profile != profile) || side * (finding->batch - batch) < 0 ||
-            side * (finding->batch - best.batch) > 0)
+        if (isnan(value) || (profile >= 0 && finding->profile != profile) ||
+            side * (finding->batch - batch) < 0 || side * (finding->batch - best.batch) > 0)
             continue;
         if (finding->batch != best.batch)
             best = (struct neighbour){finding->batch};
@@ -119,7 +129,8 @@ static struct neighbour nearest(const struct evidence *evidence, int profile, bo
 
 /* Time and memory are a fixed part and one in proportion to the batch. So a line joins two runs,
  * and beyond them it errs on the high side. NaN without a run. */
-static double interpolate(const struct evidence *evidence, int profile, bool of_memory, double batch)
+static double interpolate(const struct evidence *evidence, int profile, bool of_memory,
+                          double batch)
 {
     const struct neighbour below = nearest(evidence, profile, of_memory, batch, -1),
                            above = nearest(evidence, profile, of_memory, batch, 1);
@@ -127,7 +138,8 @@ static double interpolate(const struct evidence *evidence, int profile, bool of_
         return above.runs > 0 ? above.value : NAN;
     if (above.runs == 0)
         return below.value * batch / below.batch;
-    return below.value + (above.value - below.value) * (batch - below.batch) / (above.batch - below.batch);
+    return below.value +
+           (above.value - below.value) * (batch - below.batch) / (above.batch - below.batch);
 }
 
 static bool has_runs(const struct evidence *evidence, int profile)
@@ -138,10 +150,13 @@ static bool has_runs(const struct evidence *evidence, int profile)
 /* A smaller slice is no faster, and a larger one gains at most in proportion to its size. */
 static double slowing_from(const struct evidence *evidence, int from, int to)
 {
-    const struct mig_profile *known = profile_of(evidence, from), *wanted = profile_of(evidence, to);
+    const struct mig_profile *known = profile_of(evidence, from),
+                             *wanted = profile_of(evidence, to);
     /* With MIG on, an A100 has 98 of its 108 multiprocessors. */
     const double unsliced = from == whole_card(evidence) ? 108.0 / 98 : 1;
-    return unsliced * fmax(fmax((double)known->multiprocessors / wanted->multiprocessors, known->memory / wanted->memory), 1);
+    return unsliced * fmax(fmax((double)known->multiprocessors / wanted->multiprocessors,
+                                known->memory / wanted->memory),
+                           1);
 }
 
 /* Itself, or else the profile that promises the most. */
@@ -150,7 +165,8 @@ static int best_source(const struct evidence *evidence, int profile)
     double least = INFINITY;
     int best = profile;
     for (int from = 0; from <= whole_card(evidence) && !has_runs(evidence, profile); from++) {
-        const double seconds = interpolate(evidence, from, false, (double)evidence->batch) * slowing_from(evidence, from, profile);
+        const double seconds = interpolate(evidence, from, false, (double)evidence->batch) *
+                               slowing_from(evidence, from, profile);
         best = seconds < least ? from : best;
         least = fmin(least, seconds);
     }
@@ -164,14 +180,17 @@ static struct phrase memory_obstacle(const struct evidence *evidence, int profil
     const struct finding *failure = NULL;
     if (room < (double)evidence->tenant->memory)
         return format_phrase("it asks for %s", format_bytes((double)evidence->tenant->memory).text);
-    for (const struct finding *finding = evidence->findings; finding < evidence->findings + evidence->count; finding++) {
+    for (const struct finding *finding = evidence->findings;
+         finding < evidence->findings + evidence->count; finding++) {
         const double its_room = profile_of(evidence, finding->profile)->memory;
         if (!finding->has_failed && finding->batch >= batch && its_room <= room)
             return (struct phrase){""};
-        failure = finding->has_failed && finding->batch <= batch && its_room >= room ? finding : failure;
+        failure =
+            finding->has_failed && finding->batch <= batch && its_room >= room ? finding : failure;
     }
     if (failure)
-        return format_phrase("a batch of %.0f failed on %s", failure->batch, name_of(evidence, failure->profile));
+        return format_phrase("a batch of %.0f failed on %s", failure->batch,
+                             name_of(evidence, failure->profile));
     const double bytes = evidence->tenant->memory != UNSET ? (double)evidence->tenant->memory
                                                            : interpolate(evidence, -1, true, batch);
     return isnan(bytes)   ? format_phrase("no record shows that a batch of %.0f fits", batch)
@@ -179,17 +198,20 @@ static struct phrase memory_obstacle(const struct evidence *evidence, int profil
                           : (struct phrase){""};
 }
 
-static void find_open_rate(const struct evidence *evidence, int from, double slowing, struct slice_speed *speed)
+static void find_open_rate(const struct evidence *evidence, int from, double slowing,
+                           struct slice_speed *speed)
 {
     const struct tenant_config *tenant = evidence->tenant;
-    struct queue_model queue = {batching_resolve(tenant->batching, tenant->job.batch), tenant->load.arrivals};
+    struct queue_model queue = {batching_resolve(tenant->batching, tenant->job.batch),
+                                tenant->load.arrivals};
     double *seconds = xcalloc((size_t)evidence->batch + 1, sizeof *seconds);
     for (int64_t batch = 1; batch <= evidence->batch; batch++)
         seconds[batch] = slowing * interpolate(evidence, from, false, (double)batch);
     queue.seconds = seconds;
     speed->rate = queue_capacity(&queue, tenant->load.limit);
     if (speed->rate == 0)
-        speed->basis = format_phrase("one request alone takes %s", format_seconds(seconds[1] + queue.batching.max_wait).text);
+        speed->basis = format_phrase("one request alone takes %s",
+                                     format_seconds(seconds[1] + queue.batching.max_wait).text);
     free(seconds);
 }
 
@@ -210,25 +232,29 @@ static struct slice_speed speed_on(const struct evidence *evidence, int profile)
                is_simulated = tenant_is_open(tenant) && !isnan(tenant->load.limit);
     speed = (struct slice_speed){batch / seconds, from != profile || !has_batch || is_simulated};
     speed.basis = format_phrase("%s%s%s%s", from == profile ? "measured" : "scaled from ",
-                                from == profile ? "" : name_of(evidence, from), has_batch ? "" : " at other batches",
+                                from == profile ? "" : name_of(evidence, from),
+                                has_batch ? "" : " at other batches",
                                 is_simulated ? ", with a simulated tail" : "");
     if (is_simulated)
         find_open_rate(evidence, from, slowing, &speed);
     else if (seconds > tenant->load.limit)
-        speed = (struct slice_speed){.basis = format_phrase("a batch takes %s", format_seconds(seconds).text)};
+        speed = (struct slice_speed){
+            .basis = format_phrase("a batch takes %s", format_seconds(seconds).text)};
     return speed;
 }
 
 static json_t *work_of(const struct job_config *job, const struct model *model)
 {
-    json_t *work = json_pack("{s:s, s:s, s:s, s:i, s:s}", "model", job->model, "framework", "native", "precision",
-                             precision_names[job->device.precision], "ranks", 1, "size",
-                             size_names[job->size && model->tiny]);
+    json_t *work = json_pack("{s:s, s:s, s:s, s:i, s:s}", "model", job->model, "framework",
+                             "native", "precision", precision_names[job->device.precision], "ranks",
+                             1, "size", size_names[job->size && model->tiny]);
     model = job->size && model->tiny ? model->tiny : model;
     if (task_takes_sequences(model->task))
-        record_set(work, "seq", json_integer(job->sequence != UNSET ? job->sequence : model->length));
+        record_set(work, "seq",
+                   json_integer(job->sequence != UNSET ? job->sequence : model->length));
     else
-        record_set(work, "image_size", json_integer(job->image_size != UNSET ? job->image_size : model->image_size));
+        record_set(work, "image_size",
+                   json_integer(job->image_size != UNSET ? job->image_size : model->image_size));
     return work;
 }
 
@@ -237,11 +263,13 @@ static enum status lack_records(const struct evidence *evidence, struct error *e
     const struct job_config *job = &evidence->tenant->job;
     const bool has_length = json_at(evidence->work, "seq");
     return FAIL(error, ST_INVALID,
-                "no record has its speed on this kind of GPU. There, run: trainmark share %s --task %s --tenants 1 "
+                "no record has its speed on this kind of GPU. There, run: trainmark share %s "
+                "--task %s --tenants 1 "
                 "--batch %s%" PRId64 " --%s %.0f --precision %s%s",
                 job->model, role_names[evidence->tenant->role],
-                tenant_is_open(evidence->tenant) && evidence->batch > 1 ? "1," : "", evidence->batch,
-                has_length ? "seq" : "image-size", number_at(evidence->work, has_length ? "seq" : "image_size"),
+                tenant_is_open(evidence->tenant) && evidence->batch > 1 ? "1," : "",
+                evidence->batch, has_length ? "seq" : "image-size",
+                number_at(evidence->work, has_length ? "seq" : "image_size"),
                 precision_names[job->device.precision], job->size ? " --size tiny" : "");
 }
 
@@ -255,13 +283,15 @@ enum status slice_speeds(const struct speed_source *source, const struct tenant_
         return FAIL(error, ST_INVALID, "this GPU has no slice %s", tenant->slice);
     const int64_t usual = (job->size && model->tiny ? model->tiny : model)->batch;
     struct evidence evidence = {source, tenant, work_of(job, model),
-                                tenant_is_open(tenant) ? batching_resolve(tenant->batching, job->batch).max_batch
-                                : job->batch != UNSET  ? job->batch
-                                                       : usual};
+                                tenant_is_open(tenant)
+                                    ? batching_resolve(tenant->batching, job->batch).max_batch
+                                : job->batch != UNSET ? job->batch
+                                                      : usual};
     gather(&evidence);
     const enum status status =
         tenant_is_open(tenant) && evidence.batch > MOST_SIMULATED_BATCH
-            ? FAIL(error, ST_INVALID, "a plan takes batches of requests up to %d", MOST_SIMULATED_BATCH)
+            ? FAIL(error, ST_INVALID, "a plan takes batches of requests up to %d",
+                   MOST_SIMULATED_BATCH)
         : has_runs(&evidence, -1) ? ST_OK
                                   : lack_records(&evidence, error);
     for (int profile = 0; profile < source->geometry->count && status == ST_OK; profile++)

@@ -53,8 +53,8 @@ struct device_settings {
     int threads;
     const char *isa; /* the widest instruction set to use, or NULL for the processor's best */
     enum precision precision;
-    int gpu;       /* among those that this process can see */
-    bool is_eager; /* plans are not captured */
+    int gpu;                     /* among those that this process can see */
+    bool is_eager;               /* plans are not captured */
     const struct gpu_part *part; /* of that GPU, or NULL for all of it */
 };
 

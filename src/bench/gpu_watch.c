@@ -71,7 +71,9 @@ struct gpu_watch *gpu_watch_start_shared(const struct gpu_facts *gpu, int proces
 
 void gpu_watch_cover_span(struct gpu_watch *watch, struct span span, double samples)
 {
-    gpu_watch_cover(watch, &(struct timing){.spans = &span, .steps = 1, .step = {span.end - span.start}}, samples);
+    gpu_watch_cover(watch,
+                    &(struct timing){.spans = &span, .steps = 1, .step = {span.end - span.start}},
+                    samples);
 }
 
 void gpu_watch_cover(struct gpu_watch *watch, const struct timing *timing, double samples)

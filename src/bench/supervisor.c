@@ -150,8 +150,8 @@ enum status explain_death(const char *who, int wait_status, const char *phase, s
         return FAIL(error, ST_CRASHED, "%s exited with code %d while %s", who,
                     WEXITSTATUS(wait_status), phase);
     const int signal_number = WTERMSIG(wait_status);
-    return FAIL(error, ST_CRASHED, "%s was killed by signal %d (%s) while %s%s", who,
-                signal_number, strsignal(signal_number), phase,
+    return FAIL(error, ST_CRASHED, "%s was killed by signal %d (%s) while %s%s", who, signal_number,
+                strsignal(signal_number), phase,
                 signal_number == SIGKILL ? ". The kernel does that when memory runs out" : "");
 }
 

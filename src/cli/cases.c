@@ -4,8 +4,8 @@
 #include "base/interruption.h"
 #include "base/memory.h"
 #include "base/random.h"
-#include "record/mistakes.h"
 #include "probes/probe.h"
+#include "record/mistakes.h"
 #include "share/share.h"
 
 #include <inttypes.h>
@@ -13,8 +13,8 @@
 #include <string.h>
 #include <unistd.h>
 
-const struct workload *const workloads[] = {&train_workload, &infer_workload, &share_workload, &probe_workload,
-                                            &data_workload, NULL};
+const struct workload *const workloads[] = {&train_workload, &infer_workload, &share_workload,
+                                            &probe_workload, &data_workload,  NULL};
 
 const struct workload *workload_find(const char *name)
 {
@@ -189,7 +189,8 @@ enum status cases_describe(struct cases *cases, int64_t repeats, json_t *marks, 
          i++) {
         struct bench_case *next = &cases->all[i];
         next->description = record_new(next->workload->name);
-        const enum status status = next->workload->describe(next->config, next->description, &next->obstacle);
+        const enum status status =
+            next->workload->describe(next->config, next->description, &next->obstacle);
         if (json_at(next->description, "mistakes"))
             json_object_update(mistakes, json_at(next->description, "mistakes"));
         else if (status == ST_INVALID)

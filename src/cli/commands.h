@@ -9,11 +9,12 @@ struct command {
     const struct option_def *const *options; /* ends with NULL */
     enum exit_code (*run)(const struct session *);
     bool takes_no_lists; /* though other commands do, for the same flags */
-    bool takes_job; /* after its flags */
+    bool takes_job;      /* after its flags */
 };
 
-extern const struct command run_command, train_command, infer_command, serve_command, share_command, mig_command, data_command, probe_command,
-    watch_command, compare_command, report_command, system_command, list_command;
+extern const struct command run_command, train_command, infer_command, serve_command, share_command,
+    mig_command, data_command, probe_command, watch_command, compare_command, report_command,
+    system_command, list_command;
 
 /* In the order of the help, ending with NULL. */
 extern const struct command *const commands[];

@@ -19,21 +19,27 @@ static const struct option_def mig_options[] = {
     {"device", "cuda:N", "auto", TEXT_AT(S, tenant.job.device.name),
      .help = "the GPU, numbered as nvidia-smi does; needed to change one of several"},
     {"dry-run", SWITCH_AT(S, is_dry), .help = "apply, restore: show the steps, and take none"},
-    {"config", "NAME", TEXT_AT(S, parted_config), .help = "apply: which of those in a file of mig-parted"},
+    {"config", "NAME", TEXT_AT(S, parted_config),
+     .help = "apply: which of those in a file of mig-parted"},
     {"gpu", "KIND", TEXT_AT(S, gpu),
-     .help = "list, plan: for a30, a100-40gb, a100-80gb, h100-80gb or h200, and not the GPU that is here"},
-    {"tenants", "N|FILE", TEXT_AT(S, tenants), .help = "plan: as for share (default: one, of the model)"},
-    {"from", "DIR", TEXT_AT(S, from), .help = "plan: the records to go by (default: those in --out)"},
-    {"to", "FILE", TEXT_AT(S, to), .help = "plan: where the YAML for mig-parted goes (default: into --out)"},
+     .help = "list, plan: for a30, a100-40gb, a100-80gb, h100-80gb or h200, and not the GPU that "
+             "is here"},
+    {"tenants", "N|FILE", TEXT_AT(S, tenants),
+     .help = "plan: as for share (default: one, of the model)"},
+    {"from", "DIR", TEXT_AT(S, from),
+     .help = "plan: the records to go by (default: those in --out)"},
+    {"to", "FILE", TEXT_AT(S, to),
+     .help = "plan: where the YAML for mig-parted goes (default: into --out)"},
     PLANNED_OPTIONS,
-    {"precision", "TYPE", "fp32", CHOICE_AT(S, tenant.job.device.precision), .choices = precision_names,
-     .help = "of the tenants, and so of the records that count"},
+    {"precision", "TYPE", "fp32", CHOICE_AT(S, tenant.job.device.precision),
+     .choices = precision_names, .help = "of the tenants, and so of the records that count"},
     {0},
 };
 
 enum status mig_card_number(const struct mig_config *config, int *number, struct error *error)
 {
-    const char *name = config->tenant.job.device.name, *digits = starts_with(name, "cuda:") ? name + strlen("cuda:") : name;
+    const char *name = config->tenant.job.device.name,
+               *digits = starts_with(name, "cuda:") ? name + strlen("cuda:") : name;
     const bool is_number = *digits && strlen(digits) < 5 && !digits[strspn(digits, "0123456789")];
     *number = is_number ? (int)strtol(digits, NULL, 10) : -1;
     return is_number || strcmp(name, "auto") == 0 || strcmp(name, "cuda") == 0
@@ -61,15 +67,17 @@ static enum status describe_card(int index, json_t *cards, struct error *error)
                 json_array_append_new(json_at(slice, "devices"), json_text(devices[i].uuid));
     }
     const int saved = mig_saved_count(&card, &is_unfinished);
-    json_array_append_new(cards, json_pack("{s:i, s:o, s:o, s:b, s:b, s:i, s:b, s:o, s:o}", "index", index, "name",
-                                           json_text(card.name), "uuid", json_text(card.uuid), "has_mig", card.has_mig,
-                                           "awaits_reset", card.is_on != card.will_be_on, "saved_layouts", saved,
-                                           "unfinished", is_unfinished, "profiles", mig_describe_profiles(&geometry),
-                                           "layout", described));
+    json_array_append_new(
+        cards, json_pack("{s:i, s:o, s:o, s:b, s:b, s:i, s:b, s:o, s:o}", "index", index, "name",
+                         json_text(card.name), "uuid", json_text(card.uuid), "has_mig",
+                         card.has_mig, "awaits_reset", card.is_on != card.will_be_on,
+                         "saved_layouts", saved, "unfinished", is_unfinished, "profiles",
+                         mig_describe_profiles(&geometry), "layout", described));
     return ST_OK;
 }
 
-static enum status list(const struct session *session, const struct mig_config *config, json_t *record, struct error *error)
+static enum status list(const struct session *session, const struct mig_config *config,
+                        json_t *record, struct error *error)
 {
     struct mig_geometry geometry;
     int number, count;
@@ -85,7 +93,8 @@ static enum status list(const struct session *session, const struct mig_config *
     }
     TRY(session_prepare_output(session, error));
     if (card_count(&count, error) != ST_OK)
-        return error_prefix(error, "there is no GPU to list (--gpu h100-80gb shows a kind's slices)");
+        return error_prefix(error,
+                            "there is no GPU to list (--gpu h100-80gb shows a kind's slices)");
     record_set(record, "cards", json_array());
     for (int index = MAX(number, 0); index < (number < 0 ? count : number + 1); index++)
         TRY(describe_card(index, json_at(record, "cards"), error));
@@ -94,7 +103,8 @@ static enum status list(const struct session *session, const struct mig_config *
 }
 
 /* Never a guess between several. */
-static enum status choose_card(const struct mig_config *config, struct card *card, struct error *error)
+static enum status choose_card(const struct mig_config *config, struct card *card,
+                               struct error *error)
 {
     int number, count, candidates = 0, last = 0;
     bool is_unfinished;
@@ -102,16 +112,18 @@ static enum status choose_card(const struct mig_config *config, struct card *car
     TRY(card_count(&count, error));
     for (int index = 0; index < count && number < 0; index++) {
         TRY(card_open(index, card, error));
-        if (card->has_mig && (config->action == APPLY || mig_saved_count(card, &is_unfinished)) && ++candidates)
+        if (card->has_mig && (config->action == APPLY || mig_saved_count(card, &is_unfinished)) &&
+            ++candidates)
             last = index;
     }
     if (candidates > 1)
-        return FAIL(error, ST_INVALID, "that could mean %d GPUs: name one with --device cuda:N", candidates);
+        return FAIL(error, ST_INVALID, "that could mean %d GPUs: name one with --device cuda:N",
+                    candidates);
     return card_open(number < 0 ? last : number, card, error);
 }
 
-static enum status carry_out(const struct session *session, const struct mig_config *config, struct mig_change *change,
-                             struct error *error)
+static enum status carry_out(const struct session *session, const struct mig_config *config,
+                             struct mig_change *change, struct error *error)
 {
     const char *layout = config->tenant.job.model;
     const bool is_file = layout && access(layout, F_OK) == 0;
@@ -120,7 +132,8 @@ static enum status carry_out(const struct session *session, const struct mig_con
         TRY(mig_wish_parse(&wish, layout, error));
     TRY(choose_card(config, change->card, error));
     if (is_file)
-        TRY(parted_read(&(struct parted_request){layout, config->parted_config, change->card->index, change->card->pci_id},
+        TRY(parted_read(&(struct parted_request){layout, config->parted_config, change->card->index,
+                                                 change->card->pci_id},
                         &wish, error));
     interruption_watch();
     TRY(mig_change_begin(change, error));
@@ -128,8 +141,8 @@ static enum status carry_out(const struct session *session, const struct mig_con
     return layout ? mig_apply(change, &wish, true, error) : mig_restore(change, error);
 }
 
-static enum status change_layout(const struct session *session, const struct mig_config *config, json_t *record,
-                                 struct error *error)
+static enum status change_layout(const struct session *session, const struct mig_config *config,
+                                 json_t *record, struct error *error)
 {
     struct card card = {0};
     struct mig_geometry geometry;
@@ -140,30 +153,38 @@ static enum status change_layout(const struct session *session, const struct mig
     record_set_config(record, "gpu", json_text(*card.name ? card.name : NULL));
     record_set_config(record, "gpu_number", json_integer(card.index));
     if (status == ST_OK && (status = card_geometry(&card, &geometry, error)) == ST_OK) {
-        record_set(record, "layout_before", mig_describe_layout(&change.before, mig_memory_units(&geometry)));
-        record_set(record, "layout", mig_describe_layout(&change.after, mig_memory_units(&geometry)));
+        record_set(record, "layout_before",
+                   mig_describe_layout(&change.before, mig_memory_units(&geometry)));
+        record_set(record, "layout",
+                   mig_describe_layout(&change.after, mig_memory_units(&geometry)));
         print_change(session->text, record);
     }
     mig_change_release(&change);
     return status;
 }
 
-static enum status check_words(const struct session *session, const struct mig_config *config, struct error *error)
+static enum status check_words(const struct session *session, const struct mig_config *config,
+                               struct error *error)
 {
-    static const char *const flags[] = {[LIST] = " gpu ", [APPLY] = " model dry-run config ", [RESTORE] = " dry-run "};
+    static const char *const flags[] = {
+        [LIST] = " gpu ", [APPLY] = " model dry-run config ", [RESTORE] = " dry-run "};
     if (config->action == UNSET)
         return FAIL(error, ST_INVALID, "mig needs an action: list, plan, apply or restore");
     if (config->action == APPLY && !config->tenant.job.model)
-        return FAIL(error, ST_INVALID, "mig apply needs a layout, such as 3g,2g,2g or off, or a file of mig-parted");
+        return FAIL(error, ST_INVALID,
+                    "mig apply needs a layout, such as 3g,2g,2g or off, or a file of mig-parted");
     for (int i = 0; i < session->settings.count; i++) {
         const struct setting *setting = &session->settings.all[i];
         const struct phrase name = format_phrase(" %s ", setting->option->name);
-        const bool is_used = strstr(" action device json out label ", name.text) ||
-                             (config->action == PLAN ? !strstr(" dry-run config ", name.text) : strstr(flags[config->action], name.text) != NULL);
+        const bool is_used =
+            strstr(" action device json out label ", name.text) ||
+            (config->action == PLAN ? !strstr(" dry-run config ", name.text)
+                                    : strstr(flags[config->action], name.text) != NULL);
         if (!is_used)
             return FAIL(error, ST_INVALID, "mig %s takes no %s%s", action_names[config->action],
                         setting->option->flags & OPTION_POSITIONAL ? "word such as " : "--",
-                        setting->option->flags & OPTION_POSITIONAL ? setting->text : setting->option->name);
+                        setting->option->flags & OPTION_POSITIONAL ? setting->text
+                                                                   : setting->option->name);
     }
     return ST_OK;
 }
@@ -178,7 +199,10 @@ static enum exit_code mig(const struct session *session)
         return exit_with(&error);
     json_t *record = record_new("mig"), *stamp = session_stamp(session);
     record_set_config(record, "action", json_string(action_names[config.action]));
-    enum status status = (config.action == LIST ? list : config.action == PLAN ? mig_plan : change_layout)(session, &config, record, &error);
+    enum status status =
+        (config.action == LIST   ? list
+         : config.action == PLAN ? mig_plan
+                                 : change_layout)(session, &config, record, &error);
     print_sentences(stderr, "warning: ", json_at(record, "warnings"));
     if (status != ST_OK)
         record_fail(record, &error);
@@ -194,13 +218,14 @@ const struct command mig_command = {
     .name = "mig",
     .arguments = "ACTION",
     .summary = "List, plan, apply or restore the MIG layout of a GPU",
-    .examples = "  trainmark mig list\n"
-                "  trainmark mig plan --gpu a100-80gb\n"
-                "  trainmark mig plan resnet50 --rate 800 --p99 50ms --gpu a100-80gb --from results\n"
-                "  trainmark mig plan --tenants tenants.yaml\n"
-                "  trainmark mig apply 3g,2g,2x1g --dry-run\n"
-                "  sudo trainmark mig apply mig-parted.yaml --device cuda:1\n"
-                "  sudo trainmark mig restore\n",
+    .examples =
+        "  trainmark mig list\n"
+        "  trainmark mig plan --gpu a100-80gb\n"
+        "  trainmark mig plan resnet50 --rate 800 --p99 50ms --gpu a100-80gb --from results\n"
+        "  trainmark mig plan --tenants tenants.yaml\n"
+        "  trainmark mig apply 3g,2g,2x1g --dry-run\n"
+        "  sudo trainmark mig apply mig-parted.yaml --device cuda:1\n"
+        "  sudo trainmark mig restore\n",
     .options = (const struct option_def *const[]){mig_options, output_options, NULL},
     .run = mig,
     .takes_no_lists = true,

@@ -15,7 +15,8 @@ struct mig_config {
 enum status mig_card_number(const struct mig_config *, int *number, struct error *);
 
 /* Fills in the record, and prints it. */
-enum status mig_plan(const struct session *, const struct mig_config *, json_t *record, struct error *);
+enum status mig_plan(const struct session *, const struct mig_config *, json_t *record,
+                     struct error *);
 /* From --gpu. */
 struct mig_geometry;
 enum status mig_named_geometry(const char *gpu, struct mig_geometry *, struct error *);

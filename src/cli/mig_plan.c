@@ -10,31 +10,36 @@
 
 enum status mig_named_geometry(const char *gpu, struct mig_geometry *geometry, struct error *error)
 {
-    return mig_geometry_for(gpu, geometry)
-               ? ST_OK
-               : FAIL(error, ST_INVALID, "--gpu: '%s' is not one of %s. For another card, leave it out and run this there",
-                      gpu, mig_known_kinds().text);
+    return mig_geometry_for(gpu, geometry) ? ST_OK
+                                           : FAIL(error, ST_INVALID,
+                                                  "--gpu: '%s' is not one of %s. For another card, "
+                                                  "leave it out and run this there",
+                                                  gpu, mig_known_kinds().text);
 }
 
-static enum status find_geometry(const struct mig_config *config, struct card *card, struct mig_geometry *geometry,
-                                 struct error *error)
+static enum status find_geometry(const struct mig_config *config, struct card *card,
+                                 struct mig_geometry *geometry, struct error *error)
 {
     int number;
     if (config->gpu)
         return mig_named_geometry(config->gpu, geometry, error);
     TRY(mig_card_number(config, &number, error));
-    if (card_open(MAX(number, 0), card, error) == ST_OK && card_geometry(card, geometry, error) == ST_OK) {
+    if (card_open(MAX(number, 0), card, error) == ST_OK &&
+        card_geometry(card, geometry, error) == ST_OK) {
         if (mig_memory_units(geometry))
             return ST_OK;
         error_set(error, ST_UNSUPPORTED, "GPU %d (%s) %s", card->index, card->name,
-                  card->has_mig ? "tells where its slices may lie only to root, with MIG on" : "has no MIG");
+                  card->has_mig ? "tells where its slices may lie only to root, with MIG on"
+                                : "has no MIG");
     }
-    text_append(error->text, sizeof error->text, ". To plan for another, give --gpu: one of %s", mig_known_kinds().text);
+    text_append(error->text, sizeof error->text, ". To plan for another, give --gpu: one of %s",
+                mig_known_kinds().text);
     return error->status;
 }
 
 /* Those to which no slice can be added. */
-static void list_layouts(const struct session *session, const struct mig_geometry *geometry, json_t *record)
+static void list_layouts(const struct session *session, const struct mig_geometry *geometry,
+                         json_t *record)
 {
     int count;
     struct mig_layout *all = mig_all_layouts(geometry, &count);
@@ -50,11 +55,12 @@ static void list_layouts(const struct session *session, const struct mig_geometr
     record_set(record, "legal_layouts", full);
     struct table table = legal_layouts_table(full);
     table_print(&table, session->text);
-    print_line(session->text, "Any of these may have slices left out. To rank them, name a model or give --tenants FILE.");
+    print_line(session->text, "Any of these may have slices left out. To rank them, name a model "
+                              "or give --tenants FILE.");
 }
 
-static enum status rank(const struct session *session, const struct mig_config *config, struct speed_source source,
-                        json_t *record, struct error *error)
+static enum status rank(const struct session *session, const struct mig_config *config,
+                        struct speed_source source, json_t *record, struct error *error)
 {
     const char *from = config->from ? config->from : session->output.out;
     struct stored_records stored = {0};
@@ -71,31 +77,36 @@ static enum status rank(const struct session *session, const struct mig_config *
         status = mistakes_report(mistakes, error);
     }
     record_set_config(record, "tenants", json_integer(tenants.count));
-    record_set_config(record, tenants.mix ? "mix" : "model", json_text(tenants.mix ? tenants.mix : config->tenant.job.model));
+    record_set_config(record, tenants.mix ? "mix" : "model",
+                      json_text(tenants.mix ? tenants.mix : config->tenant.job.model));
     json_decref(mistakes);
     records_release(&stored);
     tenants_release(&tenants);
     return status;
 }
 
-static enum status write_best(const struct session *session, const struct mig_config *config, const json_t *best,
-                              json_t *record, struct error *error)
+static enum status write_best(const struct session *session, const struct mig_config *config,
+                              const json_t *best, json_t *record, struct error *error)
 {
     struct mig_layout layout;
     if (!mig_layout_from(best, &layout) || !layout.count)
         return ST_OK;
     /* The name says what the file holds, so no other plan's is overwritten. */
-    char *path = config->to ? xstrdup(config->to) : xformat("%s/mig-parted-%s.yaml", session->output.out, text_at(best, "name"));
+    char *path = config->to
+                     ? xstrdup(config->to)
+                     : xformat("%s/mig-parted-%s.yaml", session->output.out, text_at(best, "name"));
     const enum status status = parted_write(path, &layout, error);
     if (status == ST_OK) {
         record_set(record, "mig_parted", json_text(path));
-        print_line(session->text, "For mig-parted: %s      Next: sudo trainmark mig apply %s", path, text_at(best, "name"));
+        print_line(session->text, "For mig-parted: %s      Next: sudo trainmark mig apply %s", path,
+                   text_at(best, "name"));
     }
     free(path);
     return status;
 }
 
-enum status mig_plan(const struct session *session, const struct mig_config *config, json_t *record, struct error *error)
+enum status mig_plan(const struct session *session, const struct mig_config *config, json_t *record,
+                     struct error *error)
 {
     struct mig_geometry geometry;
     struct card card = {0};
@@ -103,14 +114,17 @@ enum status mig_plan(const struct session *session, const struct mig_config *con
     record_set_config(record, "gpu", json_text(config->gpu ? geometry.kind : card.name));
     record_set(record, "profiles", mig_describe_profiles(&geometry));
     if (!config->tenants && !config->tenant.job.model) {
-        warn_unused(record, config->to || config->from, config->to ? "to" : "from", "there are no tenants");
+        warn_unused(record, config->to || config->from, config->to ? "to" : "from",
+                    "there are no tenants");
         TRY(session_prepare_output(session, error));
         list_layouts(session, &geometry, record);
         return ST_OK;
     }
     if (config->to && atomic_file_probe(config->to, error) != ST_OK)
         return error->status = ST_INVALID;
-    TRY(rank(session, config, (struct speed_source){NULL, &geometry, config->gpu ? NULL : card.name}, record, error));
+    TRY(rank(session, config,
+             (struct speed_source){NULL, &geometry, config->gpu ? NULL : card.name}, record,
+             error));
     TRY(session_prepare_output(session, error));
     const json_t *best = json_array_get(json_at(record, "plan"), 0);
     record_set(record, "origin", json_string("predicted"));
@@ -119,7 +133,8 @@ enum status mig_plan(const struct session *session, const struct mig_config *con
     TRY(write_best(session, config, best, record, error));
     FOR_EACH (tenant, json_at(best, "tenants"))
         if (!json_is_true(json_at(tenant, "met")))
-            return FAIL(error, ST_MISSED_TARGET, "no layout meets every demand. In the nearest, %s, %s falls short: %s",
+            return FAIL(error, ST_MISSED_TARGET,
+                        "no layout meets every demand. In the nearest, %s, %s falls short: %s",
                         text_at(best, "name"), text_at(tenant, "name"), text_at(tenant, "reason"));
     return ST_OK;
 }

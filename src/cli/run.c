@@ -1,9 +1,9 @@
 #include "base/memory.h"
 #include "cli/commands.h"
-#include "record/mistakes.h"
 #include "cli/runner.h"
 #include "cli/suite.h"
 #include "probes/probe.h"
+#include "record/mistakes.h"
 #include "report/phrases.h"
 #include "report/report.h"
 #include "report/terminal.h"
@@ -97,7 +97,9 @@ static void print_opening(const struct runner *runner, const struct run_config *
                TRAINMARK_VERSION, suite->name.text, config->small ? " (small)" : "", length.text);
     session_describe_gpus(session);
     print_line(session->text, "%s.%s", machine_phrase(session->system).text,
-               json_at(session->system, "gpus") || cuda_gpu_is_present() ? "" : " No NVIDIA GPU: using the CPU.");
+               json_at(session->system, "gpus") || cuda_gpu_is_present()
+                   ? ""
+                   : " No NVIDIA GPU: using the CPU.");
     fputc('\n', session->text);
 }
 
@@ -201,8 +203,8 @@ const struct command run_command = {
     .examples = "  trainmark run\n"
                 "  trainmark run quick --repeat 3 --out offer-a\n"
                 "  trainmark list quick --yaml > mine.yaml; trainmark run mine.yaml --dry-run\n",
-    .options =
-        (const struct option_def *const[]){run_options, train_options, infer_options, data_options,
-                                           probe_options, share_options, runner_options, output_options, NULL},
+    .options = (const struct option_def *const[]){run_options, train_options, infer_options,
+                                                  data_options, probe_options, share_options,
+                                                  runner_options, output_options, NULL},
     .run = run,
 };

@@ -114,7 +114,8 @@ static enum status run_supervised(const struct runner *runner, const struct benc
         if (!isnan(runner->config.timeout))
             words_add(&command, "--timeout=%.17g", runner->config.timeout);
     }
-    struct supervision supervision = {command.all, runner->config.timeout, progress, environment.all, next->workload->tidying_seconds};
+    struct supervision supervision = {command.all, runner->config.timeout, progress,
+                                      environment.all, next->workload->tidying_seconds};
     const enum status status = supervise(&supervision, record, error);
     clear_footprint(next->workload->footprint(next->config), supervision.worker);
     words_release(&command);

@@ -40,7 +40,8 @@ static enum status start_and_serve(const struct session *session, struct server 
     if (!server->served->config.weights)
         record_warn(record, "The weights are random, so the answers mean nothing. See --weights.");
     print_sentences(stderr, "warning: ", json_at(record, "warnings"));
-    print_line(session->text, "Serving %s at %s until Ctrl-C or SIGTERM. To load it:", name, server->url.text);
+    print_line(session->text, "Serving %s at %s until Ctrl-C or SIGTERM. To load it:", name,
+               server->url.text);
     print_line(session->text, "  trainmark infer %s --url %s --p99 100ms", name, server->url.text);
     const double start = clock_seconds();
     const enum status status = server_run(server, error);
@@ -84,15 +85,16 @@ static enum exit_code serve(const struct session *session)
     if (settings_apply(&session->settings, serve_options, &config, &error) != ST_OK)
         return exit_with(&error);
     if (!config.job.model)
-        return exit_with(&(struct error){ST_INVALID, "serve needs a model, as in 'trainmark serve resnet50'"});
+        return exit_with(
+            &(struct error){ST_INVALID, "serve needs a model, as in 'trainmark serve resnet50'"});
     const struct server_settings settings = {config.address, (int)config.port, config.patience,
                                              batching_resolve(config.batching, config.job.batch)};
     struct served served;
     json_t *record = record_new("serve");
     batching_record(&settings.batching, record);
-    enum status status =
-        served_init(&served, &(struct served_request){&config.job, settings.batching.max_batch, true},
-                    record, silent_progress(), &error);
+    enum status status = served_init(
+        &served, &(struct served_request){&config.job, settings.batching.max_batch, true}, record,
+        silent_progress(), &error);
     if (status == ST_OK)
         status = serve_and_record(session, &served, &settings, record, &error);
     served_release(&served);

@@ -91,7 +91,8 @@ static enum status print_record(const struct session *session, const json_t *rec
 
 void session_describe_gpus(const struct session *session)
 {
-    (settings_get(&session->settings, "reconfigure") ? describe_gpus_apart : describe_gpus)(session->system);
+    (settings_get(&session->settings, "reconfigure") ? describe_gpus_apart
+                                                     : describe_gpus)(session->system);
 }
 
 static void sign(const struct session *session, json_t *record, json_t *stamp)

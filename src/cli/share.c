@@ -26,6 +26,7 @@ const struct command share_command = {
                 "    copies: 2\n"
                 "  - train: bert-base\n"
                 "    batch: 32\n",
-    .options = (const struct option_def *const[]){share_options, runner_options, output_options, NULL},
+    .options =
+        (const struct option_def *const[]){share_options, runner_options, output_options, NULL},
     .run = share,
 };

@@ -23,7 +23,7 @@ struct parts {
 static char *value_of(struct reader *reader, const yaml_node_t *node,
                       const struct option_def *option)
 {
-        if (scalar_of(node))
+    if (scalar_of(node))
         return xstrdup(scalar_of(node));
     const size_t count = option->flags & OPTION_SWEEP ? item_count(node) : 0;
     char joined[1 << 14] = "";
@@ -91,8 +91,11 @@ static void read_mapping(struct reader *reader, const yaml_node_t *mapping,
         return;
     }
     json_t *seen = json_object();
-        for (size_t i = 0; i < MIN(pair_count(mapping), 2UL * MOST_MISTAKES) && !mistakes_are_full(reader->file.mistakes); i++) {
-        const yaml_node_t *key = key_at(&reader->file, mapping, i), *value = value_at(&reader->file, mapping, i);
+    for (size_t i = 0; i < MIN(pair_count(mapping), 2UL * MOST_MISTAKES) &&
+                       !mistakes_are_full(reader->file.mistakes);
+         i++) {
+        const yaml_node_t *key = key_at(&reader->file, mapping, i),
+                          *value = value_at(&reader->file, mapping, i);
         const struct phrase name = key_of(key);
         const struct option_def *option;
         struct error unknown;
@@ -100,7 +103,8 @@ static void read_mapping(struct reader *reader, const yaml_node_t *mapping,
         while (parts->names[part] && strcmp(parts->names[part], name.text) != 0)
             part++;
         if (json_object_get(seen, name.text))
-            COMPLAIN(&reader->file, key, "'%s' is given twice. Does a new case lack its '-'?", name.text);
+            COMPLAIN(&reader->file, key, "'%s' is given twice. Does a new case lack its '-'?",
+                     name.text);
         else if (parts->names[part])
             parts->nodes[part] = value;
         else if (find_option(tables, name.text, "", &option, &unknown) == ST_OK &&
@@ -125,7 +129,7 @@ static const struct workload *workload_of(struct reader *reader, const yaml_node
 {
     struct suggestion suggestion = {0};
     struct phrase first_key = {""};
-        for (const struct workload *const *workload = workloads; *workload; workload++) {
+    for (const struct workload *const *workload = workloads; *workload; workload++) {
         for (size_t i = pair_count(item); i-- > 0;) {
             first_key = key_of(key_at(&reader->file, item, i));
             /* "data" is also a setting, of a case whose own first word may be mistyped. */
@@ -138,9 +142,9 @@ static const struct workload *workload_of(struct reader *reader, const yaml_node
     for (const struct workload *const *workload = workloads; *workload; workload++)
         suggestion_consider(&suggestion, (*workload)->name);
     COMPLAIN(&reader->file, item,
-        "a case starts with 'train: MODEL', 'infer: MODEL', 'share: MODEL', 'probe: NAME' or "
-        "'data: ACTION'.%s",
-        suggestion_phrase(&suggestion, "").text);
+             "a case starts with 'train: MODEL', 'infer: MODEL', 'share: MODEL', 'probe: NAME' or "
+             "'data: ACTION'.%s",
+             suggestion_phrase(&suggestion, "").text);
     return NULL;
 }
 
@@ -236,15 +240,16 @@ static void read_root(struct reader *reader, const yaml_node_t *root, struct sui
     suite->can_shrink = shrunk.count > 0;
 
     const yaml_node_t *list = parts.nodes[CASES];
-        const size_t count = item_count(list);
+    const size_t count = item_count(list);
     if (count > MAX_CASES)
         COMPLAIN(&reader->file, list, "a suite has %d cases at most", MAX_CASES);
     else if (!count && root->type == YAML_MAPPING_NODE)
         COMPLAIN(&reader->file, list ? list : root,
                  "a suite needs 'cases:', and under it lines such as '- train: resnet50'");
-        for (size_t i = 0; i < count && count <= MAX_CASES && !mistakes_are_full(reader->file.mistakes); i++)
+    for (size_t i = 0; i < count && count <= MAX_CASES && !mistakes_are_full(reader->file.mistakes);
+         i++)
         read_case(reader, item_at(&reader->file, list, i), &defaults, &shrunk, suite, cases);
-settings_release(&defaults);
+    settings_release(&defaults);
     settings_release(&shrunk);
 }
 
@@ -253,7 +258,8 @@ void suite_read(struct suite *suite, const struct suite_request *request, struct
 {
     const struct suite_text *text = request->text;
     struct reader reader = {
-        {text->name, "suite", "'trainmark list quick --yaml' prints one to edit", mistakes}, request};
+        {text->name, "suite", "'trainmark list quick --yaml' prints one to edit", mistakes},
+        request};
     *suite = (struct suite){format_phrase("%s", basename(text->name)), .seconds = NAN};
     const yaml_node_t *root = document_parse(&reader.file, text->yaml, text->size);
     if (root)

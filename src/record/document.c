@@ -66,7 +66,8 @@ const yaml_node_t *value_at(struct document *document, const yaml_node_t *mappin
     return yaml_document_get_node(&document->tree, mapping->data.mapping.pairs.start[index].value);
 }
 
-const yaml_node_t *value_named(struct document *document, const yaml_node_t *mapping, const char *key)
+const yaml_node_t *value_named(struct document *document, const yaml_node_t *mapping,
+                               const char *key)
 {
     for (size_t i = 0; i < pair_count(mapping); i++)
         if (strcmp(key_of(key_at(document, mapping, i)).text, key) == 0)
@@ -86,17 +87,18 @@ static void complain_of_syntax(struct document *document, const yaml_parser_t *p
 {
     size_t line = parser->problem_mark.line;
     /* An error in the encoding comes with an offset alone. */
-    for (size_t at = 0; parser->error == YAML_READER_ERROR && at < MIN(parser->problem_offset, size); at++)
+    for (size_t at = 0;
+         parser->error == YAML_READER_ERROR && at < MIN(parser->problem_offset, size); at++)
         line += text[at] == '\n';
-    mistakes_add(
-        document->mistakes, place_of(document, line).text, "not valid YAML: %s%s. %s",
-        parser->problem ? parser->problem : "out of memory",
-        parser->context
-            ? format_phrase(", %s from line %zu", parser->context, parser->context_mark.line + 1).text
-            : "",
-        parser->error == YAML_READER_ERROR ? "Save the file as UTF-8."
-        : memchr(text, '\t', size)         ? "Indent with spaces, not tabs."
-                                           : "Check the indentation, brackets and quotes.");
+    mistakes_add(document->mistakes, place_of(document, line).text, "not valid YAML: %s%s. %s",
+                 parser->problem ? parser->problem : "out of memory",
+                 parser->context ? format_phrase(", %s from line %zu", parser->context,
+                                                 parser->context_mark.line + 1)
+                                       .text
+                                 : "",
+                 parser->error == YAML_READER_ERROR ? "Save the file as UTF-8."
+                 : memchr(text, '\t', size)         ? "Indent with spaces, not tabs."
+                                            : "Check the indentation, brackets and quotes.");
 }
 
 /* A pass over the events, before libyaml builds anything from them. */
@@ -108,19 +110,23 @@ static bool is_one_shallow_document(struct document *document, const char *text,
     struct phrase problem = {""};
     bool parsed = true;
     start_parser(&parser, text, size);
-    for (bool done = false; !done && !*problem.text && (parsed = yaml_parser_parse(&parser, &event));) {
+    for (bool done = false;
+         !done && !*problem.text && (parsed = yaml_parser_parse(&parser, &event));) {
         depth += event.type == YAML_MAPPING_START_EVENT || event.type == YAML_SEQUENCE_START_EVENT;
         depth -= event.type == YAML_MAPPING_END_EVENT || event.type == YAML_SEQUENCE_END_EVENT;
         documents += event.type == YAML_DOCUMENT_START_EVENT;
         done = event.type == YAML_STREAM_END_EVENT;
         if (depth > MAX_DEPTH)
-            problem = format_phrase("nested over %d levels deep, which no %s needs", MAX_DEPTH, document->kind);
+            problem = format_phrase("nested over %d levels deep, which no %s needs", MAX_DEPTH,
+                                    document->kind);
         else if (documents > 1)
-            problem = format_phrase("a second document starts here, and a file holds one %s", document->kind);
+            problem = format_phrase("a second document starts here, and a file holds one %s",
+                                    document->kind);
         else if (done && documents == 0)
             problem = format_phrase("the file holds no %s. %s", document->kind, document->example);
         if (*problem.text)
-            mistakes_add(document->mistakes, place_of(document, event.start_mark.line).text, "%s", problem.text);
+            mistakes_add(document->mistakes, place_of(document, event.start_mark.line).text, "%s",
+                         problem.text);
         yaml_event_delete(&event);
     }
     if (!parsed)

@@ -14,7 +14,8 @@ json_t *gather_families(const json_t *records, bool (*belongs)(const json_t *), 
             continue;
         json_t *settings = json_pack("{s:o}", "machine", json_text(record_machine(record).text));
         json_object_foreach (json_at(record, "config"), name, value)
-            if (setting_kind(name) != SETTING_OF_RUN && !strstr(varying, format_phrase(" %s ", name).text))
+            if (setting_kind(name) != SETTING_OF_RUN &&
+                !strstr(varying, format_phrase(" %s ", name).text))
                 json_object_set(settings, name, value);
         char *key = json_dumps(settings, JSON_SORT_KEYS);
         if (!json_object_get(families, key))
@@ -44,7 +45,8 @@ static int by_x(const void *first, const void *second)
 
 static int by_name(const void *first, const void *second)
 {
-    return strverscmp(((const struct line *)first)->name.text, ((const struct line *)second)->name.text);
+    return strverscmp(((const struct line *)first)->name.text,
+                      ((const struct line *)second)->name.text);
 }
 
 void tidy_lines(struct xy_chart *chart)
@@ -62,7 +64,8 @@ void tidy_lines(struct xy_chart *chart)
                 continue;
             }
             struct point *last = &line->points[kept - 1];
-            *last = (struct point){next.x, last->y + (next.y - last->y) / ++runs, fmin(last->low, next.low), fmax(last->high, next.high)};
+            *last = (struct point){next.x, last->y + (next.y - last->y) / ++runs,
+                                   fmin(last->low, next.low), fmax(last->high, next.high)};
         }
         line->count = kept;
     }
@@ -71,9 +74,11 @@ void tidy_lines(struct xy_chart *chart)
 void add_distribution(struct xy_chart *chart, const char *name, const json_t *measured)
 {
     const json_t *shares = json_at(measured, "series.quantile_share");
-    struct line *line = json_array_size(shares) > 1 ? chart_add_line(chart, name, LINE_PLAIN) : NULL;
+    struct line *line =
+        json_array_size(shares) > 1 ? chart_add_line(chart, name, LINE_PLAIN) : NULL;
     FOR_EACH (share, shares) {
-        const double seconds = json_number_value(json_array_get(json_at(measured, "series.quantile_seconds"), share_index));
+        const double seconds = json_number_value(
+            json_array_get(json_at(measured, "series.quantile_seconds"), share_index));
         line_add(line, (struct point){1e3 * seconds, 100 * json_number_value(share), NAN, NAN});
     }
 }

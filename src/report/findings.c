@@ -40,7 +40,8 @@ static struct range_of_groups range_of(const struct run_groups *groups,
     struct range_of_groups range = {0};
     for (const struct run_group *group = groups->all; group < groups->all + groups->count;
          group++) {
-        if (is_estimate(group->latest) || record_is_served(group->latest) || strcmp(kind_of(group->latest).text, kind) != 0)
+        if (is_estimate(group->latest) || record_is_served(group->latest) ||
+            strcmp(kind_of(group->latest).text, kind) != 0)
             continue;
         if (!range.count++)
             range.fastest = range.slowest = group;
@@ -105,7 +106,8 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
     const char *model;
     int said = 0;
     for (const struct run_group *group = groups->all; group < groups->all + groups->count; group++)
-        if (json_at(group->latest, "config.model") && !is_estimate(group->latest) && !record_is(group->latest, "share") && !record_is_served(group->latest))
+        if (json_at(group->latest, "config.model") && !is_estimate(group->latest) &&
+            !record_is(group->latest, "share") && !record_is_served(group->latest))
             json_row(models, record_subject(group->latest).text);
     json_object_foreach (models, model, unused)
         if (said++ < MOST_OF_A_KIND)

@@ -21,7 +21,8 @@ static int whole_within(double value, int least, int most)
 static struct box box_of(const json_t *slice, struct box before)
 {
     const double start = number_at(slice, "start");
-    const int first = whole_within(isnan(start) ? before.start + before.span : start, 0, MOST_UNITS - 1);
+    const int first =
+        whole_within(isnan(start) ? before.start + before.span : start, 0, MOST_UNITS - 1);
     return (struct box){first, whole_within(number_at(slice, "span"), 1, MOST_UNITS - first)};
 }
 
@@ -87,15 +88,21 @@ char *layout_svg(const json_t *layout, const char *title, bool is_estimate)
         box = box_of(slice, box);
         taken |= ((1U << box.span) - 1) << box.start;
         const int index = colour_of(slice, names, &count);
-        const char *colour = chart_colours[index < 0 ? CHART_COLOURS - 1 : index], *profile = text_at(slice, "profile");
+        const char *colour = chart_colours[index < 0 ? CHART_COLOURS - 1 : index],
+                   *profile = text_at(slice, "profile");
         const double middle = (box.start + box.span / 2.0) * unit, room = box.span * unit - 4;
-        draw_box(&canvas, box, unit,
-                 format_phrase("fill=\"%s\" fill-opacity=\"0.25\" stroke=\"%s\" stroke-width=\"2\"%s", colour, colour,
-                               is_estimate ? " stroke-dasharray=\"6 3\"" : "").text);
+        draw_box(
+            &canvas, box, unit,
+            format_phrase("fill=\"%s\" fill-opacity=\"0.25\" stroke=\"%s\" stroke-width=\"2\"%s",
+                          colour, colour, is_estimate ? " stroke-dasharray=\"6 3\"" : "")
+                .text);
         const int size = (int)strcspn(profile, ".");
-        canvas_text(&canvas, middle, TOP + 17, "middle", room, format_phrase("%.*s", size, profile).text);
-        canvas_text(&canvas, middle, TOP + 33, "middle", room, profile + size + (profile[size] != '\0'));
-        canvas_text(&canvas, middle, TOP + 49, "middle", room, format_phrase("%.0f SMs", number_at(slice, "multiprocessors")).text);
+        canvas_text(&canvas, middle, TOP + 17, "middle", room,
+                    format_phrase("%.*s", size, profile).text);
+        canvas_text(&canvas, middle, TOP + 33, "middle", room,
+                    profile + size + (profile[size] != '\0'));
+        canvas_text(&canvas, middle, TOP + 49, "middle", room,
+                    format_phrase("%.0f SMs", number_at(slice, "multiprocessors")).text);
     }
     for (int i = 0; i < units; i++) {
         if (taken >> i & 1)

@@ -14,7 +14,8 @@ void report_inference(const struct report *report)
                            "#top-5", "#peak memory"}};
     int rows = 0;
     FOR_EACH_GROUP (group, report) {
-        if (!record_is(group->latest, "infer") || record_is_served(group->latest) || rows++ >= MOST_ROWS)
+        if (!record_is(group->latest, "infer") || record_is_served(group->latest) ||
+            rows++ >= MOST_ROWS)
             continue;
         const struct phrase name = group_phrase(group, report->names_machines);
         const char *label = name.text + (report->names_machines ? 0 : strlen("infer "));

@@ -22,7 +22,8 @@ void find_capacities(json_t *sentences, const struct report *report)
         const json_t *latest = json_array_get(family, json_array_size(family) - 1);
         const struct phrase sentence = capacity_sentence(latest);
         if (*sentence.text && said++ < MOST_FINDINGS)
-            add_sentence(sentences, "%s%s%s", report->names_machines ? record_machine(latest).text : "",
+            add_sentence(sentences, "%s%s%s",
+                         report->names_machines ? record_machine(latest).text : "",
                          report->names_machines ? ": " : "", sentence.text);
     }
     json_decref(families);
@@ -32,14 +33,17 @@ static void add_load(struct xy_chart *chart, json_t *record, const char *percent
 {
     const json_t *series = json_at(record_details(record), "series"),
                  *trials = json_object_get(series, format_phrase("trial_%s", percentile).text);
-    const struct figure own = figure_at(record, format_phrase("metrics.latency_%s", percentile).text);
+    const struct figure own =
+        figure_at(record, format_phrase("metrics.latency_%s", percentile).text);
     if (!trials && own.value > 0)
         line_add(line_named(chart, percentile, LINE_WITH_MARKERS),
-                 (struct point){number_at(record, "config.rate"), 1e3 * own.value, 1e3 * own.low, 1e3 * own.high});
+                 (struct point){number_at(record, "config.rate"), 1e3 * own.value, 1e3 * own.low,
+                                1e3 * own.high});
     FOR_EACH (seconds, trials)
         if (json_is_number(seconds))
             line_add(line_named(chart, percentile, LINE_WITH_MARKERS),
-                     (struct point){json_number_value(json_array_get(json_at(series, "trial_rate"), seconds_index)),
+                     (struct point){json_number_value(json_array_get(json_at(series, "trial_rate"),
+                                                                     seconds_index)),
                                     1e3 * json_number_value(seconds), NAN, NAN});
 }
 
@@ -52,7 +56,8 @@ static struct phrase load_phrase(const json_t *record)
 
 static void add_charts(const struct report *report, const json_t *family)
 {
-    struct xy_chart load = {{"requests/s"}, {"latency, ms", .is_log = true}}, spread = DISTRIBUTION_CHART;
+    struct xy_chart load = {{"requests/s"}, {"latency, ms", .is_log = true}},
+                    spread = DISTRIBUTION_CHART;
     const struct phrase title = title_of(report, json_array_get(family, 0));
     FOR_EACH (record, family) {
         add_load(&load, record, "p50");
@@ -67,8 +72,10 @@ static void add_charts(const struct report *report, const json_t *family)
             load.lines[i].count = 0;
     page_xy_chart(report->page, format_phrase("Latency against load: %.200s", title.text).text,
                   "From each request's scheduled arrival. Failed requests are left out.", &load);
-    page_xy_chart(report->page, format_phrase("Latencies: %.200s", title.text).text,
-                  "The share of the served requests that took no longer, as far as the samples reach.", &spread);
+    page_xy_chart(
+        report->page, format_phrase("Latencies: %.200s", title.text).text,
+        "The share of the served requests that took no longer, as far as the samples reach.",
+        &spread);
 }
 
 static void add_row(struct table *table, const struct report *report, const json_t *record)
@@ -85,7 +92,8 @@ static void add_row(struct table *table, const struct report *report, const json
 
 void report_serving(const struct report *report)
 {
-    struct table table = {{"Case", "#load", "#served/s", "#p50", "#p99", "#queue", "#service", "#mean batch", "#failed"}};
+    struct table table = {{"Case", "#load", "#served/s", "#p50", "#p99", "#queue", "#service",
+                           "#mean batch", "#failed"}};
     json_t *families = gather_families(report->records, record_is_served, " rate p99 concurrency ");
     int rows = 0;
     page_heading(report->page, "Serving");

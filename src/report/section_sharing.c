@@ -9,7 +9,14 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_FAMILIES = 6, MOST_FINDINGS = 3, MOST_PLANS = 3, MOST_PICTURES = 6, MOST_IN_FULL = 4, MOST_ROWS = 120 };
+enum {
+    MOST_FAMILIES = 6,
+    MOST_FINDINGS = 3,
+    MOST_PLANS = 3,
+    MOST_PICTURES = 6,
+    MOST_IN_FULL = 4,
+    MOST_ROWS = 120
+};
 
 static const char BY_MODE[] = " mode slice threads ";
 
@@ -31,8 +38,9 @@ static struct phrase title_of(const struct report *report, const json_t *record)
 
 static struct phrase way_phrase(const json_t *record)
 {
-    return json_at(record, "config.slice") ? format_phrase("%s, %.40s", mode_words(record), text_at(record, "config.slice"))
-                                           : format_phrase("%s", mode_words(record));
+    return json_at(record, "config.slice")
+               ? format_phrase("%s, %.40s", mode_words(record), text_at(record, "config.slice"))
+               : format_phrase("%s", mode_words(record));
 }
 
 /* The latest of each way of sharing. */
@@ -50,9 +58,10 @@ static void describe_ways(json_t *sentences, const struct report *report, const 
 {
     char text[900] = "";
     FOR_EACH (record, ways)
-        text_append(text, sizeof text, "%s%s %s samples/s in time and a slowdown of %.2fx", record_index ? "; " : "",
-                    format_phrase("with %s,", way_phrase(record).text).text, format_number(record_value(record, "goodput")).text,
-                    record_value(record, "slowdown"));
+        text_append(
+            text, sizeof text, "%s%s %s samples/s in time and a slowdown of %.2fx",
+            record_index ? "; " : "", format_phrase("with %s,", way_phrase(record).text).text,
+            format_number(record_value(record, "goodput")).text, record_value(record, "slowdown"));
     add_sentence(sentences, "%s: %s.", title_of(report, json_array_get(ways, 0)).text, text);
 }
 
@@ -85,11 +94,16 @@ static void add_ways(const struct report *report, const json_t *family)
     FOR_EACH (record, ways) {
         const json_t *tenant = most_slowed(record_details(record));
         add_distribution(&spread, way_phrase(record).text, tenant);
-        add_distribution(&spread, format_phrase("alone (%.100s)", way_phrase(record).text).text, json_at(tenant, "alone"));
+        add_distribution(&spread, format_phrase("alone (%.100s)", way_phrase(record).text).text,
+                         json_at(tenant, "alone"));
         page_cite(report->page, record_command(record));
     }
-    page_xy_chart(report->page, format_phrase("Latencies: %.200s", title_of(report, json_array_get(ways, 0)).text).text,
-                  "The share of requests or steps that took no longer, for the tenant that was slowed the most.", &spread);
+    page_xy_chart(
+        report->page,
+        format_phrase("Latencies: %.200s", title_of(report, json_array_get(ways, 0)).text).text,
+        "The share of requests or steps that took no longer, for the tenant that was slowed the "
+        "most.",
+        &spread);
     json_decref(ways);
 }
 
@@ -100,10 +114,15 @@ static void add_loads(const struct report *report, const json_t *family)
     FOR_EACH (record, family) {
         for (int i = 0; i < 2; i++) {
             const char *percentile = i ? "p99" : "p50";
-            const struct figure figure = figure_at(record, format_phrase("metrics.latency_%s", percentile).text);
+            const struct figure figure =
+                figure_at(record, format_phrase("metrics.latency_%s", percentile).text);
             if (figure.value > 0)
-                line_add(line_named(&chart, format_phrase("%.100s %s", way_phrase(record).text, percentile).text, LINE_WITH_MARKERS),
-                         (struct point){number_at(record, "config.rate"), 1e3 * figure.value, 1e3 * figure.low, 1e3 * figure.high});
+                line_add(
+                    line_named(&chart,
+                               format_phrase("%.100s %s", way_phrase(record).text, percentile).text,
+                               LINE_WITH_MARKERS),
+                    (struct point){number_at(record, "config.rate"), 1e3 * figure.value,
+                                   1e3 * figure.low, 1e3 * figure.high});
         }
         page_cite(report->page, record_command(record));
     }
@@ -114,8 +133,10 @@ static void add_loads(const struct report *report, const json_t *family)
         chart.lines[i].count = 0;
     const json_t *any = json_array_get(family, 0);
     page_xy_chart(report->page,
-                  format_phrase("Latency against load: %.0f x %.100s%s", number_at(any, "config.tenants"),
-                                text_at(any, "config.model"), size_tag(any)).text,
+                  format_phrase("Latency against load: %.0f x %.100s%s",
+                                number_at(any, "config.tenants"), text_at(any, "config.model"),
+                                size_tag(any))
+                      .text,
                   "Of the worst tenant, from each request's scheduled arrival.", &chart);
 }
 
@@ -134,9 +155,10 @@ static void add_row(struct table *table, const struct report *report, const json
 
 void report_sharing(const struct report *report)
 {
-    struct table table = {{"Tenants", "sharing by", "#samples/s", "#in time", "#worst slowdown", "#worst p50",
-                           "#worst p99", "#memory", "#J/sample"}};
-    json_t *loads = gather_families(report->records, is_shared_at_rate, " mode slice threads rate "),
+    struct table table = {{"Tenants", "sharing by", "#samples/s", "#in time", "#worst slowdown",
+                           "#worst p50", "#worst p99", "#memory", "#J/sample"}};
+    json_t *loads =
+               gather_families(report->records, is_shared_at_rate, " mode slice threads rate "),
            *families = gather_families(report->records, is_shared, BY_MODE);
     int rows = 0, in_full = 0;
     page_heading(report->page, "Sharing");
@@ -147,16 +169,22 @@ void report_sharing(const struct report *report)
         if (family_index < MOST_FAMILIES)
             add_ways(report, family);
     FOR_EACH (record, report->records)
-        if (record_ok(record) && (is_shared(record) || is_shared_at_rate(record)) && rows++ < MOST_ROWS)
+        if (record_ok(record) && (is_shared(record) || is_shared_at_rate(record)) &&
+            rows++ < MOST_ROWS)
             add_row(&table, report, record);
     page_table(report->page, "All together", &table);
     for (size_t i = json_array_size(report->records); i-- > 0 && in_full < MOST_IN_FULL;) {
         const json_t *record = json_array_get(report->records, i);
-        if (!record_ok(record) || !is_shared(record) || (rows > MOST_IN_FULL && !json_at(record, "config.mix")))
+        if (!record_ok(record) || !is_shared(record) ||
+            (rows > MOST_IN_FULL && !json_at(record, "config.mix")))
             continue;
         in_full++;
         table = tenants_table(record);
-        page_table(report->page, format_phrase("%.200s, with %s", title_of(report, record).text, mode_words(record)).text, &table);
+        page_table(
+            report->page,
+            format_phrase("%.200s, with %s", title_of(report, record).text, mode_words(record))
+                .text,
+            &table);
         page_text(report->page, "%s", text_at(record, "proof"));
     }
     json_decref(loads);
@@ -172,13 +200,17 @@ void find_plans(json_t *sentences, const struct report *report)
 {
     for (size_t i = json_array_size(report->records), said = 0; i-- > 0 && said < MOST_PLANS;)
         if (is_plan(json_array_get(report->records, i)) && ++said)
-            add_sentence(sentences, "%s That is a prediction from stored records.", plan_phrase(json_array_get(report->records, i)).text);
+            add_sentence(sentences, "%s That is a prediction from stored records.",
+                         plan_phrase(json_array_get(report->records, i)).text);
 }
 
 static void add_plan(struct page *page, const json_t *record)
 {
-    const struct phrase title = format_phrase("Planned for %.100s: %.100s", text_at(record, "config.gpu"), text_at(record, "layout.name"));
-    struct table tenants = planned_tenants_table(json_at(record, "layout")), ranking = ranked_layouts_table(json_at(record, "plan"));
+    const struct phrase title =
+        format_phrase("Planned for %.100s: %.100s", text_at(record, "config.gpu"),
+                      text_at(record, "layout.name"));
+    struct table tenants = planned_tenants_table(json_at(record, "layout")),
+                 ranking = ranked_layouts_table(json_at(record, "plan"));
     page_cite(page, record_command(record));
     page_figure(page, title.text, "Each slice is as wide as its share of the card's memory.",
                 layout_svg(json_at(record, "layout"), title.text, true));
@@ -187,14 +219,17 @@ static void add_plan(struct page *page, const json_t *record)
     page_text(page, "%s", PLAN_CAVEAT);
 }
 
-static void add_picture(struct page *page, const json_t *record, const json_t *layout, const char *gpu, json_t *drawn)
+static void add_picture(struct page *page, const json_t *record, const json_t *layout,
+                        const char *gpu, json_t *drawn)
 {
     const struct phrase title = format_phrase("%.100s: %.100s", gpu, text_at(layout, "name"));
-    if (!json_array_size(json_at(layout, "slices")) || json_object_get(drawn, title.text) || json_object_size(drawn) >= MOST_PICTURES)
+    if (!json_array_size(json_at(layout, "slices")) || json_object_get(drawn, title.text) ||
+        json_object_size(drawn) >= MOST_PICTURES)
         return;
     json_row(drawn, title.text);
     page_cite(page, record_command(record));
-    page_figure(page, title.text, "As it was laid out. Each slice is as wide as its share of the card's memory.",
+    page_figure(page, title.text,
+                "As it was laid out. Each slice is as wide as its share of the card's memory.",
                 layout_svg(layout, title.text, false));
 }
 
@@ -207,11 +242,14 @@ void report_layouts(const struct report *report)
             add_plan(report->page, json_array_get(report->records, i));
     for (size_t i = json_array_size(report->records); i-- > 0;) {
         const json_t *record = json_array_get(report->records, i);
-        if (!record_ok(record) || is_plan(record) || json_is_true(json_at(record, "config.dry_run")))
+        if (!record_ok(record) || is_plan(record) ||
+            json_is_true(json_at(record, "config.dry_run")))
             continue;
-        add_picture(report->page, record, json_at(record, "layout"), record_gpu_name(record), drawn);
+        add_picture(report->page, record, json_at(record, "layout"), record_gpu_name(record),
+                    drawn);
         FOR_EACH (card, json_at(record, "cards"))
-            add_picture(report->page, record, json_at(card, "layout"), text_at(card, "name"), drawn);
+            add_picture(report->page, record, json_at(card, "layout"), text_at(card, "name"),
+                        drawn);
     }
     json_decref(drawn);
 }

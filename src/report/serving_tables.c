@@ -7,16 +7,19 @@
 
 bool record_is_served(const json_t *record)
 {
-    return record_is(record, "infer") && (json_at(record, "config.url") || json_at(record, "config.max_batch"));
+    return record_is(record, "infer") &&
+           (json_at(record, "config.url") || json_at(record, "config.max_batch"));
 }
 
 struct phrase served_phrase(const json_t *record)
 {
-    struct phrase name = format_phrase("%.60s%s", text_at(record, "config.model"), size_tag(record));
+    struct phrase name =
+        format_phrase("%.60s%s", text_at(record, "config.model"), size_tag(record));
     if (json_at(record, "config.url"))
         text_append(name.text, sizeof name.text, " at %s", text_at(record, "config.url"));
     else
-        text_append(name.text, sizeof name.text, ", batches up to %.0f", number_at(record, "config.max_batch"));
+        text_append(name.text, sizeof name.text, ", batches up to %.0f",
+                    number_at(record, "config.max_batch"));
     if (*record_gpu_name(record))
         text_append(name.text, sizeof name.text, " on %s", record_gpu_label(record).text);
     return name;
@@ -26,7 +29,8 @@ struct phrase capacity_sentence(const json_t *record)
 {
     if (isnan(record_value(record, "max_rate")))
         return (struct phrase){""};
-    return format_phrase("%.150s: up to %s requests/s with 99%% answered within %s.", served_phrase(record).text,
+    return format_phrase("%.150s: up to %s requests/s with 99%% answered within %s.",
+                         served_phrase(record).text,
                          format_number(record_value(record, "max_rate")).text,
                          format_seconds(number_at(record, "config.p99")).text);
 }
@@ -41,7 +45,9 @@ struct phrase seat_phrase(const json_t *tenant)
         return format_phrase("%.0f%% of the SMs", number_at(seat, "thread_percentage"));
     if (!isnan(cores))
         return format_phrase("%.0f core%s", cores, cores == 1 ? "" : "s");
-    return format_phrase("%s", json_at(seat, "slice") ? text_at(seat, "slice") : seat ? "whole GPU" : "-");
+    return format_phrase("%s", json_at(seat, "slice") ? text_at(seat, "slice")
+                               : seat                 ? "whole GPU"
+                                                      : "-");
 }
 
 struct phrase tenants_phrase(const json_t *record)
@@ -51,12 +57,15 @@ struct phrase tenants_phrase(const json_t *record)
     if (json_at(config, "mix")) {
         struct phrase names = {""};
         FOR_EACH (tenant, json_at(record, "tenants"))
-            text_append(names.text, sizeof names.text, "%s%s", tenant_index ? ", " : "", text_at(tenant, "name"));
-        return *names.text && strlen(names.text) < 60 ? names : format_phrase("%.0f tenants", count);
+            text_append(names.text, sizeof names.text, "%s%s", tenant_index ? ", " : "",
+                        text_at(tenant, "name"));
+        return *names.text && strlen(names.text) < 60 ? names
+                                                      : format_phrase("%.0f tenants", count);
     }
-    struct phrase name = format_phrase("%s%.60s%s %s", count > 1 ? format_phrase("%.0f x ", count).text : "",
-                                       text_at(config, "model"), size_tag(record),
-                                       strcmp(text_at(config, "task"), "train") == 0 ? "training" : "inference");
+    struct phrase name =
+        format_phrase("%s%.60s%s %s", count > 1 ? format_phrase("%.0f x ", count).text : "",
+                      text_at(config, "model"), size_tag(record),
+                      strcmp(text_at(config, "task"), "train") == 0 ? "training" : "inference");
     if (json_at(config, "seq"))
         text_append(name.text, sizeof name.text, ", length %.0f", number_at(config, "seq"));
     if (json_at(config, "rate"))
@@ -68,8 +77,11 @@ struct phrase tenants_phrase(const json_t *record)
 
 const char *mode_words(const json_t *record)
 {
-    static const char *const words[][2] = {{"mig", "MIG"}, {"mps", "MPS"}, {"green", "green contexts"},
-                                           {"timeslice", "time slicing"}, {"cores", "separate cores"}};
+    static const char *const words[][2] = {{"mig", "MIG"},
+                                           {"mps", "MPS"},
+                                           {"green", "green contexts"},
+                                           {"timeslice", "time slicing"},
+                                           {"cores", "separate cores"}};
     for (size_t i = 0; i < sizeof words / sizeof *words; i++)
         if (strcmp(text_at(record, "config.mode"), words[i][0]) == 0)
             return words[i][1];
@@ -88,20 +100,25 @@ static struct phrase times_phrase(double factor)
 
 struct table tenants_table(const json_t *record)
 {
-    struct table table = {{"Tenant", "on", "#alone/s", "#together/s", "#slowdown", "#p50", "#p99 alone", "#p99",
-                           "#late", "#active", "#memory"}};
+    struct table table = {{"Tenant", "on", "#alone/s", "#together/s", "#slowdown", "#p50",
+                           "#p99 alone", "#p99", "#late", "#active", "#memory"}};
     FOR_EACH (tenant, json_at(record, "tenants")) {
         const json_t *alone = json_at(tenant, "alone");
-        const double lost = record_value(tenant, "failed_requests") / record_value(tenant, "requests");
+        const double lost =
+            record_value(tenant, "failed_requests") / record_value(tenant, "requests");
         table_cell(&table, "%s", text_at(tenant, "name"));
         table_cell(&table, "%s", seat_phrase(tenant).text);
         table_cell(&table, "%s", format_number(record_value(alone, "throughput")).text);
-        table_cell(&table, "%s", record_ok(tenant) ? format_number(record_value(tenant, "throughput")).text : text_at(tenant, "status"));
+        table_cell(&table, "%s",
+                   record_ok(tenant) ? format_number(record_value(tenant, "throughput")).text
+                                     : text_at(tenant, "status"));
         table_cell(&table, "%s", times_phrase(record_value(tenant, "slowdown")).text);
         table_cell(&table, "%s", format_seconds(record_value(tenant, "latency_p50")).text);
         table_cell(&table, "%s", format_seconds(record_value(alone, "latency_p99")).text);
         table_cell(&table, "%s", format_seconds(record_value(tenant, "latency_p99")).text);
-        table_cell(&table, "%s", percent_phrase(fmax(record_value(tenant, "late_share"), lost > 0 ? lost : NAN)).text);
+        table_cell(
+            &table, "%s",
+            percent_phrase(fmax(record_value(tenant, "late_share"), lost > 0 ? lost : NAN)).text);
         table_cell(&table, "%s", percent_phrase(tenant_activity(tenant)).text);
         table_cell(&table, "%s", format_bytes(record_value(tenant, "peak_memory")).text);
     }
@@ -110,15 +127,21 @@ struct table tenants_table(const json_t *record)
 
 struct phrase sharing_sentence(const json_t *record)
 {
-    const double throughput = record_value(record, "throughput"), goodput = record_value(record, "goodput"),
-                 joules = record_value(record, "energy_per_sample"), active = record_value(record, "gpu_sm_activity");
+    const double throughput = record_value(record, "throughput"),
+                 goodput = record_value(record, "goodput"),
+                 joules = record_value(record, "energy_per_sample"),
+                 active = record_value(record, "gpu_sm_activity");
     struct phrase sentence = format_phrase("%s samples/s in all", format_number(throughput).text);
     if (goodput < throughput)
-        text_append(sentence.text, sizeof sentence.text, ", %s of them in time", format_number(goodput).text);
+        text_append(sentence.text, sizeof sentence.text, ", %s of them in time",
+                    format_number(goodput).text);
     if (!isnan(joules))
-        text_append(sentence.text, sizeof sentence.text, ", at %s J each", format_number(joules).text);
+        text_append(sentence.text, sizeof sentence.text, ", at %s J each",
+                    format_number(joules).text);
     if (!isnan(active))
-        text_append(sentence.text, sizeof sentence.text, ", with the SMs %s active", percent_phrase(active).text);
-    text_append(sentence.text, sizeof sentence.text, ". The worst slowdown is %s.", times_phrase(record_value(record, "slowdown")).text);
+        text_append(sentence.text, sizeof sentence.text, ", with the SMs %s active",
+                    percent_phrase(active).text);
+    text_append(sentence.text, sizeof sentence.text, ". The worst slowdown is %s.",
+                times_phrase(record_value(record, "slowdown")).text);
     return sentence;
 }

@@ -239,13 +239,16 @@ static void print_serving_row(struct screen *screen, const char *name, const jso
 {
     static const char title[] = "Serving";
     const double failed = record_value(record, "failed_requests");
-    print_row(screen, title, " offered       p50       p99     queue   service  mean batch  failed", name, record,
-              format_phrase("%8s  %8s  %8s  %8s  %8s  %10s  %6.0f", format_number(record_value(record, "offered_rate")).text,
+    print_row(screen, title, " offered       p50       p99     queue   service  mean batch  failed",
+              name, record,
+              format_phrase("%8s  %8s  %8s  %8s  %8s  %10s  %6.0f",
+                            format_number(record_value(record, "offered_rate")).text,
                             format_seconds(record_value(record, "latency_p50")).text,
                             format_seconds(record_value(record, "latency_p99")).text,
                             format_seconds(record_value(record, "queue_time")).text,
                             format_seconds(record_value(record, "service_time")).text,
-                            format_number(record_value(record, "mean_batch")).text, failed).text);
+                            format_number(record_value(record, "mean_batch")).text, failed)
+                  .text);
 }
 
 static void print_sharing(struct screen *screen, const char *name, const json_t *record)
@@ -253,16 +256,19 @@ static void print_sharing(struct screen *screen, const char *name, const json_t 
     static const char title[] = "Sharing";
     const json_t *first = json_array_get(json_at(record, "tenants"), 0);
     if (screen->is_brief || json_array_size(json_at(record, "tenants")) < 2 || !record_ok(record)) {
-        print_row(screen, title, "on          slowdown       p50       p99     memory", name, record,
-                  format_phrase("%-11s %8s  %8s  %8s  %9s", json_at(record, "config.mix") ? "" : seat_phrase(first).text,
+        print_row(screen, title, "on          slowdown       p50       p99     memory", name,
+                  record,
+                  format_phrase("%-11s %8s  %8s  %8s  %9s",
+                                json_at(record, "config.mix") ? "" : seat_phrase(first).text,
                                 format_number(record_value(record, "slowdown")).text,
                                 format_seconds(record_value(record, "latency_p50")).text,
                                 format_seconds(record_value(record, "latency_p99")).text,
-                                format_bytes(record_value(record, "peak_memory")).text).text);
+                                format_bytes(record_value(record, "peak_memory")).text)
+                      .text);
         return;
     }
-    print_line(new_paragraph(screen), "%s, with %s%s%s:", tenants_phrase(record).text, mode_words(record),
-               *screen->gpu.text ? " on " : "", screen->gpu.text);
+    print_line(new_paragraph(screen), "%s, with %s%s%s:", tenants_phrase(record).text,
+               mode_words(record), *screen->gpu.text ? " on " : "", screen->gpu.text);
     struct table table = tenants_table(record);
     table_print(&table, screen->stream);
     print_line(screen->stream, "%s", sharing_sentence(record).text);

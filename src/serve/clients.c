@@ -25,7 +25,8 @@ static void forget_request(struct clients *clients, struct client *client)
     client->began = 0;
 }
 
-static void count_bytes(struct evbuffer *input, const struct evbuffer_cb_info *change, void *channel)
+static void count_bytes(struct evbuffer *input, const struct evbuffer_cb_info *change,
+                        void *channel)
 {
     (void)input;
     struct clients *clients = attached;
@@ -38,7 +39,8 @@ static void count_bytes(struct evbuffer *input, const struct evbuffer_cb_info *c
     clients->held += change->n_added;
     /* Nothing tells of a connection that was dropped halfway. */
     for (size_t i = 0; clients->held > clients->most_bytes && i < clients->room; i++)
-        if (&clients->by_socket[i] != client && clients->by_socket[i].began < too_early - clients->patience)
+        if (&clients->by_socket[i] != client &&
+            clients->by_socket[i].began < too_early - clients->patience)
             forget_request(clients, &clients->by_socket[i]);
     if (client->began >= too_early && clients->held <= clients->most_bytes)
         return;

@@ -7,7 +7,7 @@ static const char *const outcome_names[OUTCOMES] = {"served", "invalid", "refuse
 static const double bucket_ends[LATENCY_BUCKETS] = {0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
                                                     0.1,    0.25,  0.5,    1,     2.5,  5,     10};
 
-void counters_add_served(struct counters *counters, const struct request *request, double now)
+void counters_add_served(struct counters *counters, const struct ticket *request, double now)
 {
     counters->requests[OUTCOME_SERVED]++;
     counters->samples += request->samples;
@@ -20,7 +20,8 @@ void counters_add_served(struct counters *counters, const struct request *reques
 
 static void introduce(struct evbuffer *out, const char *name, const char *type, const char *help)
 {
-    evbuffer_add_printf(out, "# HELP trainmark_%s %s\n# TYPE trainmark_%s %s\n", name, help, name, type);
+    evbuffer_add_printf(out, "# HELP trainmark_%s %s\n# TYPE trainmark_%s %s\n", name, help, name,
+                        type);
 }
 
 static void write_sample(struct evbuffer *out, const char *name, const char *model,
@@ -45,7 +46,8 @@ void counters_write_prometheus(const struct counters *counters, const char *mode
     };
     introduce(out, "requests_total", "counter", "Inference requests, by what became of them.");
     for (int i = 0; i < OUTCOMES; i++)
-        write_sample(out, "requests_total", model, format_phrase(",outcome=\"%s\"", outcome_names[i]).text,
+        write_sample(out, "requests_total", model,
+                     format_phrase(",outcome=\"%s\"", outcome_names[i]).text,
                      (double)counters->requests[i]);
     for (size_t i = 0; i < sizeof plain / sizeof *plain; i++) {
         introduce(out, plain[i].name, plain[i].type, plain[i].help);
@@ -53,8 +55,8 @@ void counters_write_prometheus(const struct counters *counters, const char *mode
     }
     introduce(out, "request_seconds", "histogram", "From joining the queue to the answer.");
     for (int i = 0; i < LATENCY_BUCKETS; i++)
-        write_sample(out, "request_seconds_bucket", model, format_phrase(",le=\"%g\"", bucket_ends[i]).text,
-                     (double)counters->within[i]);
+        write_sample(out, "request_seconds_bucket", model,
+                     format_phrase(",le=\"%g\"", bucket_ends[i]).text, (double)counters->within[i]);
     write_sample(out, "request_seconds_bucket", model, ",le=\"+Inf\"", served);
     write_sample(out, "request_seconds_sum", model, "", counters->seconds);
     write_sample(out, "request_seconds_count", model, "", served);
@@ -62,7 +64,8 @@ void counters_write_prometheus(const struct counters *counters, const char *mode
 
 static json_t *duration_of(int64_t count, double seconds)
 {
-    return json_pack("{s:I, s:I}", "count", (json_int_t)count, "ns", (json_int_t)llround(1e9 * seconds));
+    return json_pack("{s:I, s:I}", "count", (json_int_t)count, "ns",
+                     (json_int_t)llround(1e9 * seconds));
 }
 
 static int64_t unserved(const struct counters *counters)
@@ -79,8 +82,8 @@ json_t *counters_describe(const struct counters *counters, const char *model)
         duration_of(unserved(counters), 0), "queue", duration_of(served, counters->queue_seconds),
         "compute_input", duration_of(served, 0), "compute_infer",
         duration_of(served, counters->service_seconds), "compute_output", duration_of(served, 0));
-    return json_pack("{s:[{s:s, s:s, s:I, s:I, s:o}]}", "model_stats", "name", model, "version", "1",
-                     "inference_count", (json_int_t)counters->samples, "execution_count",
+    return json_pack("{s:[{s:s, s:s, s:I, s:I, s:o}]}", "model_stats", "name", model, "version",
+                     "1", "inference_count", (json_int_t)counters->samples, "execution_count",
                      (json_int_t)counters->batches, "inference_stats", times);
 }
 

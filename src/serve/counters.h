@@ -13,7 +13,7 @@ struct counters {
     int64_t within[LATENCY_BUCKETS];
 };
 
-void counters_add_served(struct counters *, const struct request *, double now);
+void counters_add_served(struct counters *, const struct ticket *, double now);
 
 void counters_write_prometheus(const struct counters *, const char *model, int64_t waiting,
                                struct evbuffer *);

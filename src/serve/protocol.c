@@ -33,33 +33,35 @@ json_t *describe_served(const struct served *served)
 
 size_t most_body_bytes(const struct served *served)
 {
-    return (size_t)(served->job.batch * shape_elements(&served->input)) * JSON_NUMBER_BYTES + SPARE_BYTES;
+    return (size_t)(served->job.batch * shape_elements(&served->input)) * JSON_NUMBER_BYTES +
+           SPARE_BYTES;
 }
 
 /* A tensor of a request, whose numbers come as JSON or from the bytes after that. */
 struct given {
-    const json_t *tensor;
+    const json_t *entry;
     const uint8_t *bytes;
     size_t size;
 };
 
-static enum status refuse_shape(const struct served *served, const json_t *tensor, struct error *error)
+static enum status refuse_shape(const struct served *served, const json_t *entry,
+                                struct error *error)
 {
     struct phrase wanted = {""};
     for (int axis = 1; axis < served->input.rank; axis++)
         text_append(wanted.text, sizeof wanted.text, ", %s%" PRId64,
                     served_takes_tokens(served) ? "1 to " : "", served->input.dim[axis]);
-    char *found = json_line(json_at(tensor, "shape") ? json_at(tensor, "shape") : json_null());
+    char *found = json_line(json_at(entry, "shape") ? json_at(entry, "shape") : json_null());
     error_set(error, ST_INVALID, "the shape of '%s' is %.100s, but must be [1 to %" PRId64 "%s]",
-              text_at(tensor, "name"), found, served->job.batch, wanted.text);
+              text_at(entry, "name"), found, served->job.batch, wanted.text);
     free(found);
     return ST_INVALID;
 }
 
-static enum status read_shape(const struct served *served, const json_t *tensor, struct shape *shape,
+static enum status read_shape(const struct served *served, const json_t *entry, struct shape *shape,
                               struct error *error)
 {
-    const json_t *axes = json_at(tensor, "shape");
+    const json_t *axes = json_at(entry, "shape");
     bool is_sound = json_array_size(axes) == (size_t)served->input.rank;
     *shape = served->input;
     for (int axis = 0; axis < shape->rank; axis++) {
@@ -69,21 +71,21 @@ static enum status read_shape(const struct served *served, const json_t *tensor,
                     shape->dim[axis] >= (axis && !served_takes_tokens(served) ? most : 1);
     }
     if (!is_sound)
-        return refuse_shape(served, tensor, error);
-    if (strcmp(text_at(tensor, "datatype"), datatype_of(served)) != 0)
+        return refuse_shape(served, entry, error);
+    if (strcmp(text_at(entry, "datatype"), datatype_of(served)) != 0)
         return FAIL(error, ST_INVALID, "the datatype of '%s' is '%.20s', but must be %s",
-                    text_at(tensor, "name"), text_at(tensor, "datatype"), datatype_of(served));
+                    text_at(entry, "name"), text_at(entry, "datatype"), datatype_of(served));
     return ST_OK;
 }
 
 /* Lists may be nested in any way. Counts on past the room that there is. */
-static bool flatten(const json_t *data, const struct shape *shape, void *to, int64_t *count)
+static bool copy_numbers(const json_t *data, const struct shape *shape, void *to, int64_t *count)
 {
     bool is_sound = true;
     FOR_EACH (item, data) {
         const double number = json_number_value(item);
         if (json_is_array(item))
-            is_sound &= flatten(item, shape, to, count);
+            is_sound &= copy_numbers(item, shape, to, count);
         else if (shape->dtype == DT_I64 ? !json_is_integer(item)
                                         : !json_is_number(item) || fabs(number) > FLT_MAX)
             is_sound = false;
@@ -100,16 +102,16 @@ static bool flatten(const json_t *data, const struct shape *shape, void *to, int
 static enum status read_numbers(const struct given *given, const struct shape *shape, void *to,
                                 struct error *error)
 {
-    const char *name = text_at(given->tensor, "name");
+    const char *name = text_at(given->entry, "name");
     int64_t count = 0;
     if (given->bytes && given->size != shape_bytes(shape))
         return FAIL(error, ST_INVALID, "'%s' has %zu bytes, but its shape needs %zu", name,
                     given->size, shape_bytes(shape));
     if (given->bytes)
         memcpy(to, given->bytes, given->size);
-    else if (!flatten(json_at(given->tensor, "data"), shape, to, &count))
+    else if (!copy_numbers(json_at(given->entry, "data"), shape, to, &count))
         return FAIL(error, ST_INVALID, "the data of '%s' holds something that is no %s", name,
-                    text_at(given->tensor, "datatype"));
+                    text_at(given->entry, "datatype"));
     else if (count != shape_elements(shape))
         return FAIL(error, ST_INVALID, "'%s' has %" PRId64 " numbers, but its shape needs %" PRId64,
                     name, count, shape_elements(shape));
@@ -127,8 +129,8 @@ static void put_channels_last(const struct shape *shape, const float *from, floa
                 *to++ = from[channel * pixels + pixel];
 }
 
-static enum status pad_tokens(struct query *query, const struct served *served, const int64_t *tokens,
-                              struct error *error)
+static enum status pad_tokens(struct query *query, const struct served *served,
+                              const int64_t *tokens, struct error *error)
 {
     const struct model_settings *settings = &served->job.settings;
     int64_t *to = query->input;
@@ -137,8 +139,9 @@ static enum status pad_tokens(struct query *query, const struct served *served, 
         for (int64_t i = 0; i < served->input.dim[1]; i++, to++) {
             *to = i < query->length ? *tokens++ : settings->padding;
             if (*to < 0 || *to >= settings->vocabulary)
-                return FAIL(error, ST_INVALID, "'input' holds the token %" PRId64 ", but the model has 0 to %d",
-                            *to, settings->vocabulary - 1);
+                return FAIL(error, ST_INVALID,
+                            "'input' holds the token %" PRId64 ", but the model has 0 to %d", *to,
+                            settings->vocabulary - 1);
         }
     }
     return ST_OK;
@@ -153,7 +156,8 @@ static enum status apply_mask(struct query *query, const int64_t *mask, struct e
         for (end = length; end < query->length && mask[end] == 0;)
             end++;
         if (!length || end < query->length)
-            return FAIL(error, ST_INVALID, "each row of 'attention_mask' must be ones, and then zeros");
+            return FAIL(error, ST_INVALID,
+                        "each row of 'attention_mask' must be ones, and then zeros");
         query->lengths[n] = length;
     }
     return ST_OK;
@@ -173,9 +177,9 @@ static enum status read_tensors(struct query *query, const struct served *served
     }
     query->request.lengths = query->lengths = xcalloc((size_t)shape->dim[0], sizeof(int64_t));
     TRY(pad_tokens(query, served, numbers, error));
-    if (!given[MASK].tensor)
+    if (!given[MASK].entry)
         return ST_OK;
-    TRY(read_shape(served, given[MASK].tensor, &of_mask, error));
+    TRY(read_shape(served, given[MASK].entry, &of_mask, error));
     if (of_mask.dim[0] != shape->dim[0] || of_mask.dim[1] != shape->dim[1])
         return FAIL(error, ST_INVALID, "'attention_mask' must have the shape of 'input'");
     TRY(read_numbers(&given[MASK], shape, numbers, error));
@@ -186,25 +190,29 @@ static enum status find_tensors(const struct served *served, const json_t *input
                                 const uint8_t *tail, size_t left, struct given *given,
                                 struct error *error)
 {
-    FOR_EACH (tensor, inputs) {
-        const char *name = text_at(tensor, "name");
-        const json_t *size = json_at(tensor, "parameters.binary_data_size");
+    FOR_EACH (entry, inputs) {
+        const char *name = text_at(entry, "name");
+        const json_t *size = json_at(entry, "parameters.binary_data_size");
         const bool is_mask = served_takes_tokens(served) && strcmp(name, "attention_mask") == 0;
         struct given *slot = &given[is_mask ? MASK : INPUT];
         if (!is_mask && strcmp(name, "input") != 0)
-            return FAIL(error, ST_INVALID, "the model has no input '%.100s': its own is 'input'", name);
-        if (slot->tensor || (size && json_at(tensor, "data")))
+            return FAIL(error, ST_INVALID, "the model has no input '%.100s': its own is 'input'",
+                        name);
+        if (slot->entry || (size && json_at(entry, "data")))
             return FAIL(error, ST_INVALID, "'%s' is given twice", name);
-        *slot = (struct given){tensor, size ? tail : NULL, (size_t)json_integer_value(size)};
+        *slot = (struct given){entry, size ? tail : NULL, (size_t)json_integer_value(size)};
         if (slot->size > left)
-            return FAIL(error, ST_INVALID, "the binary_data_size of '%s' does not fit in the %zu bytes that follow the JSON",
-                        name, left);
+            return FAIL(
+                error, ST_INVALID,
+                "the binary_data_size of '%s' does not fit in the %zu bytes that follow the JSON",
+                name, left);
         tail += slot->size;
         left -= slot->size;
     }
-    if (!given[INPUT].tensor)
+    if (!given[INPUT].entry)
         return FAIL(error, ST_INVALID, "'inputs' must be a list with a tensor named 'input'");
-    return left ? FAIL(error, ST_INVALID, "%zu bytes after the JSON belong to no tensor", left) : ST_OK;
+    return left ? FAIL(error, ST_INVALID, "%zu bytes after the JSON belong to no tensor", left)
+                : ST_OK;
 }
 
 static struct shape output_shape(const struct query *query, const struct served *served)
@@ -230,12 +238,14 @@ static enum status read_wishes(struct query *query, const struct served *served,
                         text_at(output, "name"));
         if (number_at(output, "parameters.classification") > 0 ||
             json_at(output, "parameters.shared_memory_region"))
-            return FAIL(error, ST_INVALID, "this server has neither classification nor shared memory");
+            return FAIL(error, ST_INVALID,
+                        "this server has neither classification nor shared memory");
         if (json_at(output, "parameters.binary_data"))
             query->wants_binary = json_is_true(json_at(output, "parameters.binary_data"));
     }
     if (!query->wants_binary && shape_elements(&shape) > MOST_JSON_LOGITS)
-        return FAIL(error, ST_INVALID, "over %d logits are not written as JSON: ask for binary_data",
+        return FAIL(error, ST_INVALID,
+                    "over %d logits are not written as JSON: ask for binary_data",
                     MOST_JSON_LOGITS);
     return ST_OK;
 }
@@ -246,11 +256,12 @@ static enum status read_json(struct query *query, const struct served *served, c
     struct given given[TENSORS] = {0};
     struct shape shape;
     TRY(find_tensors(served, json_at(json, "inputs"), tail, tail_size, given, error));
-    TRY(read_shape(served, given[INPUT].tensor, &shape, error));
-    query->request = (struct request){shape.dim[0], .output = &query->output};
+    TRY(read_shape(served, given[INPUT].entry, &shape, error));
+    query->request = (struct ticket){shape.dim[0], .output = &query->output};
     query->length = shape.dim[1];
     TRY(read_wishes(query, served, json, error));
-    query->request.input = query->input = xrealloc(NULL, (size_t)shape.dim[0], shape_bytes(&served->input));
+    query->request.input = query->input =
+        xrealloc(NULL, (size_t)shape.dim[0], shape_bytes(&served->input));
     void *numbers = xrealloc(NULL, shape_bytes(&shape), 1);
     const enum status status = read_tensors(query, served, given, &shape, numbers, error);
     free(numbers);
@@ -280,20 +291,21 @@ enum status query_write(struct query *query, const struct served *served, struct
     struct evkeyvalq *headers = evhttp_request_get_output_headers(query->message);
     /* Drops the logits of the padding. */
     for (int64_t n = 1; n < shape.dim[0]; n++)
-        memmove(query->output + (size_t)n * each, query->output + n * shape_elements(&served->output),
-                each * sizeof(float));
+        memmove(query->output + (size_t)n * each,
+                query->output + n * shape_elements(&served->output), each * sizeof(float));
     if (!all_finite(query->output, count))
         return FAIL(error, ST_INVALID, "the model's outputs are not finite for this input");
 
-    json_t *tensor = describe_tensor("output", "FP32", shape), *data = json_array();
+    json_t *entry = describe_tensor("output", "FP32", shape), *data = json_array();
     json_t *reply = json_pack("{s:s, s:s, s:O*, s:[o]}", "model_name", served->job.model->name,
-                              "model_version", "1", "id", query->id, "outputs", tensor);
+                              "model_version", "1", "id", query->id, "outputs", entry);
     for (size_t i = 0; i < count && !query->wants_binary; i++)
         json_array_append_new(data, json_real(query->output[i]));
     if (query->wants_binary)
-        record_set(tensor, "parameters", json_pack("{s:I}", "binary_data_size", (json_int_t)shape_bytes(&shape)));
+        record_set(entry, "parameters",
+                   json_pack("{s:I}", "binary_data_size", (json_int_t)shape_bytes(&shape)));
     else
-        json_object_set(tensor, "data", data);
+        json_object_set(entry, "data", data);
     char *text = json_line(reply);
     evbuffer_add(body, text, strlen(text));
     if (query->wants_binary) {

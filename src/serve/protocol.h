@@ -6,7 +6,7 @@
 
 /* It must not move. */
 struct query {
-    struct request request;
+    struct ticket request;
     struct evhttp_request *message;
     void *input;
     int64_t *lengths;

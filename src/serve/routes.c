@@ -25,7 +25,8 @@ static void send_json(struct server *server, struct evhttp_request *message, int
     send_reply(server, message, code);
 }
 
-static void send_error(struct server *server, struct evhttp_request *message, int code, const char *text)
+static void send_error(struct server *server, struct evhttp_request *message, int code,
+                       const char *text)
 {
     send_json(server, message, code, json_pack("{s:o}", "error", json_text(text)));
 }
@@ -64,10 +65,11 @@ static const char *obstacle_of(const struct server *server)
 }
 
 /* With a NULL request, only says whether one would be taken. Returns why not. */
-static const char *enqueue(struct server *server, struct request *request)
+static const char *enqueue(struct server *server, struct ticket *request)
 {
     pthread_mutex_lock(&server->lock);
-    const char *obstacle = batcher_is_full(&server->batcher) ? "the queue is full" : obstacle_of(server);
+    const char *obstacle =
+        batcher_is_full(&server->batcher) ? "the queue is full" : obstacle_of(server);
     if (request && !obstacle) {
         request->arrived = clock_seconds();
         batcher_add(&server->batcher, request);
@@ -164,11 +166,13 @@ static const char *after(const char *text, const char *prefix)
 
 static const struct route *find_route(const struct server *server, const char *path)
 {
-    const char *rest = after(path, format_phrase("/v2/models/%s", server->served->job.model->name).text);
+    const char *rest =
+        after(path, format_phrase("/v2/models/%s", server->served->job.model->name).text);
     if (rest && after(rest, "/versions/1"))
         rest = after(rest, "/versions/1");
     for (const struct route *route = routes; route < routes + COUNT_OF(routes); route++)
-        if (route->is_of_model ? rest && strcmp(rest, route->path) == 0 : strcmp(path, route->path) == 0)
+        if (route->is_of_model ? rest && strcmp(rest, route->path) == 0
+                               : strcmp(path, route->path) == 0)
             return route;
     return NULL;
 }
@@ -183,7 +187,8 @@ void server_route(struct evhttp_request *message, void *context)
     if (!route) {
         send_error(server, message, HTTP_NOTFOUND,
                    format_phrase("there is nothing here. The model is at /v2/models/%s",
-                                 server->served->job.model->name).text);
+                                 server->served->job.model->name)
+                       .text);
     } else if (method & (route->is_posted ? EVHTTP_REQ_POST : EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)) {
         route->handle(server, message);
     } else {

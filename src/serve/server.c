@@ -20,11 +20,11 @@ static void answer_computed(evutil_socket_t bell, short events, void *context)
     struct server *server = context;
     eventfd_read(bell, &(eventfd_t){0});
     pthread_mutex_lock(&server->lock);
-    struct request *request = server->computed;
+    struct ticket *request = server->computed;
     server->computed = NULL;
     server->counters.batches = server->batches;
     pthread_mutex_unlock(&server->lock);
-    for (struct request *next; request; request = next) {
+    for (struct ticket *next; request; request = next) {
         next = request->next;
         server_answer(server, (struct query *)request);
     }
@@ -69,22 +69,27 @@ static enum status start_listening(struct server *server, const struct server_se
                                    struct error *error)
 {
     struct addrinfo *found;
-    const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    const char *address = strcmp(settings->address, "localhost") == 0 ? "127.0.0.1" : settings->address;
+    const struct addrinfo hints = {.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV,
+                                   .ai_socktype = SOCK_STREAM};
+    const char *address =
+        strcmp(settings->address, "localhost") == 0 ? "127.0.0.1" : settings->address;
     if (getaddrinfo(address, format_phrase("%d", settings->port).text, &hints, &found) != 0)
-        return FAIL(error, ST_INVALID, "--listen: '%s' is not an address, such as 0.0.0.0 or ::1", address);
+        return FAIL(error, ST_INVALID, "--listen: '%s' is not an address, such as 0.0.0.0 or ::1",
+                    address);
     struct evconnlistener *listener = evconnlistener_new_bind(
         server->base, NULL, NULL, LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
         BACKLOG, found->ai_addr, (int)found->ai_addrlen);
     const int cause = errno;
     char port[NI_MAXSERV] = "";
-    if (listener && getsockname(evconnlistener_get_fd(listener), found->ai_addr, &found->ai_addrlen) == 0)
+    if (listener &&
+        getsockname(evconnlistener_get_fd(listener), found->ai_addr, &found->ai_addrlen) == 0)
         getnameinfo(found->ai_addr, found->ai_addrlen, NULL, 0, port, sizeof port, NI_NUMERICSERV);
-    server->url = format_phrase(found->ai_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s", address, port);
+    server->url = format_phrase(found->ai_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s",
+                                address, port);
     freeaddrinfo(found);
     if (!listener)
-        return FAIL(error, ST_INVALID, "cannot listen on --port %d of %s: %s", settings->port, address,
-                    strerror(cause));
+        return FAIL(error, ST_INVALID, "cannot listen on --port %d of %s: %s", settings->port,
+                    address, strerror(cause));
     evconnlistener_set_error_cb(listener, pause_accepting);
     server->listening = evhttp_bind_listener(server->http, listener);
     return ST_OK;
@@ -112,16 +117,17 @@ enum status server_open(struct server *server, struct served *served,
     evhttp_set_gencb(server->http, server_route, server);
     clients_attach(&server->clients, server->http);
     server->tick = event_new(server->base, -1, EV_PERSIST, tick, server);
-    server->bell = event_new(server->base, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), EV_READ | EV_PERSIST,
-                             answer_computed, server);
+    server->bell = event_new(server->base, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                             EV_READ | EV_PERSIST, answer_computed, server);
     TRY(start_listening(server, settings, error));
-    server->has_thread = event_add(server->tick, &interval) == 0 && event_add(server->bell, NULL) == 0 &&
+    server->has_thread = event_add(server->tick, &interval) == 0 &&
+                         event_add(server->bell, NULL) == 0 &&
                          pthread_create(&server->thread, NULL, speak_http, server) == 0;
     return server->has_thread ? ST_OK : FAIL(error, ST_IO, "cannot start the server's thread");
 }
 
 /* With the lock held. NULL once it has drained. */
-static struct request *await_batch(struct server *server)
+static struct ticket *await_batch(struct server *server)
 {
     for (;;) {
         const double due = batcher_due(&server->batcher);
@@ -145,13 +151,13 @@ enum status server_run(struct server *server, struct error *error)
     enum status status = ST_OK;
     pthread_mutex_lock(&server->lock);
     server->is_ready = true;
-    for (struct request *batch; (batch = await_batch(server));) {
+    for (struct ticket *batch; (batch = await_batch(server));) {
         pthread_mutex_unlock(&server->lock);
         /* After a fault of the device, requests go back without an output. */
         if (status == ST_OK)
             status = served_run(server->served, batch, error);
         pthread_mutex_lock(&server->lock);
-        struct request **end = &server->computed;
+        struct ticket **end = &server->computed;
         while (*end)
             end = &(*end)->next;
         *end = batch;

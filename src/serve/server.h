@@ -34,12 +34,13 @@ struct server {
     pthread_mutex_t lock; /* over the rest */
     pthread_cond_t has_work;
     struct batcher batcher;
-    struct request *computed; /* for the network thread to answer */
+    struct ticket *computed; /* for the network thread to answer */
     int64_t batches;
     bool is_ready, must_drain;
 };
 
-/* For a model that is open. It answers from now on, as not yet ready. Close it even if this fails. */
+/* For a model that is open. It answers from now on, as not yet ready. Close it even if this fails.
+ */
 enum status server_open(struct server *, struct served *, const struct server_settings *,
                         struct error *);
 /* Once the model has started. Computes until the process is interrupted and the queue is empty. */

@@ -28,12 +28,14 @@ struct care {
 static bool names_slice(const struct tenants *tenants, bool whole)
 {
     for (int i = 0; i < tenants->count; i++)
-        if (tenants->all[i].config.slice && (strcasecmp(tenants->all[i].config.slice, "whole") == 0) == whole)
+        if (tenants->all[i].config.slice &&
+            (strcasecmp(tenants->all[i].config.slice, "whole") == 0) == whole)
             return true;
     return false;
 }
 
-static enum status repartition(struct care *care, const struct slicing *slicing, struct error *error)
+static enum status repartition(struct care *care, const struct slicing *slicing,
+                               struct error *error)
 {
     struct mig_wish wish;
     TRY(wish_slices(slicing, &care->card, &wish, error));
@@ -44,7 +46,8 @@ static enum status repartition(struct care *care, const struct slicing *slicing,
     return ST_OK;
 }
 
-static enum status seat_in_slices(struct care *care, bool is_apart, json_t *arrangement, struct error *error)
+static enum status seat_in_slices(struct care *care, bool is_apart, json_t *arrangement,
+                                  struct error *error)
 {
     struct slicing slicing = {care->tenants, is_apart ? care->tenants->count : 1};
     if (care->config->reconfigures)
@@ -54,7 +57,8 @@ static enum status seat_in_slices(struct care *care, bool is_apart, json_t *arra
         const struct mig_device *device = &slicing.chosen[is_apart ? i : 0];
         json_array_append_new(json_at(arrangement, "seats"),
                               json_pack("{s:o, s:o, s:b}", "uuid", json_text(device->uuid), "slice",
-                                        json_text(device->profile.name), "fills_slice", device->fills_slice));
+                                        json_text(device->profile.name), "fills_slice",
+                                        device->fills_slice));
     }
     json_object_set_new(arrangement, "layout", describe_slicing(&slicing, &care->card));
     return ST_OK;
@@ -63,7 +67,8 @@ static enum status seat_in_slices(struct care *care, bool is_apart, json_t *arra
 static enum status arrange_gpu(struct care *care, json_t *arrangement, struct error *error)
 {
     const struct card *card = &care->card;
-    const bool wants_whole = names_slice(care->tenants, true), wants_slice = names_slice(care->tenants, false);
+    const bool wants_whole = names_slice(care->tenants, true),
+               wants_slice = names_slice(care->tenants, false);
     const int mode = care->config->mode != UNSET                    ? care->config->mode
                      : wants_slice || (card->is_on && !wants_whole) ? MODE_MIG
                                                                     : MODE_TIMESLICE;
@@ -72,16 +77,19 @@ static enum status arrange_gpu(struct care *care, json_t *arrangement, struct er
     record_set(arrangement, "seats", json_array());
     if ((mode == MODE_MIG || wants_slice) && !card->is_on)
         return FAIL(error, ST_UNSUPPORTED, "GPU %d (%s) %s", card->index, card->name,
-                    card->has_mig ? "has MIG off. As root, 'trainmark mig apply' turns it on" : "has no MIG");
+                    card->has_mig ? "has MIG off. As root, 'trainmark mig apply' turns it on"
+                                  : "has no MIG");
     if (wants_whole && card->is_on)
         return FAIL(error, ST_UNSUPPORTED, "GPU %d is not whole: it has MIG on", card->index);
     if (card->is_on)
         TRY(seat_in_slices(care, mode == MODE_MIG, arrangement, error));
     for (int i = 0; !card->is_on && i < care->tenants->count; i++)
-        json_array_append_new(json_at(arrangement, "seats"), json_pack("{s:o}", "uuid", json_text(card->uuid)));
+        json_array_append_new(json_at(arrangement, "seats"),
+                              json_pack("{s:o}", "uuid", json_text(card->uuid)));
     if (mode != MODE_MPS)
         return ST_OK;
-    TRY(mps_start(&care->mps, text_at(json_array_get(json_at(arrangement, "seats"), 0), "uuid"), error));
+    TRY(mps_start(&care->mps, text_at(json_array_get(json_at(arrangement, "seats"), 0), "uuid"),
+                  error));
     record_set(arrangement, "mps_folder", json_string(care->mps.folder.text));
     return ST_OK;
 }
@@ -93,11 +101,13 @@ static enum status arrange(struct care *care, json_t *arrangement, struct error 
     const bool is_auto = strcmp(device, "auto") == 0 && mode != MODE_CORES;
     error_set(error, ST_UNSUPPORTED, "--device is %s", device);
     if (is_auto || device_names_gpu(device)) {
-        if (find_card((int)MIN(MAX(device_gpu_number(device), 0), INT16_MAX), &care->card, error) == ST_OK)
+        if (find_card((int)MIN(MAX(device_gpu_number(device), 0), INT16_MAX), &care->card, error) ==
+            ST_OK)
             return arrange_gpu(care, arrangement, error);
         if (!is_auto || nvidia_gpu_count() > 0)
             return error->status;
-        error_set(error, ST_UNSUPPORTED, "no NVIDIA GPU was found. On a CPU the modes are cores and timeslice");
+        error_set(error, ST_UNSUPPORTED,
+                  "no NVIDIA GPU was found. On a CPU the modes are cores and timeslice");
     }
     record_set(arrangement, "mode", json_integer(mode == UNSET ? MODE_CORES : mode));
     if (mode != UNSET && mode < MODE_TIMESLICE)
@@ -111,7 +121,8 @@ static enum status put_back(struct care *care, struct error *error)
     const double deadline = clock_seconds() + RESTORE_SECONDS;
     while (care->has_changed && mig_restore(&care->change, error) != ST_OK) {
         if (clock_seconds() > deadline)
-            return error_prefix(error, "the layout was not put back, which 'trainmark mig restore' does");
+            return error_prefix(error,
+                                "the layout was not put back, which 'trainmark mig restore' does");
         usleep(RETRY_MICROSECONDS);
     }
     return ST_OK;
@@ -137,11 +148,14 @@ static enum status hear(const struct caretaker *caretaker, json_t **reply, struc
 {
     *reply = channel_receive(caretaker->channel);
     return *reply ? reply_status(*reply, error)
-                  : FAIL(error, ST_CRASHED, "the process that keeps the device died. 'trainmark mig list' shows what it left");
+                  : FAIL(error, ST_CRASHED,
+                         "the process that keeps the device died. 'trainmark mig list' shows what "
+                         "it left");
 }
 
 enum status caretaker_start(struct caretaker *caretaker, const struct share_config *config,
-                            const struct tenants *tenants, json_t **arrangement, struct error *error)
+                            const struct tenants *tenants, json_t **arrangement,
+                            struct error *error)
 {
     int ends[2];
     *arrangement = NULL;

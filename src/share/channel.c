@@ -31,7 +31,8 @@ json_t *channel_receive(int end)
     if (size <= 0)
         return NULL;
     char *text = xcalloc((size_t)size, 1);
-    json_t *message = recv(end, text, (size_t)size, 0) == size ? json_loadb(text, (size_t)size, 0, NULL) : NULL;
+    json_t *message =
+        recv(end, text, (size_t)size, 0) == size ? json_loadb(text, (size_t)size, 0, NULL) : NULL;
     free(text);
     return message;
 }
@@ -44,7 +45,9 @@ bool channel_is_ready(int end, double seconds)
 void channel_reply(int end, json_t *message, enum status status, const struct error *error)
 {
     record_set(message, "failure",
-               status == ST_OK ? json_null() : json_pack("{s:i, s:o}", "status", (int)status, "text", json_text(error->text)));
+               status == ST_OK ? json_null()
+                               : json_pack("{s:i, s:o}", "status", (int)status, "text",
+                                           json_text(error->text)));
     channel_send(end, message);
 }
 

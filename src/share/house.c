@@ -63,7 +63,9 @@ static void seat_on_gpu(struct house *house, int number)
     json_t *seat = json_deep_copy(house_seat(house, number));
     if (house->mode == MODE_MPS && has_portions(house->tenants))
         record_set(seat, "thread_percentage",
-                   json_integer(MAX(100 * tenant_portion(resident->tenant) / tenants_total_portions(house->tenants), 1)));
+                   json_integer(MAX(100 * tenant_portion(resident->tenant) /
+                                        tenants_total_portions(house->tenants),
+                                    1)));
     record_set(resident->entry, "seat", seat);
 }
 
@@ -80,7 +82,8 @@ static void take_seat(const struct house *house, const struct resident *resident
     setenv("CUDA_VISIBLE_DEVICES", text_at(resident->entry, "seat.uuid"), 1);
     mps_choose_daemon(json_string_value(json_at(house->arrangement, "mps_folder")));
     if (percentage)
-        setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", format_phrase("%.0f", json_number_value(percentage)).text, 1);
+        setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
+               format_phrase("%.0f", json_number_value(percentage)).text, 1);
 }
 
 /* The driver keeps green contexts apart only within one process. */
@@ -100,13 +103,15 @@ static void host_threads(const struct house *house, struct lease *leases)
         else
             status = FAIL(&error, ST_IO, "cannot start a thread");
     }
-    for (json_t *order; status != ST_OK && (order = channel_receive(leases[started].channel)); json_decref(order))
+    for (json_t *order; status != ST_OK && (order = channel_receive(leases[started].channel));
+         json_decref(order))
         channel_reply(leases[started].channel, json_object(), status, &error);
     while (started-- > 0)
         pthread_join(threads[started], NULL);
 }
 
-static _Noreturn void move_in(const struct house *house, int number, struct lease *leases, pid_t parent)
+static _Noreturn void move_in(const struct house *house, int number, struct lease *leases,
+                              pid_t parent)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
         _exit(1);
@@ -126,21 +131,28 @@ static _Noreturn void move_in(const struct house *house, int number, struct leas
     _exit(0);
 }
 
-static enum status check_room(const struct house *house, const struct cpus *cpus, json_t *record, struct error *error)
+static enum status check_room(const struct house *house, const struct cpus *cpus, json_t *record,
+                              struct error *error)
 {
     const int portions = tenants_total_portions(house->tenants);
     if (has_portions(house->tenants) && (house->mode == MODE_MIG || house->mode == MODE_TIMESLICE))
-        record_warn(record, "The tenants' portions were not used: they are for cores, mps and green.");
+        record_warn(record,
+                    "The tenants' portions were not used: they are for cores, mps and green.");
     if (house->is_on_gpu && house->tenants->count > cpus->usable)
-        record_warn(record, "%d tenants share %d usable CPUs, so they may wait for those and not for the GPU.",
-                    house->tenants->count, cpus->usable);
+        record_warn(
+            record,
+            "%d tenants share %d usable CPUs, so they may wait for those and not for the GPU.",
+            house->tenants->count, cpus->usable);
     return house->mode == MODE_CORES && portions > cpus->usable_cores
-               ? FAIL(error, ST_UNSUPPORTED, "the tenants need %d cores, and %d are usable. With --mode timeslice they share them",
+               ? FAIL(error, ST_UNSUPPORTED,
+                      "the tenants need %d cores, and %d are usable. With --mode timeslice they "
+                      "share them",
                       portions, cpus->usable_cores)
                : ST_OK;
 }
 
-static enum status write_leases(struct house *house, struct lease *leases, json_t *record, struct error *error)
+static enum status write_leases(struct house *house, struct lease *leases, json_t *record,
+                                struct error *error)
 {
     struct cpus cpus;
     cpus_detect(&cpus);
@@ -149,12 +161,15 @@ static enum status write_leases(struct house *house, struct lease *leases, json_
         struct resident *resident = &house->residents[i];
         int ends[2];
         TRY(channel_open(ends, error));
-        *resident = (struct resident){&house->tenants->all[i], .channel = ends[0],
-                                      .entry = json_array_get(json_at(record, "tenants"), (size_t)i)};
+        *resident =
+            (struct resident){&house->tenants->all[i], .channel = ends[0],
+                              .entry = json_array_get(json_at(record, "tenants"), (size_t)i)};
         leases[i] = (struct lease){resident->tenant->config, i, .channel = ends[1]};
         house->count++;
         struct device_config *device = &leases[i].config.job.device;
-        device->name = house->is_on_gpu ? "cuda" : strcmp(device->name, "auto") == 0 ? "cpu" : device->name;
+        device->name = house->is_on_gpu                    ? "cuda"
+                       : strcmp(device->name, "auto") == 0 ? "cpu"
+                                                           : device->name;
         if (house->is_on_gpu) {
             seat_on_gpu(house, i);
             continue;
@@ -197,7 +212,8 @@ static int reap(struct house *house, pid_t process)
 
 void house_empty(struct house *house, bool is_orderly)
 {
-    for (struct resident *resident = house->residents; resident < house->residents + house->count; resident++) {
+    for (struct resident *resident = house->residents; resident < house->residents + house->count;
+         resident++) {
         if (resident->process && !is_orderly)
             kill(resident->process, SIGKILL);
         close(resident->channel);
@@ -218,7 +234,8 @@ void house_order(struct house *house, int first, int count, json_t *order)
     json_decref(order);
 }
 
-static enum status hear(struct house *house, struct resident *resident, const char *phase, struct error *error)
+static enum status hear(struct house *house, struct resident *resident, const char *phase,
+                        struct error *error)
 {
     json_decref(resident->reply);
     resident->reply = channel_receive(resident->channel);
@@ -227,13 +244,14 @@ static enum status hear(struct house *house, struct resident *resident, const ch
         return ST_OK;
     /* A process that has ended keeps its status. */
     if (!resident->reply && kill(resident->process, SIGKILL) == 0)
-        explain_death(house->mode == MODE_GREEN ? "the process of all tenants" : "it", reap(house, resident->process),
-                      phase, error);
+        explain_death(house->mode == MODE_GREEN ? "the process of all tenants" : "it",
+                      reap(house, resident->process), phase, error);
     record_fail(resident->entry, error);
     return error_prefix(error, "tenant %s", resident->tenant->name.text);
 }
 
-enum status house_listen(struct house *house, double seconds, const char *phase, bool *is_done, struct error *error)
+enum status house_listen(struct house *house, double seconds, const char *phase, bool *is_done,
+                         struct error *error)
 {
     struct pollfd requests[MOST_TENANTS];
     for (int i = 0; i < house->count; i++)
@@ -248,7 +266,8 @@ enum status house_listen(struct house *house, double seconds, const char *phase,
     return ST_OK;
 }
 
-enum status house_ask(struct house *house, int first, int count, enum order order, const char *phase, struct error *error)
+enum status house_ask(struct house *house, int first, int count, enum order order,
+                      const char *phase, struct error *error)
 {
     house_order(house, first, count, json_pack("{s:i}", "do", (int)order));
     for (bool is_done = false; !is_done;)

@@ -8,7 +8,7 @@
 
 struct resident {
     const struct tenant *tenant;
-    pid_t process;       /* green tenants are threads of one */
+    pid_t process; /* green tenants are threads of one */
     int channel;
     hwloc_bitmap_t cpus; /* on a CPU: where it may run */
     json_t *entry;       /* in the record's "tenants" */
@@ -37,22 +37,26 @@ void house_empty(struct house *, bool is_orderly);
 void house_order(struct house *, int first, int count, json_t *order);
 /* Waits so long at most for replies, and says if none is awaited any more. Fails, and marks its
  * entry, if any tenant has failed or died while `phase`. */
-enum status house_listen(struct house *, double seconds, const char *phase, bool *is_done, struct error *);
+enum status house_listen(struct house *, double seconds, const char *phase, bool *is_done,
+                         struct error *);
 
 /* Both of those, for an order that has no details. */
-enum status house_ask(struct house *, int first, int count, enum order, const char *phase, struct error *);
+enum status house_ask(struct house *, int first, int count, enum order, const char *phase,
+                      struct error *);
 
 /* The seat of a resident in the arrangement, or NULL on a CPU. */
 const json_t *house_seat(const struct house *, int resident);
 
-/* Asks the kernel, the driver or the daemon whether the mode is in force, and says how that is known. */
+/* Asks the kernel, the driver or the daemon whether the mode is in force, and says how that is
+ * known. */
 enum status prove_mode(const struct house *, struct phrase *proof, struct error *);
 
 /* Measures those residents at once. `results` get each one's figures, and `whole` gets those
  * of the device. `progress` goes from `from` to `to`. */
-struct round {
+struct share_round {
     int first, count;
     const char *phase;
     double from, to;
 };
-enum status measure_round(struct house *, struct round, json_t **results, json_t *whole, struct error *);
+enum status measure_round(struct house *, struct share_round, json_t **results, json_t *whole,
+                          struct error *);

@@ -47,7 +47,8 @@ static pid_t start_control(const char *folder, const char *flag, int line)
 static int await_exit(pid_t child, double seconds)
 {
     int status;
-    for (const double deadline = clock_seconds() + seconds; waitpid(child, &status, WNOHANG) != child;) {
+    for (const double deadline = clock_seconds() + seconds;
+         waitpid(child, &status, WNOHANG) != child;) {
         if (clock_seconds() >= deadline)
             return -1;
         usleep(POLL_MICROSECONDS);
@@ -67,7 +68,8 @@ static bool ask(const char *folder, const char *command, char *answer, size_t si
     shutdown(ends[0], SHUT_WR);
     const pid_t child = start_control(folder, NULL, ends[1]);
     close(ends[1]);
-    for (ssize_t got = 1; got > 0 && channel_is_ready(ends[0], PATIENCE); length += got > 0 ? (size_t)got : 0)
+    for (ssize_t got = 1; got > 0 && channel_is_ready(ends[0], PATIENCE);
+         length += got > 0 ? (size_t)got : 0)
         got = read(ends[0], answer + length, size - 1 - length);
     answer[length] = '\0';
     close(ends[0]);
@@ -89,13 +91,15 @@ enum status mps_start(struct mps *mps, const char *uuid, struct error *error)
     setenv("CUDA_VISIBLE_DEVICES", uuid, 1);
     mps->daemon = start_control(folder.text, "-f", log);
     close(log);
-    for (const double deadline = clock_seconds() + PATIENCE; mps->daemon > 0 && clock_seconds() < deadline;) {
+    for (const double deadline = clock_seconds() + PATIENCE;
+         mps->daemon > 0 && clock_seconds() < deadline;) {
         const int status = await_exit(mps->daemon, 1e-6 * POLL_MICROSECONDS);
         if (status == -1 && ask(folder.text, "get_server_list", said.text, sizeof said.text))
             return ST_OK;
         mps->daemon = status == -1 ? mps->daemon : 0;
         if (status != -1 && WIFEXITED(status) && WEXITSTATUS(status) == NOT_FOUND)
-            return FAIL(error, ST_UNSUPPORTED, "%s is not in PATH. It comes with NVIDIA's driver", CONTROL);
+            return FAIL(error, ST_UNSUPPORTED, "%s is not in PATH. It comes with NVIDIA's driver",
+                        CONTROL);
     }
     read_first_line(log_name.text, said.text, sizeof said.text);
     return FAIL(error, ST_UNSUPPORTED, "the daemon of MPS does not start. %s", said.text);
@@ -108,7 +112,8 @@ void mps_stop(struct mps *mps)
         ask(mps->folder.text, "quit", said.text, sizeof said.text);
         /* Unreaped, the daemon keeps its group's number from being used again. */
         siginfo_t end = {0};
-        for (const double deadline = clock_seconds() + PATIENCE / 2; !end.si_pid && clock_seconds() < deadline; usleep(POLL_MICROSECONDS))
+        for (const double deadline = clock_seconds() + PATIENCE / 2;
+             !end.si_pid && clock_seconds() < deadline; usleep(POLL_MICROSECONDS))
             waitid(P_PID, (id_t)mps->daemon, &end, WEXITED | WNOHANG | WNOWAIT);
         kill(-mps->daemon, SIGKILL);
         waitpid(mps->daemon, NULL, 0);

@@ -9,8 +9,9 @@
 /* For every tenant to have its order before the start. */
 static const double NOTICE_SECONDS = 0.05, REPORT_SECONDS = 0.25;
 
-static const char *const of_one_slice[] = {"gpu_sm_activity",   "gpu_tensor_activity", "gpu_fp32_activity",
-                                           "gpu_dram_activity", "gpu_memory_used",     "gpu_processes"};
+static const char *const of_one_slice[] = {"gpu_sm_activity",   "gpu_tensor_activity",
+                                           "gpu_fp32_activity", "gpu_dram_activity",
+                                           "gpu_memory_used",   "gpu_processes"};
 
 struct gauges {
     struct telemetry telemetry;
@@ -18,7 +19,7 @@ struct gauges {
     struct gpu_watch *card, *slices[MOST_TENANTS];
 };
 
-static void start_gauges(struct gauges *gauges, const struct house *house, struct round round)
+static void start_gauges(struct gauges *gauges, const struct house *house, struct share_round round)
 {
     const bool is_sliced = house->mode == MODE_MIG;
     for (int i = 0; house->is_on_gpu && i < (is_sliced ? round.count : 1); i++) {
@@ -31,7 +32,8 @@ static void start_gauges(struct gauges *gauges, const struct house *house, struc
     }
     /* The server of MPS is a process too. */
     if (house->is_on_gpu)
-        gauges->card = gpu_watch_start_shared(gauges->facts, house->count + (house->mode == MODE_MPS));
+        gauges->card =
+            gpu_watch_start_shared(gauges->facts, house->count + (house->mode == MODE_MPS));
     telemetry_init(&gauges->telemetry);
     telemetry_count_child(&gauges->telemetry, getpid());
 }
@@ -54,28 +56,31 @@ static void add_up(json_t *whole, const char *name, json_t *const *results, int 
         record_interval(whole, name, sums[0], sums[1], sums[2], "samples/s");
 }
 
-static enum status finish_slice(struct gpu_watch *watch, struct span span, enum status status, json_t *result,
-                                json_t *whole, struct error *error)
+static enum status finish_slice(struct gpu_watch *watch, struct span span, enum status status,
+                                json_t *result, json_t *whole, struct error *error)
 {
     json_t *figures = record_new("");
     gpu_watch_cover_span(watch, span, NAN);
     status = gpu_watch_finish(watch, status, figures, error);
     for (size_t i = 0; i < COUNT_OF(of_one_slice); i++) {
-        json_object_set(json_at(result, "metrics"), of_one_slice[i], json_object_get(json_at(figures, "metrics"), of_one_slice[i]));
+        json_object_set(json_at(result, "metrics"), of_one_slice[i],
+                        json_object_get(json_at(figures, "metrics"), of_one_slice[i]));
         json_object_del(json_at(whole, "metrics"), of_one_slice[i]);
     }
     json_decref(figures);
     return status;
 }
 
-static enum status finish_gauges(struct gauges *gauges, const struct house *house, struct round round,
-                                 struct span span, enum status status, json_t **results, json_t *whole,
-                                 struct error *error)
+static enum status finish_gauges(struct gauges *gauges, const struct house *house,
+                                 struct share_round round, struct span span, enum status status,
+                                 json_t **results, json_t *whole, struct error *error)
 {
     static const char *const sums[] = {"throughput", "goodput", "offered_rate", "failed_requests"};
     double threads = 0;
     for (int i = 0; i < round.count; i++)
-        threads += house->is_on_gpu ? 1 : number_at(house->residents[round.first + i].entry, "config.threads");
+        threads += house->is_on_gpu
+                       ? 1
+                       : number_at(house->residents[round.first + i].entry, "config.threads");
     telemetry_finish(&gauges->telemetry, (int)threads, whole);
     for (size_t i = 0; i < COUNT_OF(sums) && status == ST_OK; i++)
         add_up(whole, sums[i], results, round.count);
@@ -85,28 +90,33 @@ static enum status finish_gauges(struct gauges *gauges, const struct house *hous
         status = finish_slice(gauges->slices[i], span, status, results[i], whole, error);
     const json_t *power = json_at(whole, house->is_on_gpu ? "metrics.gpu_power" : "metrics.power");
     if (number_at(power, "value") > 0 && status == ST_OK)
-        record_metric(whole, "energy_per_sample", number_at(power, "value") / record_value(whole, "throughput"), "J");
+        record_metric(whole, "energy_per_sample",
+                      number_at(power, "value") / record_value(whole, "throughput"), "J");
     else
-        record_unknown(whole, "energy_per_sample", "J", *text_at(power, "reason") ? text_at(power, "reason") : "the run did not finish");
+        record_unknown(whole, "energy_per_sample", "J",
+                       *text_at(power, "reason") ? text_at(power, "reason")
+                                                 : "the run did not finish");
     return status;
 }
 
-static enum status await_results(struct house *house, struct round round, struct span span,
+static enum status await_results(struct house *house, struct share_round round, struct span span,
                                  struct telemetry *telemetry, struct error *error)
 {
     for (bool is_done = false; !is_done;) {
         /* After the end it is silent, so that a tenant that hangs is timed out. */
         const double share = (clock_seconds() - span.start) / (span.end - span.start);
         if (share < 1)
-            house->progress->report(house->progress, round.phase, round.from + fmax(share, 0) * (round.to - round.from),
-                                    round.count == 1 ? house->residents[round.first].tenant->name.text : "");
+            house->progress->report(
+                house->progress, round.phase, round.from + fmax(share, 0) * (round.to - round.from),
+                round.count == 1 ? house->residents[round.first].tenant->name.text : "");
         telemetry_poll(telemetry);
         TRY(house_listen(house, REPORT_SECONDS, round.phase, &is_done, error));
     }
     return ST_OK;
 }
 
-enum status measure_round(struct house *house, struct round round, json_t **results, json_t *whole, struct error *error)
+enum status measure_round(struct house *house, struct share_round round, json_t **results,
+                          json_t *whole, struct error *error)
 {
     struct gauges gauges = {0};
     TRY(house_ask(house, round.first, round.count, ORDER_WARM, "warming up", error));
@@ -114,7 +124,8 @@ enum status measure_round(struct house *house, struct round round, json_t **resu
     const double start = clock_seconds() + NOTICE_SECONDS;
     const struct span span = {start, start + house->config->duration};
     house_order(house, round.first, round.count,
-                json_pack("{s:i, s:f, s:f}", "do", ORDER_MEASURE, "start", start, "duration", house->config->duration));
+                json_pack("{s:i, s:f, s:f}", "do", ORDER_MEASURE, "start", start, "duration",
+                          house->config->duration));
     const enum status status = await_results(house, round, span, &gauges.telemetry, error);
     for (int i = 0; i < round.count && status == ST_OK; i++)
         results[i] = json_incref(house->residents[round.first + i].reply);

@@ -10,7 +10,8 @@ const char *const share_mode_names[] = {"mig", "mps", "green", "timeslice", "cor
 const struct option_def share_options[] = {
     TENANT_OPTIONS,
     {"tenants", "N|FILE", "2", TEXT_AT(S, tenants), .flags = OPTION_SWEEP,
-     .help = "so many copies of the model's tenant, or a YAML list, where flags fill what it leaves out"},
+     .help = "so many copies of the model's tenant, or a YAML list, where flags fill what it "
+             "leaves out"},
     {"mode", "NAME", CHOICE_AT(S, mode), .choices = share_mode_names, .flags = OPTION_SWEEP,
      .help = "how they share (default: cores on a CPU, mig where that is on, else timeslice)"},
     {"duration", "SECONDS", "10", REAL_AT(S, duration), .min = 1e-3, .max = 1e6,
@@ -39,15 +40,16 @@ static enum status check_flags(const struct share_config *config, struct error *
 {
     const char *device = config->tenant.job.device.name;
     if (strcmp(device, "cuda:all") == 0)
-        return FAIL(error, ST_INVALID, "--device cuda:all: tenants share one device. Name it, as in cuda:0");
+        return FAIL(error, ST_INVALID,
+                    "--device cuda:all: tenants share one device. Name it, as in cuda:0");
     return config->mode == MODE_CORES && device_names_gpu(device)
                ? FAIL(error, ST_INVALID, "--mode cores divides a CPU, and --device is %s", device)
                : ST_OK;
 }
 
 /* Builds no model, since the worker must fork before it starts any thread. */
-static enum status begin_record(const struct share_config *config, struct tenants *tenants, json_t *mistakes,
-                                json_t *record, struct error *error)
+static enum status begin_record(const struct share_config *config, struct tenants *tenants,
+                                json_t *mistakes, json_t *record, struct error *error)
 {
     tenants_read(tenants, config->tenants, &config->tenant, mistakes);
     record_unknown(record, "throughput", "samples/s", "the run has not finished");
@@ -62,9 +64,11 @@ static enum status begin_record(const struct share_config *config, struct tenant
     for (int i = 0; i < tenants->count; i++) {
         const struct tenant *tenant = &tenants->all[i];
         json_array_append_new(json_at(record, "tenants"),
-                              json_pack("{s:o, s:s, s:{}, s:{}}", "name", json_text(tenant->name.text), "status",
-                                        "ok", "config", "metrics"));
-        if (tenant_is_open(&tenant->config) && tenant->config.load.rate * config->duration > MOST_REQUESTS)
+                              json_pack("{s:o, s:s, s:{}, s:{}}", "name",
+                                        json_text(tenant->name.text), "status", "ok", "config",
+                                        "metrics"));
+        if (tenant_is_open(&tenant->config) &&
+            tenant->config.load.rate * config->duration > MOST_REQUESTS)
             mistakes_add(mistakes, tenant->place.text, "%g requests a second for %g s are over %d",
                          tenant->config.load.rate, config->duration, MOST_REQUESTS);
     }
@@ -73,8 +77,9 @@ static enum status begin_record(const struct share_config *config, struct tenant
 
 static enum status first_mistake(json_t *mistakes, struct error *error)
 {
-    return json_object_size(mistakes) ? FAIL(error, ST_INVALID, "%s", json_object_iter_key(json_object_iter(mistakes)))
-                                      : ST_OK;
+    return json_object_size(mistakes)
+               ? FAIL(error, ST_INVALID, "%s", json_object_iter_key(json_object_iter(mistakes)))
+               : ST_OK;
 }
 
 static void describe_tenants(const struct tenants *tenants, json_t *mistakes, json_t *record)
@@ -132,14 +137,16 @@ static enum status open_tenants(struct house *house, json_t *record, struct erro
         static const char *const parts[] = {"config", "gpu", "driver"};
         for (size_t k = 0; k < COUNT_OF(parts); k++)
             json_object_set(resident->entry, parts[k], json_at(resident->reply, parts[k]));
-        json_object_set(json_at(resident->entry, "config"), "slice", json_at(resident->entry, "seat.slice"));
+        json_object_set(json_at(resident->entry, "config"), "slice",
+                        json_at(resident->entry, "seat.slice"));
         if (json_at(resident->entry, "gpu"))
             json_object_set(record, "gpu", json_at(resident->entry, "gpu"));
         TRY(status);
         if (!resident->tenant->is_copy)
             pass_on_warnings(record, resident->reply, resident->tenant->name.text);
         if (json_is_false(json_at(resident->entry, "seat.fills_slice")))
-            record_warn(record, "%s has only a part of a slice, whose memory others can share.", resident->tenant->name.text);
+            record_warn(record, "%s has only a part of a slice, whose memory others can share.",
+                        resident->tenant->name.text);
     }
     return ST_OK;
 }
@@ -162,11 +169,13 @@ static void take_figures(json_t *to, const json_t *from)
     }
 }
 
-static enum status measure_alone(struct house *house, int number, json_t *record, struct error *error)
+static enum status measure_alone(struct house *house, int number, json_t *record,
+                                 struct error *error)
 {
     const struct resident *resident = &house->residents[number];
     const double rounds = house->count + 1;
-    const struct round round = {number, 1, "measuring a tenant alone", number / rounds, (number + 1) / rounds};
+    const struct share_round round = {number, 1, "measuring a tenant alone", number / rounds,
+                                      (number + 1) / rounds};
     const struct phrase whose = format_phrase("%.200s alone", resident->tenant->name.text);
     json_t *result = NULL, *whole = new_whole(house);
     const enum status status = measure_round(house, round, &result, whole, error);
@@ -186,9 +195,11 @@ static enum status measure_alone(struct house *house, int number, json_t *record
 /* Of the time that a step or a request takes, with its wait. */
 static void record_slowdown(json_t *entry)
 {
-    const json_t *together = json_at(entry, "metrics.latency_mean"), *alone = json_at(entry, "alone.metrics.latency_mean");
+    const json_t *together = json_at(entry, "metrics.latency_mean"),
+                 *alone = json_at(entry, "alone.metrics.latency_mean");
     const double ratio = number_at(together, "value") / number_at(alone, "value"),
-                 tails = record_value(entry, "latency_p99") / record_value(json_at(entry, "alone"), "latency_p99");
+                 tails = record_value(entry, "latency_p99") /
+                         record_value(json_at(entry, "alone"), "latency_p99");
     const double factor = exp(hypot(log(number_at(together, "high") / number_at(together, "value")),
                                     log(number_at(alone, "high") / number_at(alone, "value"))));
     record_interval(entry, "slowdown", ratio, ratio / factor, ratio * factor, "1");
@@ -201,8 +212,9 @@ static void record_slowdown(json_t *entry)
 static enum status measure_together(struct house *house, json_t *record, struct error *error)
 {
     const int count = house->count;
-    const struct round round = {0, count, count > 1 ? "measuring all tenants together" : "measuring a tenant alone",
-                                count > 1 ? count / (count + 1.0) : 0, 1};
+    const struct share_round round = {
+        0, count, count > 1 ? "measuring all tenants together" : "measuring a tenant alone",
+        count > 1 ? count / (count + 1.0) : 0, 1};
     json_t *results[MOST_TENANTS] = {0}, *whole = new_whole(house);
     const enum status status = measure_round(house, round, results, whole, error);
     if (status == ST_OK) {
@@ -225,7 +237,8 @@ static enum status measure_together(struct house *house, json_t *record, struct 
 
 static void record_totals(json_t *record)
 {
-    static const char *const worst[] = {"slowdown", "latency_p50", "latency_p95", "latency_p99", "peak_memory"};
+    static const char *const worst[] = {"slowdown", "latency_p50", "latency_p95", "latency_p99",
+                                        "peak_memory"};
     double memory = 0, kernels = 0;
     FOR_EACH (entry, json_at(record, "tenants")) {
         memory += record_value(entry, "peak_memory");
@@ -233,7 +246,8 @@ static void record_totals(json_t *record)
         for (size_t i = 0; i < COUNT_OF(worst); i++) {
             json_t *own = json_object_get(json_at(entry, "metrics"), worst[i]);
             /* If any tenant's is unknown, so is the worst. */
-            if (own && (entry_index == 0 || isnan(number_at(own, "value")) || number_at(own, "value") > record_value(record, worst[i])))
+            if (own && (entry_index == 0 || isnan(number_at(own, "value")) ||
+                        number_at(own, "value") > record_value(record, worst[i])))
                 record_set(json_at(record, "metrics"), worst[i], json_deep_copy(own));
         }
     }
@@ -270,7 +284,8 @@ static void withdraw_tenants(json_t *record, const struct error *error)
         json_object_clear(json_at(entry, "metrics"));
         json_object_del(entry, "series");
         if (record_ok(entry))
-            record_fail(entry, &(struct error){ST_INTERRUPTED, "the case ended before this tenant had finished"});
+            record_fail(entry, &(struct error){ST_INTERRUPTED,
+                                               "the case ended before this tenant had finished"});
         /* Figures from a mode that was not in force must not be taken for its own. */
         if (error->status == ST_DEVICE)
             json_object_del(entry, "alone");
@@ -281,7 +296,8 @@ static enum status keep_house(struct house *house, json_t *record, struct error 
 {
     struct error leaving;
     house->progress->report(house->progress, "preparing the device", 0, "");
-    enum status status = caretaker_start(&house->caretaker, house->config, house->tenants, &house->arrangement, error);
+    enum status status = caretaker_start(&house->caretaker, house->config, house->tenants,
+                                         &house->arrangement, error);
     house->mode = (enum share_mode)json_integer_value(json_at(house->arrangement, "mode"));
     house->is_on_gpu = json_at(house->arrangement, "card");
     if (json_at(house->arrangement, "mode"))
@@ -300,7 +316,8 @@ static enum status keep_house(struct house *house, json_t *record, struct error 
     return status;
 }
 
-static enum status share_run(const void *config, json_t *record, struct progress *progress, struct error *error)
+static enum status share_run(const void *config, json_t *record, struct progress *progress,
+                             struct error *error)
 {
     struct tenants tenants;
     json_t *mistakes = json_object();

@@ -1,4 +1,5 @@
-/* Tenants on one device: each measured alone, and then all together. docs/sharing.md has the method. */
+/* Tenants on one device: each measured alone, and then all together. docs/sharing.md has the
+ * method. */
 #pragma once
 
 #include "workloads/workload.h"

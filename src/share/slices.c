@@ -65,24 +65,29 @@ static struct tenant_config needs_of(const struct slicing *slicing, int slice)
     return needs;
 }
 
-static bool suits(const struct mig_device *device, const struct tenant_config *needs, const struct mig_geometry *geometry)
+static bool suits(const struct mig_device *device, const struct tenant_config *needs,
+                  const struct mig_geometry *geometry)
 {
-    const struct mig_profile *named = needs->slice ? mig_find_profile(geometry, needs->slice) : NULL;
+    const struct mig_profile *named =
+        needs->slice ? mig_find_profile(geometry, needs->slice) : NULL;
     return is_ours(device) && device->profile.memory >= (double)needs->memory &&
-           (!needs->slice || strcasecmp(device->profile.name, named ? named->name : needs->slice) == 0);
+           (!needs->slice ||
+            strcasecmp(device->profile.name, named ? named->name : needs->slice) == 0);
 }
 
-static enum status lack_slice(const struct tenant *tenant, const struct tenant_config *needs, const struct card *card,
-                              struct error *error)
+static enum status lack_slice(const struct tenant *tenant, const struct tenant_config *needs,
+                              const struct card *card, struct error *error)
 {
     struct mig_layout layout;
     TRY(mig_visible_layout(card, &layout, error));
-    return FAIL(error, ST_UNSUPPORTED, "no %s%sslice%s is left for %s on GPU %d, whose layout is %s. %s",
-                needs->slice ? needs->slice : "", needs->slice ? " " : "",
-                needs->memory > 0 ? format_phrase(" of %s", format_bytes((double)needs->memory).text).text : "",
-                tenant->name.text, card->index, mig_layout_name(&layout).text,
-                is_held_to_slices() ? "Only those in CUDA_VISIBLE_DEVICES are used"
-                                    : "As root, --reconfigure makes it for the run");
+    return FAIL(
+        error, ST_UNSUPPORTED, "no %s%sslice%s is left for %s on GPU %d, whose layout is %s. %s",
+        needs->slice ? needs->slice : "", needs->slice ? " " : "",
+        needs->memory > 0 ? format_phrase(" of %s", format_bytes((double)needs->memory).text).text
+                          : "",
+        tenant->name.text, card->index, mig_layout_name(&layout).text,
+        is_held_to_slices() ? "Only those in CUDA_VISIBLE_DEVICES are used"
+                            : "As root, --reconfigure makes it for the run");
 }
 
 enum status choose_slices(struct slicing *slicing, const struct card *card, struct error *error)
@@ -102,7 +107,8 @@ enum status choose_slices(struct slicing *slicing, const struct card *card, stru
             continue;
         for (int i = 0; i < count; i++)
             if (!is_taken[i] && suits(&devices[i], &needs, &geometry) &&
-                (best < 0 || devices[i].profile.multiprocessors > devices[best].profile.multiprocessors))
+                (best < 0 ||
+                 devices[i].profile.multiprocessors > devices[best].profile.multiprocessors))
                 best = i;
         if (best < 0 || slice >= MOST_MIG_DEVICES)
             return lack_slice(&slicing->tenants->all[slice], &needs, card, error);
@@ -112,22 +118,26 @@ enum status choose_slices(struct slicing *slicing, const struct card *card, stru
     return ST_OK;
 }
 
-enum status wish_slices(const struct slicing *slicing, const struct card *card, struct mig_wish *wish, struct error *error)
+enum status wish_slices(const struct slicing *slicing, const struct card *card,
+                        struct mig_wish *wish, struct error *error)
 {
     struct mig_geometry geometry;
     struct mig_layout layout;
     if (is_held_to_slices())
-        return FAIL(error, ST_UNSUPPORTED, "--reconfigure needs a whole GPU, and CUDA_VISIBLE_DEVICES names slices");
+        return FAIL(error, ST_UNSUPPORTED,
+                    "--reconfigure needs a whole GPU, and CUDA_VISIBLE_DEVICES names slices");
     TRY(card_geometry(card, &geometry, error));
-    error_set(error, ST_UNSUPPORTED, "no slice of GPU %d has the memory that is asked for", card->index);
+    error_set(error, ST_UNSUPPORTED, "no slice of GPU %d has the memory that is asked for",
+              card->index);
     for (int k = geometry.count; k-- > 0;) {
         const struct mig_profile *equal = &geometry.profiles[k];
         bool is_sound = mig_is_plain(equal);
         *wish = (struct mig_wish){true};
         for (int i = 0; i < slicing->count && is_sound; i++) {
             const struct tenant_config needs = needs_of(slicing, i);
-            is_sound = (needs.slice || equal->memory >= (double)needs.memory) &&
-                       mig_wish_add(wish, needs.slice ? needs.slice : equal->name, 1, error) == ST_OK;
+            is_sound =
+                (needs.slice || equal->memory >= (double)needs.memory) &&
+                mig_wish_add(wish, needs.slice ? needs.slice : equal->name, 1, error) == ST_OK;
         }
         if (is_sound && mig_wish_place(wish, &geometry, &layout, error) == ST_OK)
             return ST_OK;
@@ -141,13 +151,16 @@ json_t *describe_slicing(const struct slicing *slicing, const struct card *card)
     struct mig_geometry geometry;
     struct mig_layout layout;
     struct error ignored;
-    if (card_geometry(card, &geometry, &ignored) != ST_OK || mig_visible_layout(card, &layout, &ignored) != ST_OK)
+    if (card_geometry(card, &geometry, &ignored) != ST_OK ||
+        mig_visible_layout(card, &layout, &ignored) != ST_OK)
         return NULL;
     json_t *described = mig_describe_layout(&layout, mig_memory_units(&geometry));
     FOR_EACH (slice, json_at(described, "slices"))
         for (int i = 0; i < slicing->count; i++)
             if (layout.slices[slice_index].id == slicing->chosen[i].slice_id)
                 record_set(slice, "tenant",
-                           json_text(slicing->count == slicing->tenants->count ? slicing->tenants->all[i].name.text : "all tenants"));
+                           json_text(slicing->count == slicing->tenants->count
+                                         ? slicing->tenants->all[i].name.text
+                                         : "all tenants"));
     return described;
 }

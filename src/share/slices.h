@@ -16,7 +16,8 @@ struct slicing {
 /* Fill in the first group of members. From the slices that exist. */
 enum status choose_slices(struct slicing *, const struct card *, struct error *);
 /* The layout that would have them. Tenants that name no slice get equal ones, as large as fit. */
-enum status wish_slices(const struct slicing *, const struct card *, struct mig_wish *, struct error *);
+enum status wish_slices(const struct slicing *, const struct card *, struct mig_wish *,
+                        struct error *);
 
 /* The card's layout, with the names of the tenants in their slices. NULL if it cannot be read. */
 json_t *describe_slicing(const struct slicing *, const struct card *);

@@ -32,7 +32,7 @@ struct tenancy {
     struct device *device;
 };
 
-static enum status train(struct target *target, struct trial *trial, struct error *error)
+static enum status train(struct target *target, struct load_trial *trial, struct error *error)
 {
     struct trainer *trainer = &((struct training *)target)->trainer;
     trial_begin(trial);
@@ -49,7 +49,8 @@ static enum status train(struct target *target, struct trial *trial, struct erro
     return ST_OK;
 }
 
-static enum status init_training(struct tenancy *tenancy, json_t *record, struct progress *progress, struct error *error)
+static enum status init_training(struct tenancy *tenancy, json_t *record, struct progress *progress,
+                                 struct error *error)
 {
     struct training *training = &tenancy->training;
     options_set_defaults(train_options, &training->config);
@@ -63,7 +64,8 @@ static enum status init_training(struct tenancy *tenancy, json_t *record, struct
     return train_job_init(&training->job, &training->config, NULL, record, progress, error);
 }
 
-static enum status init_serving(struct tenancy *tenancy, json_t *record, struct progress *progress, struct error *error)
+static enum status init_serving(struct tenancy *tenancy, json_t *record, struct progress *progress,
+                                struct error *error)
 {
     const struct tenant_config *config = &tenancy->lease->config;
     const bool is_open = tenant_is_open(config);
@@ -71,26 +73,33 @@ static enum status init_serving(struct tenancy *tenancy, json_t *record, struct 
     tenancy->job = &tenancy->served.job;
     tenancy->target = &tenancy->serving.target;
     const enum status status = served_init(
-        &tenancy->served, &(struct served_request){&config->job, is_open ? batching.max_batch : 0, is_open},
-        record, progress, error);
+        &tenancy->served,
+        &(struct served_request){&config->job, is_open ? batching.max_batch : 0, is_open}, record,
+        progress, error);
     if (is_open)
         batching_record(&batching, record);
-    tenancy->serving = local_target(&tenancy->served, is_open ? batching : (struct batching){tenancy->job->batch, 1});
+    tenancy->serving = local_target(&tenancy->served,
+                                    is_open ? batching : (struct batching){tenancy->job->batch, 1});
     return status;
 }
 
-static enum status init(struct tenancy *tenancy, json_t *record, struct progress *progress, struct error *error)
+static enum status init(struct tenancy *tenancy, json_t *record, struct progress *progress,
+                        struct error *error)
 {
     const struct tenant_config *config = &tenancy->lease->config;
     const bool is_open = tenant_is_open(config), trains = config->role == ROLE_TRAIN;
     const struct load_config load = {is_open ? config->load.rate : NAN, config->load.limit,
                                      is_open ? MAX(config->load.arrivals, 0) : UNSET};
     record_set_config(record, "task", json_string(role_names[config->role]));
-    warn_unused(record, trains && !isnan(config->load.rate), "rate", "training goes as fast as it can");
-    warn_unused(record, !is_open && (batching_is_given(&config->batching) || config->load.arrivals != UNSET),
-                "max-batch, --max-wait, --max-queue or --arrivals", "no requests arrive at a --rate");
+    warn_unused(record, trains && !isnan(config->load.rate), "rate",
+                "training goes as fast as it can");
+    warn_unused(
+        record,
+        !is_open && (batching_is_given(&config->batching) || config->load.arrivals != UNSET),
+        "max-batch, --max-wait, --max-queue or --arrivals", "no requests arrive at a --rate");
     TRY(load_describe(&load, INFINITY, record, error));
-    const enum status status = (trains ? init_training : init_serving)(tenancy, record, progress, error);
+    const enum status status =
+        (trains ? init_training : init_serving)(tenancy, record, progress, error);
     json_object_del(json_at(record, "config"), "duration");
     return status;
 }
@@ -111,24 +120,28 @@ enum status tenant_describe(const struct tenant_config *config, json_t *record, 
     struct lease on_cpu = {*config};
     struct device_config *device = &on_cpu.config.job.device;
     struct tenancy tenancy = {&on_cpu};
-    device->name = device_names_gpu(device->name) || strcmp(device->name, "auto") == 0 ? "cpu" : device->name;
+    device->name =
+        device_names_gpu(device->name) || strcmp(device->name, "auto") == 0 ? "cpu" : device->name;
     device->precision = PRECISION_FP32;
     const enum status status = init(&tenancy, record, NULL, error);
     release(&tenancy);
     record_set_config(record, "device", json_text(config->job.device.name));
-    record_set_config(record, "precision", json_string(precision_names[config->job.device.precision]));
+    record_set_config(record, "precision",
+                      json_string(precision_names[config->job.device.precision]));
     if (config->job.device.threads == UNSET)
         json_object_del(json_at(record, "config"), "threads");
     return status;
 }
 
-static enum status start_training(struct training *training, json_t *record, struct progress *progress, struct error *error)
+static enum status start_training(struct training *training, json_t *record,
+                                  struct progress *progress, struct error *error)
 {
     struct job *job = &training->job.base;
     TRY(device_open(&job->device, &training->device, record, error));
     TRY(job_fit(job, training->device, &training->engine, error));
     TRY(job_start(job, &training->engine, record, error));
-    return trainer_init(&training->trainer, &training->job, &training->engine, record, progress, error);
+    return trainer_init(&training->trainer, &training->job, &training->engine, record, progress,
+                        error);
 }
 
 static struct load load_of(const struct tenancy *tenancy, double duration, uint64_t draw)
@@ -136,16 +149,23 @@ static struct load load_of(const struct tenancy *tenancy, double duration, uint6
     const struct tenant_config *config = &tenancy->lease->config;
     const bool is_open = tenant_is_open(config);
     /* Copies of a tenant must not get their requests at the same moments. */
-    const uint64_t seed = (uint64_t)config->job.seed + (uint64_t)tenancy->lease->number + draw * MOST_TENANTS;
-    return (struct load){is_open ? config->load.rate : NAN, config->load.arrivals, seed, .concurrency = 1,
-                         .samples = is_open ? 1 : job_step_samples(tenancy->job), duration, .least = 1,
+    const uint64_t seed =
+        (uint64_t)config->job.seed + (uint64_t)tenancy->lease->number + draw * MOST_TENANTS;
+    return (struct load){is_open ? config->load.rate : NAN,
+                         config->load.arrivals,
+                         seed,
+                         .concurrency = 1,
+                         .samples = is_open ? 1 : job_step_samples(tenancy->job),
+                         duration,
+                         .least = 1,
                          .limit = config->load.limit};
 }
 
 /* Unmeasured. Gives the time until which its last request has the rate covered. */
-static enum status work(struct tenancy *tenancy, struct load load, double *until, struct error *error)
+static enum status work(struct tenancy *tenancy, struct load load, double *until,
+                        struct error *error)
 {
-    struct trial trial = {load};
+    struct load_trial trial = {load};
     const enum status status = tenancy->target->bear(tenancy->target, &trial, error);
     *until = trial.next_due;
     trial_release(&trial);
@@ -190,9 +210,10 @@ static double process_seconds(void)
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-static enum status measure(struct tenancy *tenancy, const json_t *order, json_t *reply, struct error *error)
+static enum status measure(struct tenancy *tenancy, const json_t *order, json_t *reply,
+                           struct error *error)
 {
-    struct trial trial = {load_of(tenancy, number_at(order, "duration"), 0)};
+    struct load_trial trial = {load_of(tenancy, number_at(order, "duration"), 0)};
     trial.load.start = number_at(order, "start");
     const double before = process_seconds();
     enum status status = tenancy->target->bear(tenancy->target, &trial, error);
@@ -200,9 +221,11 @@ static enum status measure(struct tenancy *tenancy, const json_t *order, json_t 
     if (status == ST_OK)
         status = trial_record(&trial, reply, error);
     if (status == ST_OK && tenancy->device->backend->uses_host_memory)
-        record_metric(reply, "core_activity", fmin(used / trial_seconds(&trial) / tenancy->device->threads, 1), "1");
+        record_metric(reply, "core_activity",
+                      fmin(used / trial_seconds(&trial) / tenancy->device->threads, 1), "1");
     if (status == ST_OK)
-        record_metric(reply, "start_delay", trial.attempts[0].due + trial.attempts[0].lag - trial.started, "s");
+        record_metric(reply, "start_delay",
+                      trial.attempts[0].due + trial.attempts[0].lag - trial.started, "s");
     trial_release(&trial);
     return status;
 }
@@ -211,7 +234,8 @@ static enum status measure(struct tenancy *tenancy, const json_t *order, json_t 
 static enum status fill(struct tenancy *tenancy, struct error *error)
 {
     double until = 0;
-    for (uint64_t draw = 2; !channel_is_ready(tenancy->lease->channel, until - clock_seconds()); draw++)
+    for (uint64_t draw = 2; !channel_is_ready(tenancy->lease->channel, until - clock_seconds());
+         draw++)
         TRY(work(tenancy, load_of(tenancy, FILLING_SECONDS, draw), &until, error));
     return ST_OK;
 }

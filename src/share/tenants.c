@@ -12,7 +12,8 @@ static const struct option_def file_keys[] = {
     {0},
 };
 
-static const char EXAMPLE[] = "A tenant is a line such as '- infer: resnet50', with its settings under it";
+static const char EXAMPLE[] =
+    "A tenant is a line such as '- infer: resnet50', with its settings under it";
 
 void tenant_set_defaults(struct tenant_config *config)
 {
@@ -37,7 +38,8 @@ int tenants_total_portions(const struct tenants *tenants)
     return total;
 }
 
-static void add_copies(struct tenants *tenants, const struct tenant_config *config, const char *place, json_t *mistakes)
+static void add_copies(struct tenants *tenants, const struct tenant_config *config,
+                       const char *place, json_t *mistakes)
 {
     const int64_t copies = MAX(config->copies, 1);
     if (tenants->count + copies > MOST_TENANTS) {
@@ -46,8 +48,10 @@ static void add_copies(struct tenants *tenants, const struct tenant_config *conf
     }
     for (int64_t i = 0; i < copies; i++)
         APPEND(tenants->all, tenants->count,
-               (struct tenant){*config, format_phrase("%.100s", config->name ? config->name : config->job.model),
-                               format_phrase("%s", place), i > 0});
+               (struct tenant){
+                   *config,
+                   format_phrase("%.100s", config->name ? config->name : config->job.model),
+                   format_phrase("%s", place), i > 0});
 }
 
 static void number_namesakes(struct tenants *tenants)
@@ -55,11 +59,13 @@ static void number_namesakes(struct tenants *tenants)
     json_t *names = json_object();
     for (int i = 0; i < tenants->count; i++)
         json_add(json_row(names, tenants->all[i].name.text), "all", 1);
-    for (struct tenant *tenant = tenants->all; tenant && tenant < tenants->all + tenants->count; tenant++) {
+    for (struct tenant *tenant = tenants->all; tenant && tenant < tenants->all + tenants->count;
+         tenant++) {
         json_t *row = json_row(names, tenant->name.text);
         json_add(row, "so_far", 1);
         if (number_at(row, "all") > 1)
-            text_append(tenant->name.text, sizeof tenant->name.text, " #%.0f", number_at(row, "so_far"));
+            text_append(tenant->name.text, sizeof tenant->name.text, " #%.0f",
+                        number_at(row, "so_far"));
     }
     json_decref(names);
 }
@@ -89,7 +95,8 @@ static void complain_of_key(struct document *file, const yaml_node_t *node)
             suggestion_consider(&suggestion, option->name);
     for (const struct option_def *option = file_keys; option->name; option++)
         suggestion_consider(&suggestion, option->name);
-    COMPLAIN(file, node, "'%s' is not a setting of one tenant.%s", key.text, suggestion_phrase(&suggestion, "").text);
+    COMPLAIN(file, node, "'%s' is not a setting of one tenant.%s", key.text,
+             suggestion_phrase(&suggestion, "").text);
 }
 
 static void read_tenant(struct tenants *tenants, struct document *file, const yaml_node_t *item,
@@ -108,7 +115,8 @@ static void read_tenant(struct tenants *tenants, struct document *file, const ya
         words_add(&tenants->texts, "%s", scalar_of(value) ? scalar_of(value) : "");
         const char *text = tenants->texts.all[tenants->texts.count - 1];
         if (json_object_get(seen, option->name))
-            COMPLAIN(file, key, "the %s is given twice. Does a new tenant lack its '-'?", option->name);
+            COMPLAIN(file, key, "the %s is given twice. Does a new tenant lack its '-'?",
+                     option->name);
         else if (!scalar_of(value))
             COMPLAIN(file, value, "%s takes one value", key_of(key).text);
         else if (option_parse(option, text, &config, &error) != ST_OK)
@@ -123,26 +131,30 @@ static void read_tenant(struct tenants *tenants, struct document *file, const ya
     json_decref(seen);
 }
 
-static void read_file(struct tenants *tenants, const char *path, const struct tenant_config *flags, json_t *mistakes)
+static void read_file(struct tenants *tenants, const char *path, const struct tenant_config *flags,
+                      json_t *mistakes)
 {
     struct document file = {path, "list of tenants", EXAMPLE, mistakes};
-    const yaml_node_t *root = document_read_file(&file), *under = value_named(&file, root, "tenants"),
-                      *list = under ? under : root;
+    const yaml_node_t *root = document_read_file(&file),
+                      *under = value_named(&file, root, "tenants"), *list = under ? under : root;
     size_t size;
     FILE *mix = open_memstream(&tenants->mix, &size);
     for (size_t i = 0; under && i < pair_count(root); i++)
         if (value_at(&file, root, i) != under)
-            COMPLAIN(&file, key_at(&file, root, i), "'%s' cannot stand beside 'tenants'. It may be a flag",
+            COMPLAIN(&file, key_at(&file, root, i),
+                     "'%s' cannot stand beside 'tenants'. It may be a flag",
                      key_of(key_at(&file, root, i)).text);
     if (list && !item_count(list))
         COMPLAIN(&file, list, "expected a list of tenants. %s", EXAMPLE);
-    for (size_t i = 0; i < MIN(item_count(list), MOST_TENANTS + 1UL) && !mistakes_are_full(mistakes); i++)
+    for (size_t i = 0;
+         i < MIN(item_count(list), MOST_TENANTS + 1UL) && !mistakes_are_full(mistakes); i++)
         read_tenant(tenants, &file, item_at(&file, list, i), *flags, mix);
     fclose(mix);
     document_release(&file);
 }
 
-void tenants_read(struct tenants *tenants, const char *given, const struct tenant_config *flags, json_t *mistakes)
+void tenants_read(struct tenants *tenants, const char *given, const struct tenant_config *flags,
+                  json_t *mistakes)
 {
     struct tenant_config config = *flags;
     struct error error;
@@ -158,7 +170,8 @@ void tenants_read(struct tenants *tenants, const char *given, const struct tenan
     else
         add_copies(tenants, &config, "", mistakes);
     if (tenants->mix && flags->job.model)
-        mistakes_add(mistakes, "", "give either the model %s or --tenants %s, which names its own", flags->job.model, given);
+        mistakes_add(mistakes, "", "give either the model %s or --tenants %s, which names its own",
+                     flags->job.model, given);
     number_namesakes(tenants);
 }
 

@@ -7,7 +7,7 @@
 #include "workloads/serving/trial.h"
 
 enum { MOST_TENANTS = 64 };
-enum role { ROLE_INFER, ROLE_TRAIN };
+enum tenant_role { ROLE_INFER, ROLE_TRAIN };
 extern const char *const role_names[];
 
 struct tenant_config {
@@ -59,7 +59,8 @@ struct tenants {
 
 /* `given` is --tenants: a number or a file. `flags` hold where a file says nothing.
  * Release the tenants even after mistakes. */
-void tenants_read(struct tenants *, const char *given, const struct tenant_config *flags, json_t *mistakes);
+void tenants_read(struct tenants *, const char *given, const struct tenant_config *flags,
+                  json_t *mistakes);
 void tenants_release(struct tenants *);
 
 void tenant_set_defaults(struct tenant_config *);

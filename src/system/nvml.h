@@ -46,7 +46,8 @@ struct monitor;
 /* By the driver's UUID, as that of a card or of a MIG instance, or else by bus id. */
 enum status monitor_open(const char *uuid, const char *bus_id, struct monitor **, struct error *);
 void monitor_close(struct monitor *);
-/* For one who speaks for all of a card's slices: gives the card's power and energy under MIG too. */
+/* For one who speaks for all of a card's slices: gives the card's power and energy under MIG too.
+ */
 void monitor_claim_card(struct monitor *);
 
 /* NaN if it cannot be had, and then monitor_obstacle says why. */

@@ -87,13 +87,15 @@ enum status card_open(int index, struct card *card, struct error *error)
     return nvml_start(error);
 }
 
-enum status card_geometry(const struct card *card, struct mig_geometry *geometry, struct error *error)
+enum status card_geometry(const struct card *card, struct mig_geometry *geometry,
+                          struct error *error)
 {
     (void)card, (void)geometry;
     return nvml_start(error);
 }
 
-enum status card_devices(const struct card *card, struct mig_device *devices, int *count, struct error *error)
+enum status card_devices(const struct card *card, struct mig_device *devices, int *count,
+                         struct error *error)
 {
     (void)card, (void)devices, (void)count;
     return nvml_start(error);
@@ -117,13 +119,15 @@ enum status card_set_mode(struct card *card, bool is_on, struct error *error)
     return nvml_start(error);
 }
 
-enum status card_create(const struct card *card, const struct mig_slice *slice, const struct mig_part *part, struct error *error)
+enum status card_create(const struct card *card, const struct mig_slice *slice,
+                        const struct mig_part *part, struct error *error)
 {
     (void)card, (void)slice, (void)part;
     return nvml_start(error);
 }
 
-enum status card_destroy(const struct card *card, const struct mig_slice *slice, const struct mig_part *part, struct error *error)
+enum status card_destroy(const struct card *card, const struct mig_slice *slice,
+                         const struct mig_part *part, struct error *error)
 {
     (void)card, (void)slice, (void)part;
     return nvml_start(error);

@@ -38,12 +38,12 @@ static enum status judge(const char *call, nvmlReturn_t result, struct error *er
 {
     if (result == NVML_SUCCESS)
         return ST_OK;
-    const bool is_refusal = result == NVML_ERROR_NO_PERMISSION || result == NVML_ERROR_NOT_SUPPORTED;
+    const bool is_refusal =
+        result == NVML_ERROR_NO_PERMISSION || result == NVML_ERROR_NOT_SUPPORTED;
     return FAIL(error, is_refusal ? ST_UNSUPPORTED : ST_DEVICE, "%s answers %s (code %d)%s", call,
                 api.nvmlErrorString(result), (int)result,
                 result == NVML_ERROR_NO_PERMISSION ? ". This needs root"
-                : result == NVML_ERROR_IN_USE
-                    ? ". A job holds the GPU, or a monitor such as DCGM"
+                : result == NVML_ERROR_IN_USE ? ". A job holds the GPU, or a monitor such as DCGM"
                 : result == NVML_ERROR_RESET_REQUIRED
                     ? ". In a virtual machine, set the mode with 'nvidia-smi -mig' and restart"
                     : "");
@@ -69,7 +69,8 @@ enum status card_open(int index, struct card *card, struct error *error)
     int count;
     TRY(card_count(&count, error));
     if (index >= count)
-        return FAIL(error, ST_UNSUPPORTED, "there is no GPU %d: those here are numbered 0 to %d", index, count - 1);
+        return FAIL(error, ST_UNSUPPORTED, "there is no GPU %d: those here are numbered 0 to %d",
+                    index, count - 1);
     ASK(nvmlDeviceGetHandleByIndex_v2, (unsigned)index, &handle);
     *card = (struct card){handle, index};
     ASK(nvmlDeviceGetName, handle, card->name, sizeof card->name);
@@ -82,7 +83,8 @@ enum status card_open(int index, struct card *card, struct error *error)
     card->has_mig = result == NVML_SUCCESS;
     card->is_on = card->has_mig && mode == NVML_DEVICE_MIG_ENABLE;
     card->will_be_on = card->has_mig && pending == NVML_DEVICE_MIG_ENABLE;
-    return result == NVML_ERROR_NOT_SUPPORTED ? ST_OK : judge("nvmlDeviceGetMigMode", result, error);
+    return result == NVML_ERROR_NOT_SUPPORTED ? ST_OK
+                                              : judge("nvmlDeviceGetMigMode", result, error);
 }
 
 static const char *without_mig(const char *name)
@@ -91,12 +93,14 @@ static const char *without_mig(const char *name)
     return mark ? mark + strlen("MIG ") : name;
 }
 
-static void find_starts(const struct card *card, const struct mig_geometry *table, struct mig_profile *profile)
+static void find_starts(const struct card *card, const struct mig_geometry *table,
+                        struct mig_profile *profile)
 {
     nvmlGpuInstancePlacement_t places[ROOM];
     unsigned count = ROOM;
     const struct mig_profile *known = mig_find_profile(table, profile->name);
-    if (api.nvmlDeviceGetGpuInstancePossiblePlacements_v2(card->handle, (unsigned)profile->id, places, &count) != NVML_SUCCESS) {
+    if (api.nvmlDeviceGetGpuInstancePossiblePlacements_v2(card->handle, (unsigned)profile->id,
+                                                          places, &count) != NVML_SUCCESS) {
         profile->starts = known ? known->starts : 0;
         profile->span = known ? known->span : 0;
         return;
@@ -109,22 +113,29 @@ static void find_starts(const struct card *card, const struct mig_geometry *tabl
     }
 }
 
-enum status card_geometry(const struct card *card, struct mig_geometry *geometry, struct error *error)
+enum status card_geometry(const struct card *card, struct mig_geometry *geometry,
+                          struct error *error)
 {
     struct mig_geometry table;
     mig_geometry_for(card->name, &table);
     *geometry = (struct mig_geometry){table.kind};
     /* These numbers are not the profiles' ids. */
-    for (unsigned number = 0; number < ROOM && geometry->count < MOST_PROFILES && card->has_mig; number++) {
+    for (unsigned number = 0; number < ROOM && geometry->count < MOST_PROFILES && card->has_mig;
+         number++) {
         nvmlGpuInstanceProfileInfo_v2_t info = {nvmlGpuInstanceProfileInfo_v2};
-        const nvmlReturn_t result = api.nvmlDeviceGetGpuInstanceProfileInfoV(card->handle, number, &info);
+        const nvmlReturn_t result =
+            api.nvmlDeviceGetGpuInstanceProfileInfoV(card->handle, number, &info);
         if (result == NVML_ERROR_INVALID_ARGUMENT || result == NVML_ERROR_NOT_SUPPORTED ||
             result == NVML_ERROR_NO_PERMISSION)
             continue;
         TRY(judge("nvmlDeviceGetGpuInstanceProfileInfoV", result, error));
         struct mig_profile *profile = &geometry->profiles[geometry->count++];
-        *profile = (struct mig_profile){"", (int)info.id, (int)info.sliceCount, .most = (int)info.instanceCount,
-                                        (int)info.multiprocessorCount, (double)info.memorySizeMB * 0x1p20};
+        *profile = (struct mig_profile){"",
+                                        (int)info.id,
+                                        (int)info.sliceCount,
+                                        .most = (int)info.instanceCount,
+                                        (int)info.multiprocessorCount,
+                                        (double)info.memorySizeMB * 0x1p20};
         text_append(profile->name, sizeof profile->name, "%s", without_mig(info.name));
         find_starts(card, &table, profile);
     }
@@ -144,10 +155,11 @@ static enum status describe_device(nvmlDevice_t handle, const struct mig_geometr
     ASK(nvmlDeviceGetAttributes_v2, handle, &has);
     ASK(nvmlDeviceGetGpuInstanceId, handle, &slice_id);
     const struct mig_profile *known = mig_find_profile(geometry, without_mig(name));
-    *device = (struct mig_device){
-        .profile = {"", -1, (int)has.computeInstanceSliceCount, .multiprocessors = (int)has.multiprocessorCount,
-                    (double)has.memorySizeMB * 0x1p20},
-        (int)slice_id, has.computeInstanceSliceCount == has.gpuInstanceSliceCount};
+    *device = (struct mig_device){.profile = {"", -1, (int)has.computeInstanceSliceCount,
+                                              .multiprocessors = (int)has.multiprocessorCount,
+                                              (double)has.memorySizeMB * 0x1p20},
+                                  (int)slice_id,
+                                  has.computeInstanceSliceCount == has.gpuInstanceSliceCount};
     text_append(device->profile.name, sizeof device->profile.name, "%s", without_mig(name));
     if (known)
         device->profile = *known;
@@ -155,7 +167,8 @@ static enum status describe_device(nvmlDevice_t handle, const struct mig_geometr
     return ST_OK;
 }
 
-enum status card_devices(const struct card *card, struct mig_device *devices, int *count, struct error *error)
+enum status card_devices(const struct card *card, struct mig_device *devices, int *count,
+                         struct error *error)
 {
     struct mig_geometry geometry;
     unsigned slots;
@@ -166,7 +179,8 @@ enum status card_devices(const struct card *card, struct mig_device *devices, in
     ASK(nvmlDeviceGetMaxMigDeviceCount, card->handle, &slots);
     for (unsigned slot = 0; slot < slots && *count < MOST_MIG_DEVICES; slot++) {
         nvmlDevice_t handle;
-        const nvmlReturn_t result = api.nvmlDeviceGetMigDeviceHandleByIndex(card->handle, slot, &handle);
+        const nvmlReturn_t result =
+            api.nvmlDeviceGetMigDeviceHandleByIndex(card->handle, slot, &handle);
         if (result == NVML_ERROR_NOT_FOUND || result == NVML_ERROR_NO_PERMISSION)
             continue;
         TRY(judge("nvmlDeviceGetMigDeviceHandleByIndex", result, error));
@@ -202,8 +216,9 @@ static enum status read_parts(struct held *held, struct mig_slice *slice, struct
             nvmlComputeInstanceInfo_t info;
             ASK(nvmlComputeInstanceGetInfo_v2, found[i], &info);
             held->parts[slice->part_count] = found[i];
-            slice->parts[slice->part_count++] = (struct mig_part){
-                (int)profile.id, (int)profile.sliceCount, (int)info.placement.start, (int)info.placement.size};
+            slice->parts[slice->part_count++] =
+                (struct mig_part){(int)profile.id, (int)profile.sliceCount,
+                                  (int)info.placement.start, (int)info.placement.size};
         }
     }
     return ST_OK;
@@ -235,15 +250,16 @@ enum status card_layout(const struct card *card, struct mig_layout *layout, stru
     *layout = (struct mig_layout){card->is_on};
     TRY(card_geometry(card, &geometry, error));
     if (card->is_on && !geometry.count)
-        return FAIL(error, ST_UNSUPPORTED, "NVML names no profile of GPU %d. This needs root", card->index);
+        return FAIL(error, ST_UNSUPPORTED, "NVML names no profile of GPU %d. This needs root",
+                    card->index);
     for (int i = geometry.count; card->is_on && i-- > 0;)
         TRY(read_slices(card, &geometry.profiles[i], layout, held, error));
     return ST_OK;
 }
 
 /* `now` is the slice as it stands. */
-static enum status find_slice(const struct card *card, const struct mig_slice *slice, struct mig_slice *now,
-                              struct held *found, struct error *error)
+static enum status find_slice(const struct card *card, const struct mig_slice *slice,
+                              struct mig_slice *now, struct held *found, struct error *error)
 {
     struct mig_layout alike = {0};
     struct held held[MOST_SLICES];
@@ -262,10 +278,12 @@ enum status card_count_users(const struct card *card, int *processes, struct err
 {
     unsigned computing = 0, drawing = 0;
     /* With no room for them, NVML says how many there are. */
-    const nvmlReturn_t result = api.nvmlDeviceGetComputeRunningProcesses_v3(card->handle, &computing, NULL);
+    const nvmlReturn_t result =
+        api.nvmlDeviceGetComputeRunningProcesses_v3(card->handle, &computing, NULL);
     if (result != NVML_ERROR_INSUFFICIENT_SIZE)
         TRY(judge("nvmlDeviceGetComputeRunningProcesses", result, error));
-    if (api.nvmlDeviceGetGraphicsRunningProcesses_v3(card->handle, &drawing, NULL) != NVML_ERROR_INSUFFICIENT_SIZE)
+    if (api.nvmlDeviceGetGraphicsRunningProcesses_v3(card->handle, &drawing, NULL) !=
+        NVML_ERROR_INSUFFICIENT_SIZE)
         drawing = 0;
     *processes = (int)MAX(computing, drawing);
     return ST_OK;
@@ -274,22 +292,27 @@ enum status card_count_users(const struct card *card, int *processes, struct err
 enum status card_set_mode(struct card *card, bool is_on, struct error *error)
 {
     nvmlReturn_t activation = NVML_SUCCESS;
-    ASK(nvmlDeviceSetMigMode, card->handle, is_on ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE, &activation);
+    ASK(nvmlDeviceSetMigMode, card->handle,
+        is_on ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE, &activation);
     /* It may have been reset, which ends its handle. */
     TRY(card_open(card->index, card, error));
     TRY(judge("nvmlDeviceSetMigMode", activation, error));
-    return card->is_on == is_on ? ST_OK : FAIL(error, ST_DEVICE, "the mode changes only when the GPU is reset");
+    return card->is_on == is_on
+               ? ST_OK
+               : FAIL(error, ST_DEVICE, "the mode changes only when the GPU is reset");
 }
 
-enum status card_create(const struct card *card, const struct mig_slice *slice, const struct mig_part *part,
-                        struct error *error)
+enum status card_create(const struct card *card, const struct mig_slice *slice,
+                        const struct mig_part *part, struct error *error)
 {
     struct mig_slice now;
     struct held held;
     nvmlComputeInstance_t made;
     if (!part) {
-        const nvmlGpuInstancePlacement_t place = {(unsigned)slice->start, (unsigned)slice->profile.span};
-        ASK(nvmlDeviceCreateGpuInstanceWithPlacement, card->handle, (unsigned)slice->profile.id, &place, &held.slice);
+        const nvmlGpuInstancePlacement_t place = {(unsigned)slice->start,
+                                                  (unsigned)slice->profile.span};
+        ASK(nvmlDeviceCreateGpuInstanceWithPlacement, card->handle, (unsigned)slice->profile.id,
+            &place, &held.slice);
         return ST_OK;
     }
     TRY(find_slice(card, slice, &now, &held, error));
@@ -302,8 +325,8 @@ enum status card_create(const struct card *card, const struct mig_slice *slice, 
     return ST_OK;
 }
 
-enum status card_destroy(const struct card *card, const struct mig_slice *slice, const struct mig_part *part,
-                         struct error *error)
+enum status card_destroy(const struct card *card, const struct mig_slice *slice,
+                         const struct mig_part *part, struct error *error)
 {
     struct mig_slice now;
     struct held held;

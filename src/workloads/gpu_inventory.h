@@ -13,5 +13,6 @@ void describe_gpus(json_t *system);
 /* Adds every library that was found or is missing, and every query that NVML does not answer. */
 void survey_gpu_software(json_t *record);
 
-/* As describe_gpus, in a child. A process that has started CUDA keeps a slice from being destroyed. */
+/* As describe_gpus, in a child. A process that has started CUDA keeps a slice from being destroyed.
+ */
 void describe_gpus_apart(json_t *system);

@@ -126,7 +126,8 @@ static enum status measure(struct inference *run, struct engine *engine, struct 
 
     TRY(supply_record_rates(&run->supply, &run->timing, record, error));
     timing_record_samples(&run->timing, record);
-    record_latencies(record, run->latencies + run->timing.warmup, run->steps - run->timing.warmup, "timed batches");
+    record_latencies(record, run->latencies + run->timing.warmup, run->steps - run->timing.warmup,
+                     "timed batches");
     supply_record(&run->supply, &run->timing, record);
     job_record_peak_memory(engine->device, record);
     run->progress->report(run->progress, "checking the kernels again", 1, "");
@@ -208,7 +209,8 @@ static enum status infer_run(const void *config, json_t *record, struct progress
 static struct ranks_wish infer_wish(const void *untyped)
 {
     const struct infer_config *config = untyped;
-    return (struct ranks_wish){infer_sends_requests(config) ? NULL : &config->placement, 1, config->job.device.name};
+    return (struct ranks_wish){infer_sends_requests(config) ? NULL : &config->placement, 1,
+                               config->job.device.name};
 }
 
 static struct footprint infer_footprint(const void *untyped)

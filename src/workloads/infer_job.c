@@ -27,8 +27,9 @@ const struct option_def infer_options[] = {
      .help = "the longest to time for (default 10)"},
     {"warmup", "N", INT_AT(S, warmup), .max = 1e8,
      .help = "batches that go untimed (default: 2 of a counted run, else until times are steady)"},
-    DEMAND_OPTIONS(S, "search for the highest rate at which 99% are answered this soon, as in 50ms; "
-                      "with --rate, count those that are"),
+    DEMAND_OPTIONS(S,
+                   "search for the highest rate at which 99% are answered this soon, as in 50ms; "
+                   "with --rate, count those that are"),
     ARRIVALS_OPTION(S),
     MAX_BATCH_OPTION(S),
     QUEUE_OPTIONS(S),
@@ -36,9 +37,11 @@ const struct option_def infer_options[] = {
      .help = "send the requests to this server of the Open Inference Protocol"},
     {"concurrency", "N", INT_AT(S, concurrency), .min = 1, .max = 1 << 16, .flags = OPTION_SWEEP,
      .help = "requests that are under way to it (default 1; with --rate, at most 4096)"},
-    {"tensors", "FORM", CHOICE_AT(S, tensors), .choices = tensor_encoding_names, .flags = OPTION_SWEEP,
+    {"tensors", "FORM", CHOICE_AT(S, tensors), .choices = tensor_encoding_names,
+     .flags = OPTION_SWEEP,
      .help = "how they are sent (default: binary, if the server offers that)"},
-    {"request-timeout", "TIME", REAL_AT(S, patience), .min = 0.01, .max = 3600, .flags = OPTION_SECONDS,
+    {"request-timeout", "TIME", REAL_AT(S, patience), .min = 0.01, .max = 3600,
+     .flags = OPTION_SECONDS,
      .help = "count a request as failed if the server is silent for this long (default 30)"},
     PLACEMENT_OPTIONS(S, placement),
     JOB_ENGINE_OPTIONS(S),
@@ -64,7 +67,9 @@ static enum status resolve_length(struct infer_job *job, json_t *record, struct 
                       is_counted ? json_integer(config->steps) : json_real(job->policy.duration));
     warn_unused(record, batching_is_given(&config->batching) || config->load.arrivals != UNSET,
                 "max-batch, --max-wait, --max-queue or --arrivals", "there is no --rate");
-    warn_unused(record, config->concurrency != UNSET || config->tensors != UNSET || !isnan(config->patience),
+    warn_unused(record,
+                config->concurrency != UNSET || config->tensors != UNSET ||
+                    !isnan(config->patience),
                 "concurrency, --tensors or --request-timeout", "there is no --url");
     if (config->limit != UNSET)
         record_set_config(record, "limit", json_integer(config->limit));

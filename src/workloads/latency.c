@@ -31,8 +31,9 @@ static void record_percentile(json_t *record, int percent, size_t needed, const 
 {
     const struct phrase name = format_phrase("latency_p%d", percent);
     if (count < needed) {
-        record_unknown(record, name.text, "s",
-                       format_phrase("it needs %zu %s, and there were %zu", needed, what, count).text);
+        record_unknown(
+            record, name.text, "s",
+            format_phrase("it needs %zu %s, and there were %zu", needed, what, count).text);
         return;
     }
     const double share = percent / 100.0, rank = (double)count * share;

@@ -25,7 +25,8 @@ struct workload {
     size_t config_size;
 
     /* In the parent, before anything runs. Finds bad input, and fills in the record's config and
-     * its headline metric as unknown, so that even a crash leaves a full record. Several mistakes in a file go into its "mistakes". */
+     * its headline metric as unknown, so that even a crash leaves a full record. Several mistakes
+     * in a file go into its "mistakes". */
     enum status (*describe)(const void *config, json_t *record, struct error *);
     /* In the worker. Does all that `describe` does, and then the work. */
     enum status (*run)(const void *config, json_t *record, struct progress *, struct error *);

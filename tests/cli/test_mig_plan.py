@@ -38,33 +38,58 @@ def run_of(command, gpu, batch, throughput, mebibytes=None):
 @pytest.fixture
 def plan(trainmark, tmp_path):
     records = [
-        run_of(command, f"{A100} MIG {name}", batch, rate, TRAINING_MIB[batch] if table is TRAINING and name == "7g.80gb" else None)
+        run_of(
+            command,
+            f"{A100} MIG {name}",
+            batch,
+            rate,
+            TRAINING_MIB[batch] if table is TRAINING and name == "7g.80gb" else None,
+        )
         for command, table in (("infer", INFERENCE), ("train", TRAINING))
         for name, row in table.items()
         for batch, rate in row.items()
     ]
     # Another card's slice of the same name must not count.
-    store(tmp_path / "study", [*records, run_of("infer", "NVIDIA H100 80GB HBM3 MIG 1g.10gb", 1, 1)])
+    store(
+        tmp_path / "study", [*records, run_of("infer", "NVIDIA H100 80GB HBM3 MIG 1g.10gb", 1, 1)]
+    )
 
     def run(*words, tenants=None, code=0):
         if tenants:
             (tmp_path / "t.yaml").write_text(tenants)
         file = ["--tenants=t.yaml"] if tenants else ["resnet50"]
-        return trainmark.record("mig", "plan", "--gpu=a100-80gb", "--from=study", *file, *words, code=code)
+        return trainmark.record(
+            "mig", "plan", "--gpu=a100-80gb", "--from=study", *file, *words, code=code
+        )
 
     return run
 
 
 def test_profiles_and_placements_are_those_of_a_real_h100(trainmark, shared_data):
     logs = shared_data / "tool-logs"
-    rows = re.findall(r"MIG (\S+) +(\d+) +\d+/(\d+) +([\d.]+) +No +(\d+)", (logs / "nvidia-smi-mig-lgip-h100.txt").read_text())
-    places = re.findall(r"ID +(\d+) Placements? ?: \{(.*)\}:(\d)", (logs / "nvidia-smi-mig-lgipp-h100.txt").read_text())
+    rows = re.findall(
+        r"MIG (\S+) +(\d+) +\d+/(\d+) +([\d.]+) +No +(\d+)",
+        (logs / "nvidia-smi-mig-lgip-h100.txt").read_text(),
+    )
+    places = re.findall(
+        r"ID +(\d+) Placements? ?: \{(.*)\}:(\d)",
+        (logs / "nvidia-smi-mig-lgipp-h100.txt").read_text(),
+    )
     profiles = trainmark.record("mig", "list", "--gpu=h100-80gb")["profiles"]
     assert len(rows) == 7
     assert rows == [
-        (p["name"], str(p["id"]), str(p["most"]), f"{p['memory'] / 2**30:.2f}", str(p["multiprocessors"])) for p in profiles
+        (
+            p["name"],
+            str(p["id"]),
+            str(p["most"]),
+            f"{p['memory'] / 2**30:.2f}",
+            str(p["multiprocessors"]),
+        )
+        for p in profiles
     ]
-    assert places == [(str(p["id"]), ",".join(map(str, p["starts"])), str(p["span"])) for p in profiles]
+    assert places == [
+        (str(p["id"]), ",".join(map(str, p["starts"])), str(p["span"])) for p in profiles
+    ]
 
 
 @pytest.mark.parametrize("kind", ["a30", "a100-40gb", "h200"])
@@ -78,13 +103,25 @@ def test_the_layouts_are_all_that_no_slice_can_be_added_to(trainmark, kind):
     ]
     packings = {((), frozenset())}
     for name, units in spots:
-        packings |= {(tuple(sorted((*names, name))), taken | units) for names, taken in packings if not taken & units}
+        packings |= {
+            (tuple(sorted((*names, name))), taken | units)
+            for names, taken in packings
+            if not taken & units
+        }
     sets = {names for names, _ in packings}
-    full = {names for names in sets if not any(tuple(sorted((*names, name))) in sets for name, _ in spots)}
+    full = {
+        names
+        for names in sets
+        if not any(tuple(sorted((*names, name))) in sets for name, _ in spots)
+    }
     found = [layout["slices"] for layout in record["legal_layouts"]]
-    assert sorted(tuple(sorted(slice["profile"] for slice in layout)) for layout in found) == sorted(full)
+    assert sorted(
+        tuple(sorted(slice["profile"] for slice in layout)) for layout in found
+    ) == sorted(full)
     for layout in found:
-        placed = [(s["profile"], frozenset(range(s["start"], s["start"] + s["span"]))) for s in layout]
+        placed = [
+            (s["profile"], frozenset(range(s["start"], s["start"] + s["span"]))) for s in layout
+        ]
         assert set(placed) <= set(spots)
         assert len(set().union(*(units for _, units in placed))) == sum(s["span"] for s in layout)
 
@@ -100,9 +137,13 @@ def test_small_batches_get_seven_small_slices_and_large_ones_do_not(plan, gpu, t
     assert len(card.state) == 7
 
 
-@pytest.mark.parametrize(("batch", "too_small"), [(64, []), (100, ["1g.10"]), (128, ["1g.10"]), (256, ["1g", "2g"])])
+@pytest.mark.parametrize(
+    ("batch", "too_small"), [(64, []), (100, ["1g.10"]), (128, ["1g.10"]), (256, ["1g", "2g"])]
+)
 def test_no_slice_is_too_small_for_a_training(plan, batch, too_small):
-    record = plan(tenants=f"- {{train: resnet50, batch: {batch}}}\n- {{infer: resnet50, batch: 1, rate: 500}}\n")
+    record = plan(
+        tenants=f"- {{train: resnet50, batch: {batch}}}\n- {{infer: resnet50, batch: 1, rate: 500}}\n"
+    )
     for layout in record["plan"]:
         slices = layout["tenants"][0]["slices"]
         assert not re.search("[x,]", slices)
@@ -117,7 +158,11 @@ def test_every_estimate_is_labelled(plan):
         return plan("--task=train", *words)["layout"]["tenants"][0]
 
     exact = tenant("--batch=64", "--slice=2g")
-    assert (exact["capacity"], exact["origin"], exact["basis"]) == (pytest.approx(258.99), "measured", "measured")
+    assert (exact["capacity"], exact["origin"], exact["basis"]) == (
+        pytest.approx(258.99),
+        "measured",
+        "measured",
+    )
     between = tenant("--batch=48", "--slice=2g")
     assert between["capacity"] == pytest.approx(48 / ((32 / 239.52 + 64 / 258.99) / 2))
     assert (between["origin"], between["basis"]) == ("predicted", "measured at other batches")
@@ -127,7 +172,7 @@ def test_every_estimate_is_labelled(plan):
 
 
 def test_the_simulated_tail_is_that_of_queueing_theory(plan):
-    # In M/D/1, the share that waits at most one service time is (1 - u) * exp(u). At 0.99, u is 0.1349.
+    # In M/D/1, (1 - u) * exp(u) of all wait one service time at most. That is 0.99 at u = 0.1349.
     service = 1 / 191.81
     record = plan("--slice=7g", "--rate=1", "--max-batch=1", f"--p99={2 * service}")
     (tenant,) = record["layout"]["tenants"]
@@ -144,7 +189,9 @@ def test_the_simulated_tail_is_that_of_queueing_theory(plan):
         (("--batch=1", "--memory=100GiB"), "empty", "asks for 100 GiB"),
     ],
 )
-def test_demands_that_nothing_meets_get_the_nearest_layout_and_the_reason(plan, words, nearest, reason):
+def test_demands_that_nothing_meets_get_the_nearest_layout_and_the_reason(
+    plan, words, nearest, reason
+):
     record = plan(*words, code=1)
     assert (record["layout"]["name"], record["layout"]["met"]) == (nearest, False)
     assert reason in record["message"]
@@ -162,7 +209,11 @@ def test_records_of_share_and_of_a_whole_gpu_count_and_none_is_an_error(gpu, tmp
     words = ("convnet", "--image-size=8", "--batch=2")
     gpu.refuses("mig", "plan", *words, "--gpu=h100", saying="trainmark share convnet --task infer")
     environment = MigCard(tmp_path, None).environment()
-    shared = gpu.record("share", *words, "--tenants=1", "--duration=0.1", "--tune=0", env=environment)
-    (tenant,) = gpu.record("mig", "plan", *words, "--slice=7g", env=environment)["layout"]["tenants"]
+    shared = gpu.record(
+        "share", *words, "--tenants=1", "--duration=0.1", "--tune=0", env=environment
+    )
+    (tenant,) = gpu.record("mig", "plan", *words, "--slice=7g", env=environment)["layout"][
+        "tenants"
+    ]
     assert tenant["basis"] == "scaled from the whole GPU"
     assert tenant["capacity"] < shared["metrics"]["throughput"]["value"]

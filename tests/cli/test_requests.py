@@ -19,9 +19,11 @@ def load(trainmark, server, *words, **options):
 
 def test_p99_includes_the_requests_that_a_stall_delayed(trainmark):
     with scripted(seconds=lambda number: 0.5 if number == 100 else 0) as server:
-        record = load(trainmark, server, "--rate=300", "--arrivals=constant", "--duration=2", "--warmup=0")
+        record = load(
+            trainmark, server, "--rate=300", "--arrivals=constant", "--duration=2", "--warmup=0"
+        )
     assert value(record, "requests") == 600
-    # 150 requests arrive in the stall, and wait from 0.5 s down. A sender that waited would see one.
+    # 150 requests arrive in the stall, and wait from 0.5 s down. A closed loop would see one.
     assert value(record, "latency_p99") > 0.47
     assert value(record, "latency_p95") > 0.39
     assert sum(latency > 0.25 for latency in record["series"]["latency"]) >= 74
@@ -36,7 +38,9 @@ def test_each_latency_is_that_of_a_queue_with_the_server_s_service_time(trainmar
     for arrival in record["series"]["arrival_seconds"]:
         free_at = max(free_at, arrival) + service
         expected.append(free_at - arrival)
-    excess = [found - ideal for found, ideal in zip(record["series"]["latency"], expected, strict=True)]
+    excess = [
+        found - ideal for found, ideal in zip(record["series"]["latency"], expected, strict=True)
+    ]
     assert max(expected) > 3 * service
     assert min(excess) > -1e-3
     assert statistics.median(excess) < service
@@ -46,7 +50,9 @@ def test_each_latency_is_that_of_a_queue_with_the_server_s_service_time(trainmar
 
 def test_failures_are_never_counted_as_served(trainmark):
     with scripted(code=lambda number: (200, 503, 200, 0)[number % 4]) as server:
-        record = load(trainmark, server, "--rate=200", "--arrivals=constant", "--duration=0.5", "--warmup=0")
+        record = load(
+            trainmark, server, "--rate=200", "--arrivals=constant", "--duration=0.5", "--warmup=0"
+        )
     counts = [value(record, f"{kind}requests") for kind in ("", "served_", "failed_")]
     assert counts == [100, 50, 50]
     assert value(record, "throughput") <= 100.001
@@ -60,7 +66,9 @@ def test_failures_are_never_counted_as_served(trainmark):
 
 def test_a_generator_that_lags_says_so_and_the_lag_counts(trainmark):
     with scripted(seconds=lambda _: 0.02) as server:
-        record = load(trainmark, server, "--rate=200", "--steps=21", "--warmup=1", "--concurrency=1")
+        record = load(
+            trainmark, server, "--rate=200", "--steps=21", "--warmup=1", "--concurrency=1"
+        )
     assert value(record, "generator_lag") > 0.1
     assert value(record, "latency_mean") > 0.1
     assert any("generator itself lagged" in warning for warning in record["warnings"])
@@ -73,7 +81,10 @@ def test_a_server_that_hangs_or_is_not_there_ends_the_run(trainmark):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         url = f"127.0.0.1:{unheard.getsockname()[1]}"
-        assert "no HTTP server answers" in trainmark.record("infer", "m", "--url", url, code=1)["message"]
+        assert (
+            "no HTTP server answers"
+            in trainmark.record("infer", "m", "--url", url, code=1)["message"]
+        )
 
 
 def test_requests_follow_the_server_s_metadata(trainmark):
@@ -82,7 +93,9 @@ def test_requests_follow_the_server_s_metadata(trainmark):
         {"name": "mask", "datatype": "BOOL", "shape": [-1, 2]},
     ]
     with scripted(inputs=inputs) as server:
-        trainmark.record("infer", "m", f"--url={server.url}/v2/models/m/infer", "--seq=3", "--steps=1")
+        trainmark.record(
+            "infer", "m", f"--url={server.url}/v2/models/m/infer", "--seq=3", "--steps=1"
+        )
         assert "--seq" in trainmark("infer", "m", "--url", server.url).stderr
     assert json.loads(server.bodies[0])["inputs"] == [
         {"name": "ids", "datatype": "INT32", "shape": [1, 3], "data": [1, 1, 1]},
@@ -91,7 +104,9 @@ def test_requests_follow_the_server_s_metadata(trainmark):
 
 
 def test_arrivals_are_poisson_and_latency_is_queue_and_service(trainmark):
-    record = trainmark.record(*SMALL, "--rate=2000", "--duration=1", "--max-queue=10000", "--max-batch=2")
+    record = trainmark.record(
+        *SMALL, "--rate=2000", "--duration=1", "--max-queue=10000", "--max-batch=2"
+    )
     gaps = [b - a for a, b in pairwise(record["series"]["arrival_seconds"])]
     # An exponential's deviation equals its mean. Both bounds are four standard errors.
     assert statistics.mean(gaps) == pytest.approx(1 / 2000, rel=0.09)

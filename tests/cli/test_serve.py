@@ -117,7 +117,10 @@ def test_mangled_requests_are_answered_and_harm_nobody(server):
     for _ in range(300):
         at = generator.randrange(90)
         piece = generator.choice([b"", b"[", b"]", b"0", b"-", b"e99", b"null", b'"', b"\xff"])
-        assert server.infer(sound[:at] + piece + sound[at + generator.randrange(3) :])[0] in (200, 400)
+        assert server.infer(sound[:at] + piece + sound[at + generator.randrange(3) :])[0] in (
+            200,
+            400,
+        )
 
 
 def opened(server, length):
@@ -179,7 +182,9 @@ def test_short_sequences_get_the_logits_of_their_own_tokens(trainmark, model):
     ids = [5, 9, 2, 7, 3]
     target = files.tensor("I64", [1, 5], ids) if model == "gpt2" else files.tensor("I64", [1], [1])
     tensors = {"input": files.tensor("I64", [1, 5], ids), "target": target}
-    trainmark.record("train", model, "--size=tiny", "--seq=8", "--batch=1", "--steps=1", "--tune=0", "--save=w")
+    trainmark.record(
+        "train", model, "--size=tiny", "--seq=8", "--batch=1", "--steps=1", "--tune=0", "--save=w"
+    )
     words = ("--size=tiny", "--weights=w", "--threads=1")
     expected = written_logits(trainmark, model, tensors, *words)
 
@@ -187,7 +192,9 @@ def test_short_sequences_get_the_logits_of_their_own_tokens(trainmark, model):
         return {"name": name, "datatype": "INT64", "shape": [1, len(data)], "data": data}
 
     with serving(trainmark, model, *words, "--seq=8", "--max-batch=1") as server:
-        assert logits_of(server.infer({"inputs": [tokens(ids)]})) == pytest.approx(expected, abs=1e-4)
+        assert logits_of(server.infer({"inputs": [tokens(ids)]})) == pytest.approx(
+            expected, abs=1e-4
+        )
         padded = [tokens([*ids, 1, 1]), tokens([1] * 5 + [0, 0], "attention_mask")]
         found = logits_of(server.infer({"inputs": padded}))
         assert found[: len(expected)] == pytest.approx(expected, abs=1e-4)

@@ -40,14 +40,20 @@ def test_tenants_of_a_file_run_alone_and_then_together_on_their_own_cores(trainm
     (tmp_path / "t.yaml").write_text(TENANTS)
     record = trainmark.record("share", "--tenants=t.yaml", *SMALL, "--duration=0.4")
     web, training = tenants = record["tenants"]
-    assert (record["config"]["mode"], web["name"], training["config"]["batch"]) == ("cores", "<web>", 3)
+    assert (record["config"]["mode"], web["name"], training["config"]["batch"]) == (
+        "cores",
+        "<web>",
+        3,
+    )
     assert web["seat"]["cpus"] != training["seat"]["cpus"]
     assert value(web, "requests") == value(web["alone"], "requests")
     for tenant in tenants:
         ratio = value(tenant, "latency_mean") / value(tenant["alone"], "latency_mean")
         assert value(tenant, "slowdown") == pytest.approx(ratio)
         assert 0 < value(tenant, "core_activity") <= 1
-    assert value(training, "throughput") == pytest.approx(3 / value(training, "latency_mean"), rel=0.2)
+    assert value(training, "throughput") == pytest.approx(
+        3 / value(training, "latency_mean"), rel=0.2
+    )
     for total, own in (("goodput", "goodput"), ("total_memory", "peak_memory")):
         assert value(record, total) == pytest.approx(sum(value(tenant, own) for tenant in tenants))
     assert value(record, "slowdown") == max(value(tenant, "slowdown") for tenant in tenants)
@@ -62,7 +68,12 @@ def test_late_steps_are_no_goodput_and_a_cpu_has_no_mig(trainmark):
     assert (mig["status"], value(mig, "throughput")) == ("unsupported", None)
     assert "needs a GPU" in mig["message"]
     assert value(shared, "goodput") == 0 < value(shared, "throughput")
-    assert "64 cores" in trainmark.record(*ON_CPU, "--tenants=64", code=3, preexec_fn=lambda: os.sched_setaffinity(0, {0}))["message"]
+    assert (
+        "64 cores"
+        in trainmark.record(
+            *ON_CPU, "--tenants=64", code=3, preexec_fn=lambda: os.sched_setaffinity(0, {0})
+        )["message"]
+    )
 
 
 @needs_two_cores
@@ -91,7 +102,11 @@ def test_every_mistake_in_a_tenants_file_is_named_by_its_line(trainmark, tmp_pat
         "t.yaml:10: batch takes one value",
     ]
     trainmark.refuses("share", "--tenants=t.yaml", saying=saying)
-    for text, cause in (("", "holds no list"), ("a: [", "not valid YAML"), ("infer: x", "expected a list")):
+    for text, cause in (
+        ("", "holds no list"),
+        ("a: [", "not valid YAML"),
+        ("infer: x", "expected a list"),
+    ):
         (tmp_path / "t.yaml").write_text(text)
         trainmark.refuses("share", "--tenants=t.yaml", saying=["t.yaml:", cause])
     trainmark.refuses("share", "--tenants=none.yaml", saying="none.yaml")
@@ -107,24 +122,34 @@ def test_mig_uses_the_slices_that_exist(gpu, tmp_path):
     assert record["config"]["mode"] == "mig"
     assert [tenant["seat"]["slice"] for tenant in record["tenants"]] == ["3g.40gb", "2g.20gb"]
     assert len({tenant["gpu"]["uuid"] for tenant in record["tenants"]}) == 2
-    assert all(value(tenant, "gpu_sm_activity") == pytest.approx(0.1) for tenant in record["tenants"])
+    assert all(
+        value(tenant, "gpu_sm_activity") == pytest.approx(0.1) for tenant in record["tenants"]
+    )
     owners = {slice["profile"]: slice.get("tenant") for slice in record["layout"]["slices"]}
     assert owners == {"3g.40gb": "convnet #1", "2g.20gb": "convnet #2", "1g.10gb": None}
     lacking = gpu.record(*ON_GPU, "--slice=1g", env=card.environment(), code=3)
     assert "no 1g slice is left for convnet #2" in lacking["message"]
     granted = record["tenants"][1]["seat"]["uuid"]
-    held = gpu.record(*ON_GPU, "--tenants=1", "--duration=1.6", env=card.environment(visible=granted))
+    held = gpu.record(
+        *ON_GPU, "--tenants=1", "--duration=1.6", env=card.environment(visible=granted)
+    )
     assert held["config"]["slice"] == "2g.20gb"
-    assert value(held, "energy_per_sample") == pytest.approx(300 / value(held, "throughput"), rel=0.05)
+    assert value(held, "energy_per_sample") == pytest.approx(
+        300 / value(held, "throughput"), rel=0.05
+    )
 
 
 def test_a_suite_repartitions_only_when_told_and_puts_the_layout_back(gpu, tmp_path):
     card = MigCard(tmp_path, before := slices("4g@0"))
-    (tmp_path / "s.yaml").write_text("cases:\n- {share: convnet, tenants: 1, slice: [1g, 4g, 5g, whole]}\n")
+    (tmp_path / "s.yaml").write_text(
+        "cases:\n- {share: convnet, tenants: 1, slice: [1g, 4g, 5g, whole]}\n"
+    )
     words = ("run", "s.yaml", *ON_GPU[2:], "--device=cuda")
     for flags, expected in (((), [0, 1, 0, 0]), (("--reconfigure",), [1, 1, 0, 0])):
         records = gpu.records(*words, *flags, env=card.environment())[:-1]
-        assert [record["status"] for record in records] == [("unsupported", "ok")[i] for i in expected]
+        assert [record["status"] for record in records] == [
+            ("unsupported", "ok")[i] for i in expected
+        ]
         assert card.state == before
     assert [record["config"]["slice"] for record in records[:2]] == ["1g.10gb", "4g.40gb"]
     assert "16 SMs" in (tmp_path / "trainmark-results" / "report.html").read_text()
@@ -137,8 +162,14 @@ def test_green_contexts_and_mps_divide_by_portion(gpu, tmp_path):
     green, mps, sliced, mig = gpu.records(*words, env=card.environment(multiprocessors=30))
     assert [tenant["gpu"]["multiprocessors"] for tenant in green["tenants"]] == [16, 8]
     assert [tenant["seat"]["thread_percentage"] for tenant in mps["tenants"]] == [66, 33]
-    assert [record["tenants"][0]["driver"]["mps"] for record in (green, mps, sliced)] == [False, True, False]
-    assert not any("MIG" in record["proof"] or "layout" in record for record in (green, mps, sliced))
+    assert [record["tenants"][0]["driver"]["mps"] for record in (green, mps, sliced)] == [
+        False,
+        True,
+        False,
+    ]
+    assert not any(
+        "MIG" in record["proof"] or "layout" in record for record in (green, mps, sliced)
+    )
     assert (mig["status"], card.state) == ("unsupported", None)
     daemon, folder = (card.folder / "daemon").read_text().split()
     assert is_gone(daemon) and not Path(folder).exists()
@@ -187,7 +218,12 @@ def test_a_death_leaves_no_daemon_and_no_partition(gpu, tmp_path, victim):
 
 def test_migperf_sets_mig_against_mps_on_a_gpu_and_cores_on_a_cpu(trainmark):
     def planned(*words):
-        return [case["config"] for case in trainmark.record("run", "migperf", "--dry-run", "--small", *words)["planned"]]
+        return [
+            case["config"]
+            for case in trainmark.record("run", "migperf", "--dry-run", "--small", *words)[
+                "planned"
+            ]
+        ]
 
     on_gpu = planned("--device=cuda")
     assert {case.get("slice") for case in on_gpu} == {"1g", "2g", "3g", "4g", "7g", "whole", None}

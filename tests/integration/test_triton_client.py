@@ -15,7 +15,10 @@ from servers import serving
 def tensors(array, is_binary):
     tensor = triton.InferInput("input", array.shape, "FP32")
     tensor.set_data_from_numpy(array, binary_data=is_binary)
-    return {"inputs": [tensor], "outputs": [triton.InferRequestedOutput("output", binary_data=is_binary)]}
+    return {
+        "inputs": [tensor],
+        "outputs": [triton.InferRequestedOutput("output", binary_data=is_binary)],
+    }
 
 
 @pytest.mark.parametrize("model", ["resnet20", pytest.param("resnet50", marks=pytest.mark.full)])
@@ -23,7 +26,9 @@ def test_tritonclient_gets_the_logits_that_infer_writes(trainmark, tmp_path, mod
     images = torch.randn(7, 3, 40, 40, generator=torch.manual_seed(0))
     save_file(twin_with_odd_weights(model, 11).state_dict(), tmp_path / "w")
     save_file({"input": images, "target": torch.arange(7)}, tmp_path / "d")
-    trainmark.record("infer", model, "--weights=w", "--data=d", "--outputs=o", "--steps=1", "--tune=0")
+    trainmark.record(
+        "infer", model, "--weights=w", "--data=d", "--outputs=o", "--steps=1", "--tune=0"
+    )
     expected, images = load_file(tmp_path / "o")["output"].numpy(), images.numpy()
 
     def assert_same(results):
@@ -32,7 +37,10 @@ def test_tritonclient_gets_the_logits_that_infer_writes(trainmark, tmp_path, mod
         assert np.linalg.norm(found - expected) <= 1e-5 * np.linalg.norm(expected)
 
     words = ("--weights=w", "--image-size=40", "--max-batch=7", "--max-wait=50ms")
-    with serving(trainmark, model, *words) as server, triton.InferenceServerClient(f"127.0.0.1:{server.port}", concurrency=7) as client:
+    with (
+        serving(trainmark, model, *words) as server,
+        triton.InferenceServerClient(f"127.0.0.1:{server.port}", concurrency=7) as client,
+    ):
         assert client.is_server_live() and client.is_server_ready() and client.is_model_ready(model)
         assert not client.is_model_ready("other")
         assert client.get_model_metadata(model)["outputs"][0]["shape"] == [-1, 11]

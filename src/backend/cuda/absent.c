@@ -42,7 +42,8 @@ void cuda_run_load(struct device *device, const char *name, const struct load_ar
     BUG("%s needs a GPU, and was given the %s back end", name, device->backend->name);
 }
 
-enum status cuda_split(const int *portions, int count, const struct gpu_part **parts, struct error *error)
+enum status cuda_split(const int *portions, int count, const struct gpu_part **parts,
+                       struct error *error)
 {
     (void)portions, (void)count, (void)parts;
     return cuda_check(error);

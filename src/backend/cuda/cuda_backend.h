@@ -28,9 +28,10 @@ json_t *cuda_describe_libraries(void);
 /* NULL for a device of another back end. */
 const struct gpu_facts *cuda_facts(const struct device *);
 
-/* Divides the first GPU's multiprocessors among green contexts, in these proportions. The parts last
- * as long as the process, and each is for one thread. */
-enum status cuda_split(const int *portions, int count, const struct gpu_part **parts, struct error *);
+/* Divides the first GPU's multiprocessors among green contexts, in these proportions. The parts
+ * last as long as the process, and each is for one thread. */
+enum status cuda_split(const int *portions, int count, const struct gpu_part **parts,
+                       struct error *);
 /* What the driver says of how an open GPU is shared: "mps", and "green_multiprocessors" for a part.
  * What it does not say is left out. */
 json_t *cuda_describe_sharing(const struct device *);

@@ -99,7 +99,8 @@ static bool enter_context(struct gpu *gpu, const struct gpu_part *part)
     return DRIVER(gpu, cuCtxSetCurrent, gpu->context);
 }
 
-static enum status open_streams(int index, const struct gpu_part *part, struct gpu **opened, struct error *error)
+static enum status open_streams(int index, const struct gpu_part *part, struct gpu **opened,
+                                struct error *error)
 {
     const struct driver_api *driver;
     const struct gpu_facts *gpus;
@@ -115,8 +116,8 @@ static enum status open_streams(int index, const struct gpu_part *part, struct g
     /* The primary context is the one that the libraries use. Gradients leave ahead of other work.
      */
     if (DRIVER(gpu, cuDeviceGet, &gpu->handle, index) &&
-        DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) && enter_context(gpu, part) &&
-        DRIVER(gpu, cuCtxGetStreamPriorityRange, &lowest, &highest))
+        DRIVER(gpu, cuDevicePrimaryCtxRetain, &gpu->context, gpu->handle) &&
+        enter_context(gpu, part) && DRIVER(gpu, cuCtxGetStreamPriorityRange, &lowest, &highest))
         for (int i = 0; i < STREAMS && !gpu_failed(gpu); i++)
             DRIVER(gpu, cuStreamCreateWithPriority, &gpu->streams[i], CU_STREAM_NON_BLOCKING,
                    i == STREAM_COMMUNICATION ? highest : lowest);

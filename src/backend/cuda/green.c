@@ -14,14 +14,18 @@ static struct green_api {
 
 #define SYMBOL(name) VENDOR_SYMBOL(green_api, name)
 static const struct vendor_symbol symbols[] = {GREEN_CALLS(SYMBOL){0}};
-static struct vendor_library library = {"NVIDIA's driver", true, "Green contexts need that of CUDA 12.4"};
+static struct vendor_library library = {"NVIDIA's driver", true,
+                                        "Green contexts need that of CUDA 12.4"};
 
-static enum status judge(const struct driver_api *driver, const char *call, CUresult result, struct error *error)
+static enum status judge(const struct driver_api *driver, const char *call, CUresult result,
+                         struct error *error)
 {
-    const bool is_refusal = result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_NOT_PERMITTED;
-    return result == CUDA_SUCCESS ? ST_OK
-                                  : FAIL(error, is_refusal ? ST_UNSUPPORTED : ST_DEVICE, "%s answers %s", call,
-                                         driver_error_phrase(driver, result).text);
+    const bool is_refusal =
+        result == CUDA_ERROR_NOT_SUPPORTED || result == CUDA_ERROR_NOT_PERMITTED;
+    return result == CUDA_SUCCESS
+               ? ST_OK
+               : FAIL(error, is_refusal ? ST_UNSUPPORTED : ST_DEVICE, "%s answers %s", call,
+                      driver_error_phrase(driver, result).text);
 }
 #define GREEN(call, ...) TRY(judge(driver, #call, api.call(__VA_ARGS__), error))
 
@@ -30,14 +34,16 @@ static unsigned largest_group(const CUdevResource *whole, unsigned wanted)
 {
     for (unsigned size = whole->sm.smCount / wanted; size > 0; size--) {
         unsigned made = 0;
-        if (api.cuDevSmResourceSplitByCount(NULL, &made, whole, NULL, 0, size) == CUDA_SUCCESS && made >= wanted)
+        if (api.cuDevSmResourceSplitByCount(NULL, &made, whole, NULL, 0, size) == CUDA_SUCCESS &&
+            made >= wanted)
             return size;
     }
     return 0;
 }
 
-static enum status make_part(const struct driver_api *driver, CUdevice device, CUdevResource *groups,
-                             int count, struct gpu_part *part, struct error *error)
+static enum status make_part(const struct driver_api *driver, CUdevice device,
+                             CUdevResource *groups, int count, struct gpu_part *part,
+                             struct error *error)
 {
     CUdevResourceDesc description;
     CUgreenCtx green;
@@ -48,7 +54,8 @@ static enum status make_part(const struct driver_api *driver, CUdevice device, C
     return ST_OK;
 }
 
-enum status cuda_split(const int *portions, int count, const struct gpu_part **parts, struct error *error)
+enum status cuda_split(const int *portions, int count, const struct gpu_part **parts,
+                       struct error *error)
 {
     enum { MOST_GROUPS = 128 };
     static struct gpu_part made[MOST_GROUPS];
@@ -70,7 +77,8 @@ enum status cuda_split(const int *portions, int count, const struct gpu_part **p
     if (size)
         GREEN(cuDevSmResourceSplitByCount, groups, &split, &whole, NULL, 0, size);
     if (!size || split < wanted)
-        return FAIL(error, ST_UNSUPPORTED, "the driver cannot split %u multiprocessors into %u equal groups",
+        return FAIL(error, ST_UNSUPPORTED,
+                    "the driver cannot split %u multiprocessors into %u equal groups",
                     whole.sm.smCount, wanted);
     for (int i = 0; i < count; next += portions[i++]) {
         made[i].facts = gpus[0];
@@ -87,10 +95,12 @@ json_t *cuda_describe_sharing(const struct device *device)
     CUgreenCtx green = NULL;
     CUdevResource own;
     int uses_mps;
-    if (gpu->driver->cuDeviceGetAttribute(&uses_mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, gpu->handle) == CUDA_SUCCESS)
+    if (gpu->driver->cuDeviceGetAttribute(&uses_mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED,
+                                          gpu->handle) == CUDA_SUCCESS)
         record_set(sharing, "mps", json_boolean(uses_mps));
-    if (api.cuGreenCtxGetDevResource && api.cuStreamGetGreenCtx(gpu->streams[STREAM_COMPUTE], &green) == CUDA_SUCCESS &&
-        green && api.cuGreenCtxGetDevResource(green, &own, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS)
+    if (api.cuGreenCtxGetDevResource &&
+        api.cuStreamGetGreenCtx(gpu->streams[STREAM_COMPUTE], &green) == CUDA_SUCCESS && green &&
+        api.cuGreenCtxGetDevResource(green, &own, CU_DEV_RESOURCE_TYPE_SM) == CUDA_SUCCESS)
         record_set(sharing, "green_multiprocessors", json_integer(own.sm.smCount));
     return sharing;
 }

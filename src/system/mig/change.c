@@ -17,19 +17,22 @@ enum { SAVED_SCHEMA = 1, LOCK_POLL_MICROSECONDS = 50000 };
 static char *saved_path(const struct card *card)
 {
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    return state && *state ? xformat("%s/trainmark/mig/%s.json", state, card->uuid)
-                           : xformat("%s/.local/state/trainmark/mig/%s.json", home ? home : "", card->uuid);
+    return state && *state
+               ? xformat("%s/trainmark/mig/%s.json", state, card->uuid)
+               : xformat("%s/.local/state/trainmark/mig/%s.json", home ? home : "", card->uuid);
 }
 
 static enum status read_saved(const char *path, json_t **saved, struct error *error)
 {
     json_t *file = json_load_file(path, 0, NULL);
-    const bool is_sound = number_at(file, "schema") == SAVED_SCHEMA && json_is_array(json_at(file, "saved"));
+    const bool is_sound =
+        number_at(file, "schema") == SAVED_SCHEMA && json_is_array(json_at(file, "saved"));
     *saved = is_sound ? json_incref(json_at(file, "saved")) : json_array();
     json_decref(file);
     return is_sound || access(path, F_OK) != 0
                ? ST_OK
-               : FAIL(error, ST_INVALID, "%s holds no saved layouts that this version can read", path);
+               : FAIL(error, ST_INVALID, "%s holds no saved layouts that this version can read",
+                      path);
 }
 
 static json_t *latest_of(const json_t *saved)
@@ -73,13 +76,15 @@ static enum status take_lock(struct mig_change *change, struct error *error)
     const double deadline = clock_seconds() + LOCK_SECONDS;
     while (status == ST_OK && flock(change->lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
         if (clock_seconds() > deadline || interruption_requested())
-            return FAIL(error, ST_DEVICE, "another trainmark is changing GPU %d", change->card->index);
+            return FAIL(error, ST_DEVICE, "another trainmark is changing GPU %d",
+                        change->card->index);
         usleep(LOCK_POLL_MICROSECONDS);
     }
     return status;
 }
 
-enum status mig_visible_layout(const struct card *card, struct mig_layout *layout, struct error *error)
+enum status mig_visible_layout(const struct card *card, struct mig_layout *layout,
+                               struct error *error)
 {
     struct mig_device devices[MOST_MIG_DEVICES];
     int count;
@@ -149,19 +154,22 @@ static enum status set_mode(struct course *course, bool is_on, struct error *err
 static enum status alter(const struct course *course, bool creates, const struct mig_slice *slice,
                          const struct mig_part *part, struct error *error)
 {
-    const struct phrase step =
-        format_phrase("%s %s%s%s", creates ? "create" : "destroy", part ? "a compute instance in " : "",
-                      slice->profile.name, slice->start < 0 ? "" : format_phrase(" at %d", slice->start).text);
+    const struct phrase step = format_phrase(
+        "%s %s%s%s", creates ? "create" : "destroy", part ? "a compute instance in " : "",
+        slice->profile.name, slice->start < 0 ? "" : format_phrase(" at %d", slice->start).text);
     TRY(begin_step(course, step, error));
-    if (course->change->is_dry || (creates ? card_create : card_destroy)(course->change->card, slice, part, error) == ST_OK)
+    if (course->change->is_dry ||
+        (creates ? card_create : card_destroy)(course->change->card, slice, part, error) == ST_OK)
         return ST_OK;
     return error_prefix(error, "cannot %s", step.text);
 }
 
-static const struct mig_slice *same_slice(const struct mig_layout *layout, const struct mig_slice *slice)
+static const struct mig_slice *same_slice(const struct mig_layout *layout,
+                                          const struct mig_slice *slice)
 {
     for (int i = 0; i < layout->count; i++)
-        if (layout->slices[i].profile.id == slice->profile.id && layout->slices[i].start == slice->start)
+        if (layout->slices[i].profile.id == slice->profile.id &&
+            layout->slices[i].start == slice->start)
             return &layout->slices[i];
     return NULL;
 }
@@ -176,10 +184,12 @@ static bool has_part(const struct mig_slice *slice, const struct mig_part *part)
 
 /* Creates or destroys what `these` have and `those` lack. The rest is left alone, so a rollback
  * does not stumble over the step that has just failed. */
-static enum status alter_difference(const struct course *course, bool creates, const struct mig_layout *these,
-                                    const struct mig_layout *those, struct error *error)
+static enum status alter_difference(const struct course *course, bool creates,
+                                    const struct mig_layout *these, const struct mig_layout *those,
+                                    struct error *error)
 {
-    for (const struct mig_slice *slice = these->slices; slice < these->slices + these->count; slice++) {
+    for (const struct mig_slice *slice = these->slices; slice < these->slices + these->count;
+         slice++) {
         const struct mig_slice *other = same_slice(those, slice);
         if (!other && creates)
             TRY(alter(course, true, slice, NULL, error));
@@ -192,7 +202,8 @@ static enum status alter_difference(const struct course *course, bool creates, c
     return ST_OK;
 }
 
-static enum status go_to(struct course *course, const struct mig_layout *wanted, struct error *error)
+static enum status go_to(struct course *course, const struct mig_layout *wanted,
+                         struct error *error)
 {
     if (wanted->is_on)
         TRY(set_mode(course, true, error));
@@ -201,7 +212,8 @@ static enum status go_to(struct course *course, const struct mig_layout *wanted,
     return set_mode(course, wanted->is_on, error);
 }
 
-static enum status go_back_to(struct mig_change *change, const struct mig_layout *saved, struct error *error)
+static enum status go_back_to(struct mig_change *change, const struct mig_layout *saved,
+                              struct error *error)
 {
     struct course course = {change, change->before};
     TRY(card_open(change->card->index, change->card, error));
@@ -218,7 +230,8 @@ static enum status check_idle(const struct mig_change *change, struct error *err
     int users = 0;
     const enum status status = card_count_users(change->card, &users, error);
     if (users)
-        return FAIL(error, ST_DEVICE, "GPU %d is in use by %d process%s, which nvidia-smi lists. Nothing was changed",
+        return FAIL(error, ST_DEVICE,
+                    "GPU %d is in use by %d process%s, which nvidia-smi lists. Nothing was changed",
                     change->card->index, users, users > 1 ? "es" : "");
     return change->is_dry ? ST_OK : status;
 }
@@ -229,12 +242,14 @@ static enum status place(const struct mig_change *change, const struct mig_wish 
     struct mig_geometry geometry;
     TRY(card_geometry(change->card, &geometry, error));
     if (wish->count && !mig_memory_units(&geometry))
-        return FAIL(error, ST_UNSUPPORTED, "only root can ask where the slices of a %s may lie, and only with MIG on",
+        return FAIL(error, ST_UNSUPPORTED,
+                    "only root can ask where the slices of a %s may lie, and only with MIG on",
                     change->card->name);
     return mig_wish_place(wish, &geometry, layout, error);
 }
 
-static enum status carry_out(struct mig_change *change, const struct mig_wish *wish, struct error *error)
+static enum status carry_out(struct mig_change *change, const struct mig_wish *wish,
+                             struct error *error)
 {
     struct course course = {change, change->before, true};
     /* Only then is the card sure to say what it has. */
@@ -255,35 +270,42 @@ static enum status roll_back(struct mig_change *change, struct error *error)
         return error->status;
     }
     text_append(error->text, sizeof error->text,
-                ". Going back failed too: %.600s. 'trainmark mig restore' tries that again", second.text);
+                ". Going back failed too: %.600s. 'trainmark mig restore' tries that again",
+                second.text);
     return error->status = ST_DEVICE;
 }
 
 static bool is_plainly_same(const struct mig_layout *now, const struct mig_layout *wanted)
 {
-    bool is_same = now->is_on == wanted->is_on && mig_contains(now, wanted) && mig_contains(wanted, now);
+    bool is_same =
+        now->is_on == wanted->is_on && mig_contains(now, wanted) && mig_contains(wanted, now);
     for (int i = 0; i < now->count; i++)
-        is_same &= now->slices[i].part_count == 1 && now->slices[i].parts[0].compute == now->slices[i].profile.compute;
+        is_same &= now->slices[i].part_count == 1 &&
+                   now->slices[i].parts[0].compute == now->slices[i].profile.compute;
     return is_same;
 }
 
-enum status mig_apply(struct mig_change *change, const struct mig_wish *wish, bool is_lasting, struct error *error)
+enum status mig_apply(struct mig_change *change, const struct mig_wish *wish, bool is_lasting,
+                      struct error *error)
 {
     const struct card *card = change->card;
     const enum status placed = place(change, wish, &change->after, error);
     if (placed != ST_OK && (placed != ST_UNSUPPORTED || card->is_on || change->is_dry))
         return placed;
     if (json_is_false(json_at(latest_of(change->saved), "finished")))
-        return FAIL(error, ST_DEVICE, "an earlier change of GPU %d did not finish: run 'trainmark mig restore' first",
+        return FAIL(error, ST_DEVICE,
+                    "an earlier change of GPU %d did not finish: run 'trainmark mig restore' first",
                     card->index);
     if (card->will_be_on != card->is_on)
-        return FAIL(error, ST_DEVICE, "GPU %d waits for a reset to change its MIG mode", card->index);
+        return FAIL(error, ST_DEVICE, "GPU %d waits for a reset to change its MIG mode",
+                    card->index);
     if (is_lasting && placed == ST_OK && is_plainly_same(&change->before, &change->after)) {
         change->after = change->before;
         return ST_OK;
     }
     TRY(check_idle(change, error));
-    json_t *entry = json_pack("{s:o, s:b}", "layout", mig_describe_layout(&change->before, 0), "finished", false);
+    json_t *entry = json_pack("{s:o, s:b}", "layout", mig_describe_layout(&change->before, 0),
+                              "finished", false);
     json_array_append_new(change->saved, entry);
     TRY(write_saved(change, error));
     if (carry_out(change, wish, error) != ST_OK)
@@ -297,8 +319,8 @@ enum status mig_restore(struct mig_change *change, struct error *error)
     struct mig_layout saved;
     json_t *entry = latest_of(change->saved);
     if (!entry)
-        return FAIL(error, ST_INVALID, "there is nothing to restore: %s holds no layout of GPU %d", change->path,
-                    change->card->index);
+        return FAIL(error, ST_INVALID, "there is nothing to restore: %s holds no layout of GPU %d",
+                    change->path, change->card->index);
     if (!mig_layout_from(json_at(entry, "layout"), &saved))
         return FAIL(error, ST_INVALID, "the latest layout in %s is damaged", change->path);
     TRY(check_idle(change, error));

@@ -23,7 +23,8 @@ void mig_change_release(struct mig_change *);
 
 /* Refuses a card in use, and rolls back on failure. A change that is not `lasting` counts as
  * unfinished until it is restored. */
-enum status mig_apply(struct mig_change *, const struct mig_wish *, bool is_lasting, struct error *);
+enum status mig_apply(struct mig_change *, const struct mig_wish *, bool is_lasting,
+                      struct error *);
 /* Undoes the latest change that has not been undone. */
 enum status mig_restore(struct mig_change *, struct error *);
 

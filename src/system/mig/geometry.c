@@ -17,8 +17,11 @@ static const struct shape_of_profile {
 } of_seven[SIZES] = {{19, 1, 1, 0x7f, 7, ""}, {20, 1, 1, 0x7f, 1, "+me"}, {15, 1, 2, 0x55, 4, ""},
                      {14, 2, 2, 0x15, 3, ""}, {9, 3, 4, 0x11, 2, ""},     {5, 4, 4, 0x01, 1, ""},
                      {0, 7, 8, 0x01, 1, ""}},
-  of_four[SIZES] = {{14, 1, 1, 0x0f, 4, ""}, {21, 1, 1, 0x0f, 1, "+me"}, {5, 2, 2, 0x05, 2, ""},
-                    {6, 2, 2, 0x05, 1, "+me"}, {0, 4, 4, 0x01, 1, ""}};
+  of_four[SIZES] = {{14, 1, 1, 0x0f, 4, ""},
+                    {21, 1, 1, 0x0f, 1, "+me"},
+                    {5, 2, 2, 0x05, 2, ""},
+                    {6, 2, 2, 0x05, 1, "+me"},
+                    {0, 4, 4, 0x01, 1, ""}};
 
 /* clang-format off */
 static const struct table {
@@ -45,14 +48,16 @@ static const struct table {
 static bool has_word(const char *text, const char *word)
 {
     const char *at = strcasestr(text, word);
-    return at && (at == text || !isalnum((unsigned char)at[-1])) && !isalnum((unsigned char)at[strlen(word)]);
+    return at && (at == text || !isalnum((unsigned char)at[-1])) &&
+           !isalnum((unsigned char)at[strlen(word)]);
 }
 
 static bool is_of_table(const struct table *table, const char *name)
 {
     /* The name of a slice of a 80 GB card can hold "40gb". */
     const char *slice = strstr(name, " MIG ");
-    const struct phrase card = format_phrase("%.*s", slice ? (int)(slice - name) : (int)strlen(name), name);
+    const struct phrase card =
+        format_phrase("%.*s", slice ? (int)(slice - name) : (int)strlen(name), name);
     bool is_marked = !table->marks[0] || strcasecmp(card.text, "h100") == 0;
     for (size_t i = 0; i < COUNT_OF(table->marks) && table->marks[i]; i++)
         is_marked |= strcasestr(card.text, table->marks[i]) != NULL;
@@ -71,8 +76,14 @@ bool mig_geometry_for(const char *name, struct mig_geometry *geometry)
     for (int i = 0; i < SIZES && table->shapes[i].compute; i++) {
         const struct shape_of_profile *shape = &table->shapes[i];
         struct mig_profile *profile = &geometry->profiles[geometry->count++];
-        *profile = (struct mig_profile){"", shape->id, shape->compute, shape->span, shape->starts,
-                                        shape->most, table->multiprocessors[i], table->gib[i] * 0x1p30};
+        *profile = (struct mig_profile){"",
+                                        shape->id,
+                                        shape->compute,
+                                        shape->span,
+                                        shape->starts,
+                                        shape->most,
+                                        table->multiprocessors[i],
+                                        table->gib[i] * 0x1p30};
         text_append(profile->name, sizeof profile->name, "%dg.%dgb%s", shape->compute,
                     table->named_gb[i], shape->suffix);
     }
@@ -113,9 +124,12 @@ bool mig_is_plain(const struct mig_profile *profile)
 
 const struct mig_profile *mig_find_profile(const struct mig_geometry *geometry, const char *name)
 {
-    for (const struct mig_profile *profile = geometry->profiles; profile < geometry->profiles + geometry->count; profile++)
-        if (strcasecmp(profile->name, name) == 0 || strcmp(format_phrase("%d", profile->id).text, name) == 0 ||
-            (mig_is_plain(profile) && strcasecmp(format_phrase("%dg", profile->compute).text, name) == 0))
+    for (const struct mig_profile *profile = geometry->profiles;
+         profile < geometry->profiles + geometry->count; profile++)
+        if (strcasecmp(profile->name, name) == 0 ||
+            strcmp(format_phrase("%d", profile->id).text, name) == 0 ||
+            (mig_is_plain(profile) &&
+             strcasecmp(format_phrase("%dg", profile->compute).text, name) == 0))
             return profile;
     return NULL;
 }
@@ -123,15 +137,17 @@ const struct mig_profile *mig_find_profile(const struct mig_geometry *geometry, 
 json_t *mig_describe_profiles(const struct mig_geometry *geometry)
 {
     json_t *all = json_array();
-    for (const struct mig_profile *profile = geometry->profiles; profile < geometry->profiles + geometry->count; profile++) {
+    for (const struct mig_profile *profile = geometry->profiles;
+         profile < geometry->profiles + geometry->count; profile++) {
         json_t *starts = json_array();
         for (int start = 0; start < MOST_SLICES; start++)
             if (profile->starts >> start & 1)
                 json_array_append_new(starts, json_integer(start));
-        json_array_append_new(
-            all, json_pack("{s:o, s:i, s:i, s:i, s:f, s:o, s:i}", "name", json_text(profile->name), "id",
-                           profile->id, "most", profile->most, "multiprocessors", profile->multiprocessors,
-                           "memory", profile->memory, "starts", starts, "span", profile->span));
+        json_array_append_new(all, json_pack("{s:o, s:i, s:i, s:i, s:f, s:o, s:i}", "name",
+                                             json_text(profile->name), "id", profile->id, "most",
+                                             profile->most, "multiprocessors",
+                                             profile->multiprocessors, "memory", profile->memory,
+                                             "starts", starts, "span", profile->span));
     }
     return all;
 }

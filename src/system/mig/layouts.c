@@ -42,8 +42,8 @@ bool mig_place(struct mig_layout *layout)
     return place_from(layout, 0, 0);
 }
 
-static void extend(const struct mig_geometry *geometry, const struct mig_layout *layout, int largest,
-                   struct mig_layout **all, int *count)
+static void extend(const struct mig_geometry *geometry, const struct mig_layout *layout,
+                   int largest, struct mig_layout **all, int *count)
 {
     for (int i = largest; i >= 0 && layout->count < MOST_SLICES; i--) {
         struct mig_layout longer = *layout;
@@ -90,17 +90,21 @@ struct phrase mig_layout_name(const struct mig_layout *layout)
 json_t *mig_describe_layout(const struct mig_layout *layout, int memory_units)
 {
     json_t *slices = json_array();
-    for (const struct mig_slice *slice = layout->slices; slice < layout->slices + layout->count; slice++) {
+    for (const struct mig_slice *slice = layout->slices; slice < layout->slices + layout->count;
+         slice++) {
         const struct mig_profile *profile = &slice->profile;
         json_t *parts = json_array();
-        for (const struct mig_part *part = slice->parts; part < slice->parts + slice->part_count; part++)
-            json_array_append_new(parts, json_pack("[iiii]", part->id, part->compute, part->start, part->span));
+        for (const struct mig_part *part = slice->parts; part < slice->parts + slice->part_count;
+             part++)
+            json_array_append_new(
+                parts, json_pack("[iiii]", part->id, part->compute, part->start, part->span));
         json_array_append_new(
-            slices, json_pack("{s:o, s:i, s:i, s:o, s:i, s:i, s:f, s:o}", "profile", json_text(profile->name),
-                              "id", profile->id, "compute", profile->compute, "start",
-                              slice->start < 0 ? json_null() : json_integer(slice->start), "span",
-                              profile->span, "multiprocessors", profile->multiprocessors, "memory",
-                              profile->memory, "parts", parts));
+            slices,
+            json_pack("{s:o, s:i, s:i, s:o, s:i, s:i, s:f, s:o}", "profile",
+                      json_text(profile->name), "id", profile->id, "compute", profile->compute,
+                      "start", slice->start < 0 ? json_null() : json_integer(slice->start), "span",
+                      profile->span, "multiprocessors", profile->multiprocessors, "memory",
+                      profile->memory, "parts", parts));
     }
     return json_pack("{s:o, s:b, s:i, s:o}", "name", json_text(mig_layout_name(layout).text), "on",
                      layout->is_on, "memory_units", memory_units, "slices", slices);
@@ -111,15 +115,17 @@ static bool slice_from(json_t *json, struct mig_slice *slice)
     struct mig_profile *profile = &slice->profile;
     const char *name;
     json_t *parts;
-    if (json_unpack(json, "{s:s, s:i, s:i, s:i, s:i, s:i, s:F, s:o}", "profile", &name, "id", &profile->id,
-                    "compute", &profile->compute, "start", &slice->start, "span", &profile->span,
-                    "multiprocessors", &profile->multiprocessors, "memory", &profile->memory, "parts", &parts) != 0 ||
+    if (json_unpack(json, "{s:s, s:i, s:i, s:i, s:i, s:i, s:F, s:o}", "profile", &name, "id",
+                    &profile->id, "compute", &profile->compute, "start", &slice->start, "span",
+                    &profile->span, "multiprocessors", &profile->multiprocessors, "memory",
+                    &profile->memory, "parts", &parts) != 0 ||
         json_array_size(parts) > MOST_PARTS)
         return false;
     text_append(profile->name, sizeof profile->name, "%s", name);
     FOR_EACH (numbers, parts) {
         struct mig_part *part = &slice->parts[slice->part_count++];
-        if (json_unpack(numbers, "[iiii]", &part->id, &part->compute, &part->start, &part->span) != 0)
+        if (json_unpack(numbers, "[iiii]", &part->id, &part->compute, &part->start, &part->span) !=
+            0)
             return false;
     }
     return true;

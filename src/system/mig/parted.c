@@ -6,7 +6,8 @@
 #include <string.h>
 
 /* A setting that may be one number or a list of them. */
-static bool lists_number(struct document *file, const yaml_node_t *node, unsigned long number, int base)
+static bool lists_number(struct document *file, const yaml_node_t *node, unsigned long number,
+                         int base)
 {
     bool is_listed = false;
     for (size_t i = 0; i < (scalar_of(node) ? 1 : item_count(node)); i++) {
@@ -19,7 +20,8 @@ static bool lists_number(struct document *file, const yaml_node_t *node, unsigne
     return is_listed;
 }
 
-static bool is_for_card(struct document *file, const yaml_node_t *entry, const struct parted_request *request)
+static bool is_for_card(struct document *file, const yaml_node_t *entry,
+                        const struct parted_request *request)
 {
     const yaml_node_t *devices = value_named(file, entry, "devices"),
                       *filter = value_named(file, entry, "device-filter");
@@ -41,16 +43,19 @@ static void read_entry(struct document *file, const yaml_node_t *entry, struct m
     if (!scalar_of(mode) || option_parse(&enabled, scalar_of(mode), &wish->is_on, &error) != ST_OK)
         COMPLAIN(file, mode ? mode : entry, "mig-enabled must be true or false");
     if (wish->is_on && (!slices || slices->type != YAML_MAPPING_NODE))
-        COMPLAIN(file, slices ? slices : entry, "expected mig-devices, with lines such as '1g.10gb: 7'");
+        COMPLAIN(file, slices ? slices : entry,
+                 "expected mig-devices, with lines such as '1g.10gb: 7'");
     for (size_t i = 0; i < pair_count(slices) && wish->is_on; i++) {
         const yaml_node_t *value = value_at(file, slices, i);
-        if (option_parse(&count, scalar_of(value) ? scalar_of(value) : "", &number, &error) != ST_OK ||
+        if (option_parse(&count, scalar_of(value) ? scalar_of(value) : "", &number, &error) !=
+                ST_OK ||
             mig_wish_add(wish, key_of(key_at(file, slices, i)).text, number, &error) != ST_OK)
             COMPLAIN(file, value, "%s", error.text + strspn(error.text, "-"));
     }
 }
 
-static const yaml_node_t *find_config(struct document *file, const yaml_node_t *root, const char *name)
+static const yaml_node_t *find_config(struct document *file, const yaml_node_t *root,
+                                      const char *name)
 {
     const yaml_node_t *configs = value_named(file, root, "mig-configs");
     char names[1024] = "";
@@ -67,9 +72,11 @@ static const yaml_node_t *find_config(struct document *file, const yaml_node_t *
     return NULL;
 }
 
-enum status parted_read(const struct parted_request *request, struct mig_wish *wish, struct error *error)
+enum status parted_read(const struct parted_request *request, struct mig_wish *wish,
+                        struct error *error)
 {
-    struct document file = {request->path, "file of mig-parted", "'trainmark mig plan' writes one", json_object()};
+    struct document file = {request->path, "file of mig-parted", "'trainmark mig plan' writes one",
+                            json_object()};
     const yaml_node_t *root = document_read_file(&file),
                       *entries = root ? find_config(&file, root, request->config) : NULL;
     int matches = 0;
@@ -100,7 +107,8 @@ enum status parted_write(const char *path, const struct mig_layout *layout, stru
     for (int i = 0; i < layout->count; i++)
         json_add(json_row(counts, layout->slices[i].profile.name), "count", 1);
     fputs("version: v1\nmig-configs:\n  trainmark:\n    - devices: all\n      mig-enabled: true\n"
-          "      mig-devices:\n", file.stream);
+          "      mig-devices:\n",
+          file.stream);
     json_object_foreach (counts, name, count)
         fprintf(file.stream, "        \"%s\": %.0f\n", name, number_at(count, "count"));
     json_decref(counts);

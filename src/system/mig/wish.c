@@ -24,8 +24,10 @@ static enum status add_word(struct mig_wish *wish, const char *word, struct erro
     if (!*word || strcasecmp(word, "mig") == 0)
         return ST_OK;
     if (!isdigit((unsigned char)(is_counted ? end[1] : *word)))
-        return FAIL(error, ST_INVALID,
-                    "'%s' is neither a file nor a slice. A layout reads as 3g,2g,2g or 7x1g.10gb or off", word);
+        return FAIL(
+            error, ST_INVALID,
+            "'%s' is neither a file nor a slice. A layout reads as 3g,2g,2g or 7x1g.10gb or off",
+            word);
     return mig_wish_add(wish, is_counted ? end + 1 : word, is_counted ? count : 1, error);
 }
 
@@ -39,7 +41,8 @@ enum status mig_wish_parse(struct mig_wish *wish, const char *text, struct error
     for (const char *word; status == ST_OK && (word = strsep(&rest, ",; "));)
         status = add_word(wish, word, error);
     free(copy);
-    return status == ST_OK && !wish->count ? FAIL(error, ST_INVALID, "'%s' names no slice", text) : status;
+    return status == ST_OK && !wish->count ? FAIL(error, ST_INVALID, "'%s' names no slice", text)
+                                           : status;
 }
 
 enum status mig_wish_place(const struct mig_wish *wish, const struct mig_geometry *geometry,
@@ -51,13 +54,15 @@ enum status mig_wish_place(const struct mig_wish *wish, const struct mig_geometr
         if (!profile) {
             error_set(error, ST_INVALID, "this GPU has no slice %s. It has", wish->names[i].text);
             for (int k = 0; k < geometry->count; k++)
-                text_append(error->text, sizeof error->text, "%s %s", k ? "," : "", geometry->profiles[k].name);
+                text_append(error->text, sizeof error->text, "%s %s", k ? "," : "",
+                            geometry->profiles[k].name);
             return ST_INVALID;
         }
         mig_add_slice(layout, profile);
     }
     return mig_place(layout)
                ? ST_OK
-               : FAIL(error, ST_INVALID, "%s cannot lie side by side on this GPU. 'trainmark mig plan' lists what can",
+               : FAIL(error, ST_INVALID,
+                      "%s cannot lie side by side on this GPU. 'trainmark mig plan' lists what can",
                       mig_layout_name(layout).text);
 }

@@ -14,8 +14,8 @@ enum status mig_wish_add(struct mig_wish *, const char *name, long count, struct
 /* "3g,2g.20gb,2x1g", "9,14,19", "empty" or "off" */
 enum status mig_wish_parse(struct mig_wish *, const char *text, struct error *);
 /* Bad input for a name that the card lacks, or for slices that do not fit together. */
-enum status mig_wish_place(const struct mig_wish *, const struct mig_geometry *, struct mig_layout *,
-                           struct error *);
+enum status mig_wish_place(const struct mig_wish *, const struct mig_geometry *,
+                           struct mig_layout *, struct error *);
 
 /* What a file of NVIDIA's mig-parted asks of one card. `config` may be NULL if there is one. */
 struct parted_request {

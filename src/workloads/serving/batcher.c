@@ -29,7 +29,7 @@ bool batcher_is_full(const struct batcher *batcher)
     return batcher->requests >= batcher->limits.max_queue;
 }
 
-void batcher_add(struct batcher *batcher, struct request *request)
+void batcher_add(struct batcher *batcher, struct ticket *request)
 {
     request->next = NULL;
     *(batcher->first ? &batcher->last->next : &batcher->first) = request;
@@ -42,13 +42,14 @@ double batcher_due(const struct batcher *batcher)
 {
     if (!batcher->first)
         return INFINITY;
-    const bool cannot_grow = batcher->samples >= batcher->limits.max_batch || batcher_is_full(batcher);
+    const bool cannot_grow =
+        batcher->samples >= batcher->limits.max_batch || batcher_is_full(batcher);
     return batcher->first->arrived + (cannot_grow ? 0 : batcher->limits.max_wait);
 }
 
-struct request *batcher_take(struct batcher *batcher, int64_t samples)
+struct ticket *batcher_take(struct batcher *batcher, int64_t samples)
 {
-    struct request *taken = batcher->first, *last;
+    struct ticket *taken = batcher->first, *last;
     do {
         last = batcher->first;
         batcher->first = last->next;

@@ -27,24 +27,24 @@ struct batching batching_resolve(struct batching, int64_t batch);
 bool batching_is_given(const struct batching *);
 void batching_record(const struct batching *, json_t *record);
 
-struct request {
+struct ticket {
     int64_t samples;
     const void *input;      /* as the model's plans take it: images have their channels last */
     const int64_t *lengths; /* of sequences; NULL if they are whole */
     float **output;         /* receives logits to be freed; NULL if nobody reads them */
     double arrived, started, ended;
-    struct request *next;
+    struct ticket *next;
 };
 
 struct batcher {
     struct batching limits;
-    struct request *first, *last;
+    struct ticket *first, *last;
     int64_t requests, samples;
 };
 
 bool batcher_is_full(const struct batcher *);
-void batcher_add(struct batcher *, struct request *);
+void batcher_add(struct batcher *, struct ticket *);
 /* When the next batch should start: infinite while nothing waits. */
 double batcher_due(const struct batcher *);
 /* The list of the first request, and of those after it that fit in `samples`. */
-struct request *batcher_take(struct batcher *, int64_t samples);
+struct ticket *batcher_take(struct batcher *, int64_t samples);

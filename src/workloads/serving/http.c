@@ -58,12 +58,13 @@ enum status http_read_json(struct evhttp_request *message, json_t **json, const 
     struct evbuffer *body = evhttp_request_get_input_buffer(message);
     const char *field =
         evhttp_find_header(evhttp_request_get_input_headers(message), HEADER_LENGTH_FIELD);
-    const size_t size = evbuffer_get_length(body), length = field ? strtoull(field, NULL, 10) : size;
+    const size_t size = evbuffer_get_length(body),
+                 length = field ? strtoull(field, NULL, 10) : size;
     json_error_t problem;
     *json = NULL;
     if (field && (!*field || field[strspn(field, "0123456789")] || length > size))
-        return FAIL(error, ST_INVALID, HEADER_LENGTH_FIELD " is '%.40s', and the body has %zu bytes",
-                    field, size);
+        return FAIL(error, ST_INVALID,
+                    HEADER_LENGTH_FIELD " is '%.40s', and the body has %zu bytes", field, size);
     const uint8_t *bytes = size ? evbuffer_pullup(body, -1) : (const uint8_t *)"";
     *json = json_loadb((const char *)bytes, length, 0, &problem);
     *tail = bytes + length;

@@ -6,13 +6,13 @@
 #include <sys/prctl.h>
 
 struct numbered {
-    struct request request;
+    struct ticket request;
     int64_t number;
 };
 
 struct bearing {
     struct served *served;
-    struct trial *trial;
+    struct load_trial *trial;
     struct batcher batcher;
     void *input;
 };
@@ -20,7 +20,7 @@ struct bearing {
 /* After a sleep, it is the generator that is late. */
 static void admit(struct bearing *bearing, double now, bool has_slept)
 {
-    struct trial *trial = bearing->trial;
+    struct load_trial *trial = bearing->trial;
     const bool is_closed = isnan(trial->load.rate);
     for (double due; (due = trial_due(trial, now)) <= now;) {
         if (is_closed && bearing->batcher.requests >= trial->load.concurrency)
@@ -36,9 +36,9 @@ static void admit(struct bearing *bearing, double now, bool has_slept)
     }
 }
 
-static void free_requests(struct request *request)
+static void free_requests(struct ticket *request)
 {
-    for (struct request *next; request; request = next) {
+    for (struct ticket *next; request; request = next) {
         next = request->next;
         free(request);
     }
@@ -46,11 +46,12 @@ static void free_requests(struct request *request)
 
 static enum status run_batch(struct bearing *bearing, struct error *error)
 {
-    struct trial *trial = bearing->trial;
-    struct request *batch = served_take(bearing->served, &bearing->batcher);
+    struct load_trial *trial = bearing->trial;
+    struct ticket *batch = served_take(bearing->served, &bearing->batcher);
     const enum status status = served_run(bearing->served, batch, error);
     trial->batches++;
-    for (const struct request *request = batch; request && status == ST_OK; request = request->next) {
+    for (const struct ticket *request = batch; request && status == ST_OK;
+         request = request->next) {
         trial->queue_seconds += request->started - request->arrived;
         trial->service_seconds += request->ended - request->started;
         trial_serve(trial, ((const struct numbered *)request)->number, request->ended);
@@ -59,11 +60,11 @@ static enum status run_batch(struct bearing *bearing, struct error *error)
     return status;
 }
 
-static enum status bear(struct target *target, struct trial *trial, struct error *error)
+static enum status bear(struct target *target, struct load_trial *trial, struct error *error)
 {
     const struct local_target *local = (struct local_target *)target;
-    struct bearing bearing = {local->served, trial, {local->batching},
-                              served_invent_input(local->served)};
+    struct bearing bearing = {
+        local->served, trial, {local->batching}, served_invent_input(local->served)};
     enum status status = ST_OK;
     /* Or the kernel may add 50 us to each sleep. */
     prctl(PR_SET_TIMERSLACK, 1);

@@ -18,7 +18,8 @@ static enum status read_url(struct remote *remote, const struct evhttp_uri *uri,
         return FAIL(error, ST_INVALID, "--url %s: only plain http is spoken", url);
     /* People paste the whole route. */
     const char *path = evhttp_uri_get_path(uri), *route = strstr(path, "/v2/");
-    size_t length = route ? (size_t)(route - path) : strlen(path) - (ends_with(path, "/v2") ? 3 : 0);
+    size_t length =
+        route ? (size_t)(route - path) : strlen(path) - (ends_with(path, "/v2") ? 3 : 0);
     while (length && path[length - 1] == '/')
         length--;
     remote->prefix = format_phrase("%.*s/v2", (int)length, path);
@@ -55,8 +56,8 @@ void remote_release(struct remote *remote)
 struct evhttp_connection *remote_connect(const struct remote *remote)
 {
     const struct timeval patience = timeval_of(remote->patience);
-    struct evhttp_connection *connection =
-        evhttp_connection_base_new(remote->base, NULL, remote->address.text, (uint16_t)remote->port);
+    struct evhttp_connection *connection = evhttp_connection_base_new(
+        remote->base, NULL, remote->address.text, (uint16_t)remote->port);
     if (!connection)
         BUG("out of memory");
     evhttp_connection_set_timeout_tv(connection, &patience);
@@ -120,8 +121,8 @@ json_t *remote_get(const struct remote *remote, const char *path, bool *was_answ
 static enum status find_server(struct remote *remote, json_t **about, struct error *error)
 {
     const char *host = remote->host.text;
-    const struct phrase bare = format_phrase("%.*s", (int)strcspn(host + (*host == '['), "]"),
-                                             host + (*host == '['));
+    const struct phrase bare =
+        format_phrase("%.*s", (int)strcspn(host + (*host == '['), "]"), host + (*host == '['));
     struct addrinfo *found;
     const int problem =
         getaddrinfo(bare.text, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
@@ -149,7 +150,8 @@ static json_t *usual_inputs(const struct job_config *config)
     const json_int_t side = config->image_size != UNSET ? config->image_size : model->image_size,
                      length = config->sequence != UNSET ? config->sequence : model->length;
     if (model->length)
-        return json_pack("[{s:s, s:s, s:[iI]}]", "name", "input", "datatype", "INT64", "shape", 1, length);
+        return json_pack("[{s:s, s:s, s:[iI]}]", "name", "input", "datatype", "INT64", "shape", 1,
+                         length);
     return json_pack("[{s:s, s:s, s:[iiII]}]", "name", "input", "datatype", "FP32", "shape", 1,
                      model->channels, side, side);
 }

@@ -36,7 +36,7 @@ struct evhttp_request *remote_new_request(const struct remote *,
                                           void (*done)(struct evhttp_request *, void *), void *);
 /* NULL unless the server answers 200 with JSON. */
 json_t *remote_get(const struct remote *, const char *path, bool *was_answered);
-enum status remote_bear(struct target *, struct trial *, struct error *);
+enum status remote_bear(struct target *, struct load_trial *, struct error *);
 /* `inputs` are as in a model's metadata. */
 enum status remote_make_body(struct remote *, const json_t *inputs, const struct job_config *,
                              bool is_binary, json_t *record, struct error *);

@@ -13,10 +13,19 @@ static const struct datatype {
     uint64_t bits;
     bool is_real;
 } datatypes[] = {
-    {"FP32", 4, 0, true},   {"FP64", 8, 0x3fe0ULL << 48, true},
-    {"FP16", 2, 0x3800, true}, {"BF16", 2, 0x3f00, true},
-    {"BOOL", 1, 1},   {"INT8", 1, 1},   {"UINT8", 1, 1},  {"INT16", 2, 1},  {"UINT16", 2, 1},
-    {"INT32", 4, 1},  {"UINT32", 4, 1}, {"INT64", 8, 1},  {"UINT64", 8, 1},
+    {"FP32", 4, 0, true},
+    {"FP64", 8, 0x3fe0ULL << 48, true},
+    {"FP16", 2, 0x3800, true},
+    {"BF16", 2, 0x3f00, true},
+    {"BOOL", 1, 1},
+    {"INT8", 1, 1},
+    {"UINT8", 1, 1},
+    {"INT16", 2, 1},
+    {"UINT16", 2, 1},
+    {"INT32", 4, 1},
+    {"UINT32", 4, 1},
+    {"INT64", 8, 1},
+    {"UINT64", 8, 1},
 };
 
 static enum status find_datatype(const json_t *input, const struct datatype **type,
@@ -25,7 +34,8 @@ static enum status find_datatype(const json_t *input, const struct datatype **ty
     for (*type = datatypes; *type < datatypes + COUNT_OF(datatypes); ++*type)
         if (strcmp((*type)->name, text_at(input, "datatype")) == 0)
             return ST_OK;
-    return FAIL(error, ST_UNSUPPORTED, "the server's input '%s' is of type %s, and only numbers are sent",
+    return FAIL(error, ST_UNSUPPORTED,
+                "the server's input '%s' is of type %s, and only numbers are sent",
                 text_at(input, "name"), text_at(input, "datatype"));
 }
 
@@ -38,10 +48,12 @@ static enum status settle_shape(const json_t *input, const struct job_config *co
     const int64_t given = is_image ? config->image_size : config->sequence;
     *elements = 1;
     FOR_EACH (axis, axes) {
-        const json_int_t fixed = json_integer_value(axis),
-                         length = fixed > 0 ? fixed : axis_index == 0 ? 1 : given;
+        const json_int_t fixed = json_integer_value(axis), length = fixed > 0         ? fixed
+                                                                    : axis_index == 0 ? 1
+                                                                                      : given;
         if (length == UNSET)
-            return FAIL(error, ST_INVALID, "the server leaves a length of its input '%s' open: give --%s",
+            return FAIL(error, ST_INVALID,
+                        "the server leaves a length of its input '%s' open: give --%s",
                         text_at(input, "name"), is_image ? "image-size" : "seq");
         json_array_append_new(shape, json_integer(length));
         *elements *= (double)length;
@@ -56,7 +68,7 @@ static void fill(const struct datatype *type, size_t elements, json_t *data, FIL
         if (binary)
             fwrite(type->bits ? (const void *)&type->bits : &real, type->bytes, 1, binary);
         else
-            json_array_append_new(data, type->is_real         ? json_real(real)
+            json_array_append_new(data, type->is_real        ? json_real(real)
                                         : *type->name == 'B' ? json_true()
                                                              : json_integer(1));
     }
@@ -74,21 +86,22 @@ static enum status add_input(struct drafting *draft, const json_t *input, struct
     const struct datatype *type;
     double elements;
     TRY(find_datatype(input, &type, error));
-    json_t *shape = json_array(), *tensor = json_pack("{s:o, s:s, s:o}", "name",
-                                                      json_text(text_at(input, "name")), "datatype",
-                                                      type->name, "shape", shape);
-    json_array_append_new(draft->tensors, tensor);
+    json_t *shape = json_array(),
+           *entry = json_pack("{s:o, s:s, s:o}", "name", json_text(text_at(input, "name")),
+                              "datatype", type->name, "shape", shape);
+    json_array_append_new(draft->tensors, entry);
     TRY(settle_shape(input, draft->config, shape, &elements, error));
     json_object_set(draft->shapes, text_at(input, "name"), shape);
     if ((draft->elements += elements) > MOST_ELEMENTS)
         return FAIL(error, ST_UNSUPPORTED, "a request for this model would hold over %.0f numbers",
                     MOST_ELEMENTS);
     if (draft->binary)
-        record_set(tensor, "parameters",
-                   json_pack("{s:I}", "binary_data_size", (json_int_t)elements * (json_int_t)type->bytes));
+        record_set(
+            entry, "parameters",
+            json_pack("{s:I}", "binary_data_size", (json_int_t)elements * (json_int_t)type->bytes));
     else
-        record_set(tensor, "data", json_array());
-    fill(type, (size_t)elements, json_at(tensor, "data"), draft->binary);
+        record_set(entry, "data", json_array());
+    fill(type, (size_t)elements, json_at(entry, "data"), draft->binary);
     return ST_OK;
 }
 

@@ -18,7 +18,7 @@ struct line {
 
 struct sender {
     struct remote *remote;
-    struct trial *trial;
+    struct load_trial *trial;
     char *path;
     struct event *timer;
     struct line *lines, *idle;
@@ -90,7 +90,8 @@ static void send_request(struct sender *sender, double due, double now)
     evhttp_add_header(headers, "Content-Type",
                       is_binary ? "application/octet-stream" : "application/json");
     if (is_binary)
-        evhttp_add_header(headers, HEADER_LENGTH_FIELD, format_phrase("%zu", remote->json_size).text);
+        evhttp_add_header(headers, HEADER_LENGTH_FIELD,
+                          format_phrase("%zu", remote->json_size).text);
     evbuffer_add_reference(evhttp_request_get_output_buffer(request), remote->body,
                            remote->body_size, NULL, NULL);
     if (evhttp_make_request(line->connection, request, EVHTTP_REQ_POST, sender->path) != 0)
@@ -104,7 +105,8 @@ static void send_due(evutil_socket_t unused, short events, void *context)
     (void)unused, (void)events;
     struct sender *sender = context;
     double now = clock_seconds(), due = trial_due(sender->trial, now);
-    for (int sent = 0; due <= now && sender->under_way < sender->most && sent < MOST_SENDS_IN_A_ROW; sent++) {
+    for (int sent = 0; due <= now && sender->under_way < sender->most && sent < MOST_SENDS_IN_A_ROW;
+         sent++) {
         send_request(sender, due, now);
         now = clock_seconds();
         due = trial_due(sender->trial, now);
@@ -122,7 +124,7 @@ static void send_due(evutil_socket_t unused, short events, void *context)
 
 static void give_up_the_rest(struct sender *sender)
 {
-    struct trial *trial = sender->trial;
+    struct load_trial *trial = sender->trial;
     for (int64_t i = 0; i < sender->opened; i++) {
         if (sender->lines[i].number >= 0)
             trial_fail(trial, "no answer came in time");
@@ -148,8 +150,9 @@ static void read_statistics(const struct remote *remote, double *sums)
         const json_t *times = json_at(version, "inference_stats");
         sums[SUCCESSES] += number_at(times, "success.count");
         sums[QUEUE] += 1e-9 * number_at(times, "queue.ns");
-        sums[SERVICE] += 1e-9 * (number_at(times, "compute_input.ns") + number_at(times, "compute_infer.ns") +
-                                 number_at(times, "compute_output.ns"));
+        sums[SERVICE] +=
+            1e-9 * (number_at(times, "compute_input.ns") + number_at(times, "compute_infer.ns") +
+                    number_at(times, "compute_output.ns"));
         sums[BATCHES] += number_at(version, "execution_count");
     }
     json_decref(reply);
@@ -157,7 +160,8 @@ static void read_statistics(const struct remote *remote, double *sums)
 }
 
 /* They are for all clients together, so they count only if nobody else was served. */
-static void take_statistics(const struct remote *remote, const double *before, struct trial *trial)
+static void take_statistics(const struct remote *remote, const double *before,
+                            struct load_trial *trial)
 {
     double after[STATISTICS] = {NAN};
     if (!isnan(before[SUCCESSES]) && trial->served)
@@ -169,14 +173,15 @@ static void take_statistics(const struct remote *remote, const double *before, s
     trial->batches = are_ours ? after[BATCHES] - before[BATCHES] : NAN;
 }
 
-enum status remote_bear(struct target *target, struct trial *trial, struct error *error)
+enum status remote_bear(struct target *target, struct load_trial *trial, struct error *error)
 {
     struct remote *remote = (struct remote *)target;
     const int64_t room = MAX(http_most_sockets() - SPARE_DESCRIPTORS, 1);
     struct sender sender = {remote, trial, .most = MIN(trial->load.concurrency, room)};
     double before[STATISTICS];
     if (isnan(trial->load.rate) && trial->load.concurrency > room)
-        return FAIL(error, ST_UNSUPPORTED, "--concurrency: 'ulimit -n' allows %d connections", (int)room);
+        return FAIL(error, ST_UNSUPPORTED, "--concurrency: 'ulimit -n' allows %d connections",
+                    (int)room);
     read_statistics(remote, before);
     sender.path = xformat("%s/infer", remote->model_path);
     sender.lines = xcalloc((size_t)sender.most, sizeof *sender.lines);

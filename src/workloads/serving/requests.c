@@ -11,7 +11,12 @@
 #include <inttypes.h>
 
 static const double USUAL_DURATION = 10, WARMUP_SECONDS = 1, USUAL_PATIENCE = 30;
-enum { MOST_WARMUP = 20, COUNTED_WARMUP = 2, USUAL_CONNECTIONS = 4096, MOST_KEPT_LATENCIES = 10000 };
+enum {
+    MOST_WARMUP = 20,
+    COUNTED_WARMUP = 2,
+    USUAL_CONNECTIONS = 4096,
+    MOST_KEPT_LATENCIES = 10000
+};
 
 bool infer_sends_requests(const struct infer_config *config)
 {
@@ -46,7 +51,9 @@ static struct load load_of(const struct infer_config *config)
                        : is_open_loop(config)       ? USUAL_CONNECTIONS
                                                     : 1,
         .samples = 1,
-        .duration = is_counted ? INFINITY : isnan(config->duration) ? USUAL_DURATION : config->duration,
+        .duration = is_counted                ? INFINITY
+                    : isnan(config->duration) ? USUAL_DURATION
+                                              : config->duration,
         .least = 1,
         .most = is_counted ? config->steps - warmup_of(config) : 0,
         .limit = config->load.limit,
@@ -67,11 +74,13 @@ static enum status check_flags(const struct infer_config *config, struct error *
                         : searches(config) && config->steps != UNSET ? "steps"
                                                                      : NULL;
     if (rival)
-        return FAIL(error, ST_INVALID, "--%s does not go with --%s, which sends random requests from one process",
+        return FAIL(error, ST_INVALID,
+                    "--%s does not go with --%s, which sends random requests from one process",
                     rival, flag);
     if (config->warmup > MOST_WARMUP || (config->steps != UNSET && config->warmup >= config->steps))
-        return FAIL(error, ST_INVALID, "--warmup: with --%s it is %d at most, and less than --steps",
-                    flag, MOST_WARMUP);
+        return FAIL(error, ST_INVALID,
+                    "--warmup: with --%s it is %d at most, and less than --steps", flag,
+                    MOST_WARMUP);
     return config->steps > MOST_REQUESTS
                ? FAIL(error, ST_INVALID, "--steps: there are %d requests at most", MOST_REQUESTS)
                : ST_OK;
@@ -86,9 +95,11 @@ static enum status describe_load(const struct infer_config *config, json_t *reco
     asked.arrivals = is_open_loop(config) ? MAX(asked.arrivals, 0) : UNSET;
     warn_unused(record, config->load.arrivals != UNSET && !is_open_loop(config), "arrivals",
                 "there is no --rate");
-    warn_unused(record, is_counted && !isnan(config->duration), "duration", "--steps sets the length");
+    warn_unused(record, is_counted && !isnan(config->duration), "duration",
+                "--steps sets the length");
     record_set_config(record, is_counted ? "steps" : "duration",
-                      is_counted ? json_integer(config->steps) : json_real(load_of(config).duration));
+                      is_counted ? json_integer(config->steps)
+                                 : json_real(load_of(config).duration));
     return load_describe(&asked, load_of(config).duration, record, error);
 }
 
@@ -98,8 +109,8 @@ static enum status warm_up(const struct infer_config *config, struct target *tar
 {
     const int64_t count = MAX(warmup_of(config), searches(config));
     const bool is_counted = config->warmup != UNSET || config->steps != UNSET;
-    struct trial trial = {{NAN, .concurrency = 1, .samples = 1, .duration = WARMUP_SECONDS,
-                           .least = is_counted ? count : 1, .most = count, .limit = NAN}};
+    struct load_trial trial = {{NAN, .concurrency = 1, .samples = 1, .duration = WARMUP_SECONDS,
+                                .least = is_counted ? count : 1, .most = count, .limit = NAN}};
     *unloaded = NAN;
     if (!count)
         return ST_OK;
@@ -107,7 +118,8 @@ static enum status warm_up(const struct infer_config *config, struct target *tar
     json_t *figures = record_new("");
     enum status status = target->bear(target, &trial, error);
     if (status == ST_OK && !trial.served)
-        status = FAIL(error, ST_IO, "no request of the warm-up was served: %s", trial.first_failure.text);
+        status = FAIL(error, ST_IO, "no request of the warm-up was served: %s",
+                      trial.first_failure.text);
     if (status == ST_OK)
         status = trial_record(&trial, figures, error);
     *unloaded = record_value(figures, "latency_p50");
@@ -116,7 +128,7 @@ static enum status warm_up(const struct infer_config *config, struct target *tar
     return status;
 }
 
-static void keep_latencies(const struct trial *trial, json_t *record)
+static void keep_latencies(const struct load_trial *trial, json_t *record)
 {
     const int64_t stride = divide_up(trial->offered, MOST_KEPT_LATENCIES);
     for (int64_t i = 0; i < trial->offered; i += stride) {
@@ -134,12 +146,14 @@ static enum status send_load(const struct infer_config *config, struct target *t
     TRY(warm_up(config, target, &unloaded, progress, error));
     if (searches(config))
         return search_rate(target, load_of(config), unloaded, record, progress, error);
-    struct trial trial = {load_of(config), progress, "sending requests"};
+    struct load_trial trial = {load_of(config), progress, "sending requests"};
     enum status status = target->bear(target, &trial, error);
     if (status == ST_OK)
         status = trial_record(&trial, record, error);
     if (status == ST_OK) {
-        gpu_watch_cover_span(gpu, (struct span){trial.started, trial.started + trial_seconds(&trial)}, (double)trial.served);
+        gpu_watch_cover_span(gpu,
+                             (struct span){trial.started, trial.started + trial_seconds(&trial)},
+                             (double)trial.served);
         keep_latencies(&trial, record);
     }
     trial_release(&trial);
@@ -171,8 +185,9 @@ static enum status send_in_process(const struct infer_config *config, json_t *re
     batching_record(&batching, record);
     warn_unused(record, config->concurrency != UNSET, "concurrency", "it is for --url");
     warn_unused(record, config->tensors != UNSET, "tensors", "it is for --url");
-    enum status status = served_init(
-        &served, &(struct served_request){&config->job, batching.max_batch, true}, record, progress, error);
+    enum status status =
+        served_init(&served, &(struct served_request){&config->job, batching.max_batch, true},
+                    record, progress, error);
     if (status == ST_OK && progress)
         status = load_model(config, &served, batching, record, progress, error);
     served_release(&served);
@@ -192,11 +207,12 @@ static enum status send_to_server(const struct infer_config *config, json_t *rec
     if (!is_open_loop(config) || config->concurrency != UNSET)
         record_set_config(record, "concurrency", json_integer(load_of(config).concurrency));
     warn_unused(record, config->job.batch > 1, "batch", "each request has one sample");
-    warn_unused(record, batching_is_given(&config->batching), "max-batch, --max-wait or --max-queue",
-                "the server has its own");
+    warn_unused(record, batching_is_given(&config->batching),
+                "max-batch, --max-wait or --max-queue", "the server has its own");
     warn_unused(record, config->job.weights != NULL, "weights", "the server has its own");
-    enum status status = remote_init(&remote, config->url, config->job.model,
-                                     isnan(config->patience) ? USUAL_PATIENCE : config->patience, error);
+    enum status status =
+        remote_init(&remote, config->url, config->job.model,
+                    isnan(config->patience) ? USUAL_PATIENCE : config->patience, error);
     if (status == ST_OK && progress) {
         progress->report(progress, "asking the server about its model", 0, "");
         status = remote_open(&remote, &config->job, config->tensors, record, error);

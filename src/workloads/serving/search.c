@@ -12,18 +12,18 @@ static const double LEAST_UTILISATION = 0.03;
 static const double BACKLOG_SHARE = 0.05;
 
 struct search {
-    struct trial best; /* that met the limit; its rate is 0 while there is none */
-    double failing;    /* the lowest rate that did not */
+    struct load_trial best; /* that met the limit; its rate is 0 while there is none */
+    double failing;         /* the lowest rate that did not */
     bool failed_by_lag;
 };
 
-static bool meets_limit(const struct trial *trial, double unloaded)
+static bool meets_limit(const struct load_trial *trial, double unloaded)
 {
     return !trial->gave_up && 100 * trial->late <= trial->offered &&
            trial_seconds(trial) <= (1 + BACKLOG_SHARE) * trial_arrival_seconds(trial) + unloaded;
 }
 
-static void note_trial(const struct trial *trial, bool is_met, json_t *record)
+static void note_trial(const struct load_trial *trial, bool is_met, json_t *record)
 {
     const size_t count = (size_t)trial->served;
     double *latencies = trial_latencies(trial);
@@ -37,7 +37,7 @@ static void note_trial(const struct trial *trial, bool is_met, json_t *record)
     free(latencies);
 }
 
-static enum status try_rate(struct target *target, struct trial trial, double unloaded,
+static enum status try_rate(struct target *target, struct load_trial trial, double unloaded,
                             struct search *search, json_t *record, struct error *error)
 {
     const enum status status = target->bear(target, &trial, error);
@@ -59,12 +59,13 @@ static enum status conclude(const struct search *search, struct load load, doubl
                             json_t *record, struct error *error)
 {
     if (search->best.load.rate == 0)
-        return FAIL(error, ST_MISSED_TARGET, "no rate meets a p99 of %s%s: one request alone takes %s",
-                    format_seconds(load.limit).text,
-                    isinf(search->failing)
-                        ? ""
-                        : format_phrase(", down to %s a second", format_number(search->failing).text).text,
-                    format_seconds(unloaded).text);
+        return FAIL(
+            error, ST_MISSED_TARGET, "no rate meets a p99 of %s%s: one request alone takes %s",
+            format_seconds(load.limit).text,
+            isinf(search->failing)
+                ? ""
+                : format_phrase(", down to %s a second", format_number(search->failing).text).text,
+            format_seconds(unloaded).text);
     record_metric(record, "max_rate", search->best.load.rate, "samples/s");
     record_metric(record, "failing_rate", search->failing, "samples/s");
     if (search->failed_by_lag || isinf(search->failing))
@@ -86,8 +87,9 @@ enum status search_rate(struct target *target, struct load load, double unloaded
     while (status == ST_OK && unloaded <= load.limit && load.rate * unloaded >= LEAST_UTILISATION &&
            search.failing > PRECISION * search.best.load.rate &&
            search.best.offered < MOST_REQUESTS) {
-        status = try_rate(target, (struct trial){load, progress, "searching for the highest rate"},
-                          unloaded, &search, record, error);
+        status =
+            try_rate(target, (struct load_trial){load, progress, "searching for the highest rate"},
+                     unloaded, &search, record, error);
         const double met = search.best.load.rate;
         load.rate = isinf(search.failing) ? 2 * met
                     : met == 0            ? search.failing / 2

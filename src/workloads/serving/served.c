@@ -21,16 +21,18 @@ enum status served_init(struct served *served, const struct served_request *requ
     *job = (struct job){&served->config,
                         UNSET,
                         .ranks = 1,
-                                                .batches = 1,
+                        .batches = 1,
                         .batch = request->batch,
                         .varies_batch = request->varies_batch,
                         .plan_kinds = 1U << PLAN_SCORING};
     TRY(job_find_model(job, error));
     const enum task task = job->model->task;
-    if (job->is_users_own || (task != TASK_IMAGES && task != TASK_CLASSIFY && task != TASK_CONTINUE))
-        return FAIL(error, ST_INVALID,
-                    "%s cannot answer requests. The classifiers of images and of text can, and gpt2",
-                    served->config.model);
+    if (job->is_users_own ||
+        (task != TASK_IMAGES && task != TASK_CLASSIFY && task != TASK_CONTINUE))
+        return FAIL(
+            error, ST_INVALID,
+            "%s cannot answer requests. The classifiers of images and of text can, and gpt2",
+            served->config.model);
     TRY(job_open(job, record, progress, error));
     return job_check(job, record, error);
 }
@@ -86,7 +88,7 @@ static enum status time_plans(struct served *served, struct error *error)
     for (int i = 0; i < served->engine.plan_count; i++) {
         served->seconds[i] = INFINITY;
         for (int run = 0; run < RUNS && status == ST_OK; run++) {
-            struct request request = {batch_of(served->engine.plans[i]), input};
+            struct ticket request = {batch_of(served->engine.plans[i]), input};
             status = served_run(served, &request, error);
             served->seconds[i] = fmin(served->seconds[i], request.ended - request.started);
         }
@@ -138,24 +140,24 @@ static int smallest_plan_for(const struct served *served, int64_t samples)
     return 0;
 }
 
-struct request *served_take(const struct served *served, struct batcher *batcher)
+struct ticket *served_take(const struct served *served, struct batcher *batcher)
 {
     const int64_t waiting = MIN(batcher->samples, served->job.batch);
     const int padded = smallest_plan_for(served, waiting),
               filled = (padded ? padded : served->engine.plan_count) - 1;
     const int64_t fewer = batch_of(served->engine.plans[filled]);
-    const bool splits = filled > 0 && waiting < batch_of(served->engine.plans[padded]) &&
-                        served->seconds[filled] / (double)fewer <
-                            served->seconds[padded] / (double)waiting;
+    const bool splits =
+        filled > 0 && waiting < batch_of(served->engine.plans[padded]) &&
+        served->seconds[filled] / (double)fewer < served->seconds[padded] / (double)waiting;
     return batcher_take(batcher, splits ? fewer : waiting);
 }
 
 /* Rows past these keep what an earlier batch left there, which is harmless. */
-static int64_t stage(struct served *served, const struct request *requests)
+static int64_t stage(struct served *served, const struct ticket *requests)
 {
     const size_t bytes = shape_bytes(&served->input);
     int64_t row = 0;
-    for (const struct request *request = requests; request; request = request->next) {
+    for (const struct ticket *request = requests; request; request = request->next) {
         memcpy((char *)served->staged.input + (size_t)row * bytes, request->input,
                (size_t)request->samples * bytes);
         for (int64_t i = 0; i < request->samples; i++)
@@ -165,14 +167,14 @@ static int64_t stage(struct served *served, const struct request *requests)
     return row;
 }
 
-enum status served_run(struct served *served, struct request *requests, struct error *error)
+enum status served_run(struct served *served, struct ticket *requests, struct error *error)
 {
     const double started = clock_seconds();
     const int64_t samples = stage(served, requests);
     const struct plan *plan = served->engine.plans[smallest_plan_for(served, samples)];
     /* As in closed-loop inference, unread logits are fetched for one token of each sample. */
-    const size_t floats =
-        (size_t)(requests->output ? shape_elements(&served->output) : shape_columns(&served->output));
+    const size_t floats = (size_t)(requests->output ? shape_elements(&served->output)
+                                                    : shape_columns(&served->output));
     plan_upload(plan, &served->staged);
     plan_run(plan);
     served->device->backend->copy(served->device, STREAM_COMPUTE, served->logits,
@@ -183,10 +185,11 @@ enum status served_run(struct served *served, struct request *requests, struct e
         return FAIL(error, ST_WRONG_RESULT, "the model's outputs are not finite");
     const double ended = clock_seconds();
     const float *logits = served->logits;
-    for (struct request *request = requests; request; request = request->next) {
+    for (struct ticket *request = requests; request; request = request->next) {
         const size_t count = (size_t)request->samples * floats;
         if (request->output)
-            *request->output = memcpy(xrealloc(NULL, count, sizeof(float)), logits, count * sizeof(float));
+            *request->output =
+                memcpy(xrealloc(NULL, count, sizeof(float)), logits, count * sizeof(float));
         logits += count;
         request->started = started;
         request->ended = ended;

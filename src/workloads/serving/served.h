@@ -38,9 +38,9 @@ void served_release(struct served *);
 bool served_takes_tokens(const struct served *);
 
 /* The batch that is to leave now. It leaves some behind if padding it would cost more. */
-struct request *served_take(const struct served *, struct batcher *);
+struct ticket *served_take(const struct served *, struct batcher *);
 /* Computes a list of requests, and sets their times. */
-enum status served_run(struct served *, struct request *, struct error *);
+enum status served_run(struct served *, struct ticket *, struct error *);
 
 /* Random input for the largest batch. To be freed. */
 void *served_invent_input(const struct served *);

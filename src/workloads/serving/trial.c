@@ -24,8 +24,9 @@ enum status load_describe(const struct load_config *config, double duration, jso
     if (!isnan(config->rate) || config->arrivals != UNSET)
         record_set_config(record, "arrivals", json_string(arrival_names[MAX(config->arrivals, 0)]));
     if (isfinite(duration) && config->rate * duration > MOST_REQUESTS)
-        return FAIL(error, ST_INVALID, "a rate of %g for %g s makes over %d requests, which is the most",
-                    config->rate, duration, MOST_REQUESTS);
+        return FAIL(error, ST_INVALID,
+                    "a rate of %g for %g s makes over %d requests, which is the most", config->rate,
+                    duration, MOST_REQUESTS);
     return ST_OK;
 }
 
@@ -35,25 +36,25 @@ double arrival_gap(const struct load *load, int64_t number)
     return (load->arrivals == ARRIVALS_CONSTANT ? 1 : -log1p(-draw)) / load->rate;
 }
 
-static bool is_closed(const struct trial *trial)
+static bool is_closed(const struct load_trial *trial)
 {
     return isnan(trial->load.rate);
 }
 
-void trial_begin(struct trial *trial)
+void trial_begin(struct load_trial *trial)
 {
     clock_sleep_until(trial->load.start);
     trial->started = trial->load.start > 0 ? trial->load.start : clock_seconds();
     trial->next_due = trial->last_end = trial->started;
 }
 
-void trial_release(struct trial *trial)
+void trial_release(struct load_trial *trial)
 {
     free(trial->attempts);
     trial->attempts = NULL;
 }
 
-double trial_due(const struct trial *trial, double now)
+double trial_due(const struct load_trial *trial, double now)
 {
     const struct load *load = &trial->load;
     const double due = is_closed(trial) ? now : trial->next_due;
@@ -64,20 +65,20 @@ double trial_due(const struct trial *trial, double now)
                                                                                        : INFINITY;
 }
 
-int64_t trial_offer(struct trial *trial, double due, double lag)
+int64_t trial_offer(struct load_trial *trial, double due, double lag)
 {
     const struct load *load = &trial->load;
     if (!is_closed(trial))
         trial->next_due += arrival_gap(load, trial->offered);
     APPEND(trial->attempts, trial->offered, (struct attempt){due, lag, NAN});
     if (trial->progress)
-        trial->progress->report(trial->progress, trial->phase,
-                                load->gives_up ? NAN : fmin((due - trial->started) / load->duration, 1),
-                                "");
+        trial->progress->report(
+            trial->progress, trial->phase,
+            load->gives_up ? NAN : fmin((due - trial->started) / load->duration, 1), "");
     return trial->offered - 1;
 }
 
-static void count_late(struct trial *trial)
+static void count_late(struct load_trial *trial)
 {
     const struct load *load = &trial->load;
     const double expected = fmax(load->rate * load->duration, (double)load->least);
@@ -86,7 +87,7 @@ static void count_late(struct trial *trial)
     trial->gave_up |= load->gives_up && 100 * (double)trial->late > expected + 4 * sqrt(expected);
 }
 
-void trial_serve(struct trial *trial, int64_t number, double ended)
+void trial_serve(struct load_trial *trial, int64_t number, double ended)
 {
     struct attempt *attempt = &trial->attempts[number];
     attempt->latency = ended - attempt->due;
@@ -96,14 +97,14 @@ void trial_serve(struct trial *trial, int64_t number, double ended)
         count_late(trial);
 }
 
-void trial_fail(struct trial *trial, const char *format, ...)
+void trial_fail(struct load_trial *trial, const char *format, ...)
 {
     if (trial->failed++ == 0)
         FORMAT_INTO(trial->first_failure.text, format);
     count_late(trial);
 }
 
-double trial_arrival_seconds(const struct trial *trial)
+double trial_arrival_seconds(const struct load_trial *trial)
 {
     const struct load *load = &trial->load;
     const double last = trial->attempts[trial->offered - 1].due - trial->started;
@@ -114,12 +115,12 @@ double trial_arrival_seconds(const struct trial *trial)
                : load->duration;
 }
 
-double trial_seconds(const struct trial *trial)
+double trial_seconds(const struct load_trial *trial)
 {
     return fmax(trial_arrival_seconds(trial), trial->last_end - trial->started);
 }
 
-double *trial_latencies(const struct trial *trial)
+double *trial_latencies(const struct load_trial *trial)
 {
     double *latencies = xcalloc((size_t)trial->served, sizeof *latencies), *next = latencies;
     for (int64_t i = 0; i < trial->offered; i++)
@@ -128,7 +129,7 @@ double *trial_latencies(const struct trial *trial)
     return latencies;
 }
 
-static double lag_p99(const struct trial *trial)
+static double lag_p99(const struct load_trial *trial)
 {
     double *lags = xcalloc((size_t)trial->offered, sizeof *lags);
     for (int64_t i = 0; i < trial->offered; i++)
@@ -139,7 +140,7 @@ static double lag_p99(const struct trial *trial)
     return lag;
 }
 
-bool trial_lagged(const struct trial *trial)
+bool trial_lagged(const struct load_trial *trial)
 {
     double *latencies = trial_latencies(trial);
     sort_rising(latencies, (size_t)trial->served);
@@ -153,10 +154,11 @@ static void record_mean(json_t *record, const char *name, double mean, const cha
     if (isfinite(mean))
         record_metric(record, name, mean, unit);
     else
-        record_unknown(record, name, unit, "the server gives no statistics that fit these requests");
+        record_unknown(record, name, unit,
+                       "the server gives no statistics that fit these requests");
 }
 
-static void record_rates(const struct trial *trial, struct estimate latency, json_t *record)
+static void record_rates(const struct load_trial *trial, struct estimate latency, json_t *record)
 {
     const double each = (double)trial->load.samples / trial_seconds(trial),
                  rate = (double)trial->served * each;
@@ -170,14 +172,15 @@ static void record_rates(const struct trial *trial, struct estimate latency, jso
                   "samples/s");
     record_metric(record, "generator_lag", lag_p99(trial), "s");
     if (trial_lagged(trial))
-        record_warn(record,
-                    "The load generator itself lagged: 1%% of the requests left %s late or more, "
-                    "which counts in their latency. It needs a free core, and a connection for each "
-                    "request under way.",
-                    format_seconds(lag_p99(trial)).text);
+        record_warn(
+            record,
+            "The load generator itself lagged: 1%% of the requests left %s late or more, "
+            "which counts in their latency. It needs a free core, and a connection for each "
+            "request under way.",
+            format_seconds(lag_p99(trial)).text);
 }
 
-enum status trial_record(const struct trial *trial, json_t *record, struct error *error)
+enum status trial_record(const struct load_trial *trial, json_t *record, struct error *error)
 {
     const double served = (double)trial->served;
     record_count(record, "requests", (double)trial->offered, "1");

@@ -1,4 +1,5 @@
-/* A stretch of requests: when each is due, and what became of it. docs/serving.md has the method. */
+/* A stretch of requests: when each is due, and what became of it. docs/serving.md has the method.
+ */
 #pragma once
 
 #include "base/options.h"
@@ -44,7 +45,7 @@ struct load {
     double start;        /* on clock_seconds; 0 for at once */
 };
 
-struct trial {
+struct load_trial {
     struct load load;
     struct progress *progress; /* may be NULL */
     const char *phase;
@@ -62,30 +63,30 @@ struct trial {
 /* A model in this process, or a server. */
 struct target {
     /* From trial_begin until every request has been served or has failed. */
-    enum status (*bear)(struct target *, struct trial *, struct error *);
+    enum status (*bear)(struct target *, struct load_trial *, struct error *);
 };
 
 /* Fill in the first group of members. */
-void trial_begin(struct trial *);
-void trial_release(struct trial *);
+void trial_begin(struct load_trial *);
+void trial_release(struct load_trial *);
 
 /* When the next request is due, which in a closed loop is now. Infinite if there are no more. */
-double trial_due(const struct trial *, double now);
+double trial_due(const struct load_trial *, double now);
 /* Takes that request, and gives its number. It was sent `lag` after it was due. */
-int64_t trial_offer(struct trial *, double due, double lag);
-void trial_serve(struct trial *, int64_t number, double ended);
-void trial_fail(struct trial *, const char *format, ...) PRINTF_LIKE(2);
+int64_t trial_offer(struct load_trial *, double due, double lag);
+void trial_serve(struct load_trial *, int64_t number, double ended);
+void trial_fail(struct load_trial *, const char *format, ...) PRINTF_LIKE(2);
 
 /* The time in which the requests arrived, and that until the last answer if that is longer. */
-double trial_arrival_seconds(const struct trial *);
-double trial_seconds(const struct trial *);
+double trial_arrival_seconds(const struct load_trial *);
+double trial_seconds(const struct load_trial *);
 /* Of the served requests, in the order of arrival. To be freed. */
-double *trial_latencies(const struct trial *);
+double *trial_latencies(const struct load_trial *);
 
 /* Fails if no request was served. */
-enum status trial_record(const struct trial *, json_t *record, struct error *);
+enum status trial_record(const struct load_trial *, json_t *record, struct error *);
 /* Whether requests left so late that their latency is in good part the generator's. */
-bool trial_lagged(const struct trial *);
+bool trial_lagged(const struct load_trial *);
 
 /* Seconds from one arrival to the next. */
 double arrival_gap(const struct load *, int64_t number);

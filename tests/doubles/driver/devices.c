@@ -156,7 +156,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
                  {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1980000},
                  {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2619000},
                  {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 5120},
-                 {CU_DEVICE_ATTRIBUTE_MPS_ENABLED, uses_mps}, {CU_DEVICE_ATTRIBUTE_INTEGRATED, 0}};
+                 {CU_DEVICE_ATTRIBUTE_MPS_ENABLED, uses_mps},
+                 {CU_DEVICE_ATTRIBUTE_INTEGRATED, 0}};
     if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED && double_machine()->driver_version < 12030)
         return CUDA_ERROR_INVALID_VALUE;
     for (int i = 0; i < LENGTH(known); i++)

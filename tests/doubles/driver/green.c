@@ -21,16 +21,19 @@ CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource *resource, CUdevR
     int gpu;
     CHECK(device_find(__func__, device, &gpu));
     REQUIRE(resource && type == CU_DEV_RESOURCE_TYPE_SM);
-    *resource = (CUdevResource){type, .sm = {(unsigned)double_machine()->gpus[gpu].multiprocessors}};
+    *resource =
+        (CUdevResource){type, .sm = {(unsigned)double_machine()->gpus[gpu].multiprocessors}};
     return CUDA_SUCCESS;
 }
 
-CUresult cuDevSmResourceSplitByCount(CUdevResource *result, unsigned *nbGroups, const CUdevResource *input,
-                                     CUdevResource *remaining, unsigned useFlags, unsigned minCount)
+CUresult cuDevSmResourceSplitByCount(CUdevResource *result, unsigned *nbGroups,
+                                     const CUdevResource *input, CUdevResource *remaining,
+                                     unsigned useFlags, unsigned minCount)
 {
     REQUIRE(nbGroups && input && input->type == CU_DEV_RESOURCE_TYPE_SM && !remaining && !useFlags);
     REQUIRE(minCount > 0 && minCount <= input->sm.smCount);
-    const unsigned size = (minCount + GRANULARITY - 1) / GRANULARITY * GRANULARITY, most = input->sm.smCount / size;
+    const unsigned size = (minCount + GRANULARITY - 1) / GRANULARITY * GRANULARITY,
+                   most = input->sm.smCount / size;
     *nbGroups = result && *nbGroups < most ? *nbGroups : most;
     REQUIRE(*nbGroups <= MOST_GROUPS);
     for (unsigned i = 0; result && i < *nbGroups; i++)
@@ -38,7 +41,8 @@ CUresult cuDevSmResourceSplitByCount(CUdevResource *result, unsigned *nbGroups, 
     return CUDA_SUCCESS;
 }
 
-CUresult cuDevResourceGenerateDesc(CUdevResourceDesc *phDesc, CUdevResource *resources, unsigned nbResources)
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc *phDesc, CUdevResource *resources,
+                                   unsigned nbResources)
 {
     LOCK();
     REQUIRE(phDesc && resources && nbResources > 0 && description_count < MOST_GROUPS);

@@ -28,7 +28,8 @@ bool double_mig_read(struct double_mig *mig)
     read_numbers(file, (int *const[]){&mig->mode, &mig->pending}, 2);
     for (struct double_instance next;
          mig->count < DOUBLE_MAX_INSTANCES &&
-         read_numbers(file, (int *const[]){&next.slice, &next.part, &next.profile, &next.start}, 4);)
+         read_numbers(file, (int *const[]){&next.slice, &next.part, &next.profile, &next.start},
+                      4);)
         mig->instances[mig->count++] = next;
     fclose(file);
     return true;
@@ -53,8 +54,9 @@ struct double_gpu double_mig_device(const struct double_instance *instance)
     struct double_gpu gpu = double_machine()->gpus[0];
     gpu.uuid.bytes[14] = (char)instance->slice;
     gpu.uuid.bytes[15] = (char)instance->part;
-    snprintf(gpu.uuid_text, sizeof gpu.uuid_text, "MIG%.33s%02x%02x", double_machine()->gpus[0].uuid_text + 3,
-             (uint8_t)instance->slice, (uint8_t)instance->part);
+    snprintf(gpu.uuid_text, sizeof gpu.uuid_text, "MIG%.33s%02x%02x",
+             double_machine()->gpus[0].uuid_text + 3, (uint8_t)instance->slice,
+             (uint8_t)instance->part);
     return gpu;
 }
 
@@ -77,10 +79,12 @@ bool slice_take(const char *visible, struct double_gpu *device)
 {
     struct double_mig mig;
     double_mig_read(&mig);
-    const bool is_named = visible && strncmp(visible, "MIG-", 4) == 0 && !double_fault("other-slice", 0);
+    const bool is_named =
+        visible && strncmp(visible, "MIG-", 4) == 0 && !double_fault("other-slice", 0);
     for (const struct double_instance *it = mig.instances; it < mig.instances + mig.count; it++) {
         *device = double_mig_device(it);
-        if (it->part >= 0 && (!is_named || strncmp(visible, device->uuid_text, strcspn(visible, ",")) == 0))
+        if (it->part >= 0 &&
+            (!is_named || strncmp(visible, device->uuid_text, strcspn(visible, ",")) == 0))
             return flock(open_hold(it->slice), LOCK_SH) == 0;
     }
     return false;

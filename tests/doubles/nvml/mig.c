@@ -10,11 +10,13 @@
 static const struct profile {
     unsigned number, id, compute, most, multiprocessors, mebibytes, span;
     const char *starts, *name;
-} profiles[] = {
-    {0, 19, 1, 7, 16, 9984, 1, "0123456", "1g.10gb"}, {7, 20, 1, 1, 16, 9984, 1, "0123456", "1g.10gb+me"},
-    {9, 15, 1, 4, 26, 20096, 2, "0246", "1g.20gb"},   {1, 14, 2, 3, 32, 20096, 2, "024", "2g.20gb"},
-    {2, 9, 3, 2, 60, 40448, 4, "04", "3g.40gb"},      {3, 5, 4, 1, 64, 40448, 4, "0", "4g.40gb"},
-    {4, 0, 7, 1, 132, 81152, 8, "0", "7g.80gb"}};
+} profiles[] = {{0, 19, 1, 7, 16, 9984, 1, "0123456", "1g.10gb"},
+                {7, 20, 1, 1, 16, 9984, 1, "0123456", "1g.10gb+me"},
+                {9, 15, 1, 4, 26, 20096, 2, "0246", "1g.20gb"},
+                {1, 14, 2, 3, 32, 20096, 2, "024", "2g.20gb"},
+                {2, 9, 3, 2, 60, 40448, 4, "04", "3g.40gb"},
+                {3, 5, 4, 1, 64, 40448, 4, "0", "4g.40gb"},
+                {4, 0, 7, 1, 132, 81152, 8, "0", "7g.80gb"}};
 /* By the id of a compute instance's profile. */
 static const unsigned part_sizes[] = {1, 2, 3, 4, 7};
 
@@ -64,19 +66,22 @@ nvmlDevice_t find_mig_device(const char *uuid)
     struct double_mig mig;
     double_mig_read(&mig);
     for (int i = 0; i < mig.count; i++)
-        if (mig.instances[i].part >= 0 && strcmp(double_mig_device(&mig.instances[i]).uuid_text, uuid) == 0)
+        if (mig.instances[i].part >= 0 &&
+            strcmp(double_mig_device(&mig.instances[i]).uuid_text, uuid) == 0)
             return handle_of(&mig.instances[i]);
     return NULL;
 }
 
-static nvmlReturn_t open_state(const char *call, nvmlDevice_t handle, bool needs_root, struct double_mig *mig)
+static nvmlReturn_t open_state(const char *call, nvmlDevice_t handle, bool needs_root,
+                               struct double_mig *mig)
 {
     if (!double_mig_read(mig) || !mig->mode || handle->gpu > 0)
         return NVML_ERROR_NOT_SUPPORTED;
     if (needs_root && !double_setting("ROOT", 1))
         return NVML_ERROR_NO_PERMISSION;
     if (handle->is_instance && !find(mig, handle->instance.slice, handle->instance.part))
-        return VIOLATION(NVML_ERROR_INVALID_ARGUMENT, "%s was given an instance that is gone", call);
+        return VIOLATION(NVML_ERROR_INVALID_ARGUMENT, "%s was given an instance that is gone",
+                         call);
     return NVML_SUCCESS;
 }
 
@@ -90,7 +95,8 @@ static nvmlReturn_t open_state(const char *call, nvmlDevice_t handle, bool needs
 static nvmlReturn_t commit(const struct double_mig *mig)
 {
     static long changes;
-    const long failing = double_fault("mig-fails", -1), failing_from = double_fault("mig-fails-from", -1);
+    const long failing = double_fault("mig-fails", -1),
+               failing_from = double_fault("mig-fails-from", -1);
     if (++changes == failing || (failing_from && changes >= failing_from))
         return NVML_ERROR_UNKNOWN;
     double_mig_write(mig);
@@ -124,11 +130,13 @@ static unsigned size_of_part(nvmlDevice_t device)
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 {
     ENTER_ANY(device, name);
-    const struct profile *profile = device->is_instance ? profile_of_slice(device->instance.slice) : NULL;
+    const struct profile *profile =
+        device->is_instance ? profile_of_slice(device->instance.slice) : NULL;
     char text[96], part[16] = "";
     if (profile && size_of_part(device) < profile->compute)
         snprintf(part, sizeof part, "%uc.", size_of_part(device));
-    snprintf(text, sizeof text, "%s%s%s%s", double_setting("KNOWN_CARD", 1) ? "test double of an H100 80GB" : "test double",
+    snprintf(text, sizeof text, "%s%s%s%s",
+             double_setting("KNOWN_CARD", 1) ? "test double of an H100 80GB" : "test double",
              profile ? " MIG " : "", part, profile ? profile->name : "");
     return give_text(name, length, text);
 }
@@ -136,7 +144,8 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned length)
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned length)
 {
     ENTER_ANY(device, uuid);
-    const struct double_gpu gpu = device->is_instance ? double_mig_device(&device->instance) : double_machine()->gpus[device->gpu];
+    const struct double_gpu gpu = device->is_instance ? double_mig_device(&device->instance)
+                                                      : double_machine()->gpus[device->gpu];
     return give_text(uuid, length, gpu.uuid_text);
 }
 
@@ -144,10 +153,12 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
 {
     ENTER(device, pci);
     *pci = (nvmlPciInfo_t){.pciDeviceId = 0x233010de};
-    return give_text(pci->busIdLegacy, sizeof pci->busIdLegacy, double_machine()->gpus[device->gpu].bus_id);
+    return give_text(pci->busIdLegacy, sizeof pci->busIdLegacy,
+                     double_machine()->gpus[device->gpu].bus_id);
 }
 
-nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *infoCount, nvmlProcessInfo_t *infos)
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *infoCount,
+                                                      nvmlProcessInfo_t *infos)
 {
     (void)infos;
     ENTER(device, infoCount);
@@ -155,7 +166,8 @@ nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsig
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceSetMigMode(nvmlDevice_t device, unsigned mode, nvmlReturn_t *activationStatus)
+nvmlReturn_t nvmlDeviceSetMigMode(nvmlDevice_t device, unsigned mode,
+                                  nvmlReturn_t *activationStatus)
 {
     struct double_mig mig;
     ENTER(device, activationStatus);
@@ -180,7 +192,8 @@ nvmlReturn_t nvmlDeviceGetMaxMigDeviceCount(nvmlDevice_t device, unsigned *count
 }
 
 /* From the last slot down, so that the first ones are empty. */
-nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index, nvmlDevice_t *migDevice)
+nvmlReturn_t nvmlDeviceGetMigDeviceHandleByIndex(nvmlDevice_t device, unsigned index,
+                                                 nvmlDevice_t *migDevice)
 {
     OPEN_STATE(device, migDevice, false);
     unsigned slot = MIG_SLOTS;
@@ -199,12 +212,14 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t device, nvmlDeviceAttribute
     const struct profile *profile = profile_of_slice(device->instance.slice);
     if (!device->is_instance || !profile)
         return VIOLATION(NVML_ERROR_NOT_SUPPORTED, "%s takes a MIG device", __func__);
-    *attributes = (nvmlDeviceAttributes_t){profile->multiprocessors * size_of_part(device) / profile->compute,
-                                           .gpuInstanceSliceCount = profile->compute, size_of_part(device), profile->mebibytes};
+    *attributes = (nvmlDeviceAttributes_t){
+        profile->multiprocessors * size_of_part(device) / profile->compute,
+        .gpuInstanceSliceCount = profile->compute, size_of_part(device), profile->mebibytes};
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoV(nvmlDevice_t device, unsigned profile, nvmlGpuInstanceProfileInfo_v2_t *info)
+nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoV(nvmlDevice_t device, unsigned profile,
+                                                  nvmlGpuInstanceProfileInfo_v2_t *info)
 {
     OPEN_STATE(device, info, false);
     if (info->version != nvmlGpuInstanceProfileInfo_v2)
@@ -212,31 +227,40 @@ nvmlReturn_t nvmlDeviceGetGpuInstanceProfileInfoV(nvmlDevice_t device, unsigned 
     for (const struct profile *it = profiles; it < profiles + LENGTH(profiles); it++) {
         if (it->number != profile)
             continue;
-        *info = (nvmlGpuInstanceProfileInfo_v2_t){info->version, it->id, 0, it->compute, it->most,
-                                                  it->multiprocessors, .memorySizeMB = it->mebibytes};
+        *info = (nvmlGpuInstanceProfileInfo_v2_t){info->version,
+                                                  it->id,
+                                                  0,
+                                                  it->compute,
+                                                  it->most,
+                                                  it->multiprocessors,
+                                                  .memorySizeMB = it->mebibytes};
         snprintf(info->name, sizeof info->name, "MIG %s", it->name);
         return NVML_SUCCESS;
     }
-    return profile < NVML_GPU_INSTANCE_PROFILE_COUNT ? NVML_ERROR_NOT_SUPPORTED : NVML_ERROR_INVALID_ARGUMENT;
+    return profile < NVML_GPU_INSTANCE_PROFILE_COUNT ? NVML_ERROR_NOT_SUPPORTED
+                                                     : NVML_ERROR_INVALID_ARGUMENT;
 }
 
-#define REQUIRE_PROFILE(profile, id)                                                               \
-    const struct profile *profile = profile_with(id);                                              \
-    if (!(profile))                                                                                \
+#define REQUIRE_PROFILE(name, id)                                                                  \
+    const struct profile *(name) = profile_with(id);                                               \
+    if (!(name))                                                                                   \
     return VIOLATION(NVML_ERROR_INVALID_ARGUMENT, "%s: %u is no profile's id", __func__, id)
 
 nvmlReturn_t nvmlDeviceGetGpuInstancePossiblePlacements_v2(nvmlDevice_t device, unsigned profileId,
-                                                           nvmlGpuInstancePlacement_t *placements, unsigned *count)
+                                                           nvmlGpuInstancePlacement_t *placements,
+                                                           unsigned *count)
 {
     OPEN_STATE(device, count, true);
     REQUIRE_PROFILE(profile, profileId);
     *count = (unsigned)strlen(profile->starts);
     for (unsigned i = 0; placements && i < *count; i++)
-        placements[i] = (nvmlGpuInstancePlacement_t){(unsigned)(profile->starts[i] - '0'), profile->span};
+        placements[i] =
+            (nvmlGpuInstancePlacement_t){(unsigned)(profile->starts[i] - '0'), profile->span};
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlDeviceGetGpuInstances(nvmlDevice_t device, unsigned profileId, nvmlGpuInstance_t *gpuInstances, unsigned *count)
+nvmlReturn_t nvmlDeviceGetGpuInstances(nvmlDevice_t device, unsigned profileId,
+                                       nvmlGpuInstance_t *gpuInstances, unsigned *count)
 {
     OPEN_STATE(device, gpuInstances, true);
     REQUIRE_PROFILE(profile, profileId);
@@ -253,22 +277,28 @@ static bool overlap(int start, unsigned span, unsigned other_start, unsigned oth
 }
 
 nvmlReturn_t nvmlDeviceCreateGpuInstanceWithPlacement(nvmlDevice_t device, unsigned profileId,
-                                                      const nvmlGpuInstancePlacement_t *placement, nvmlGpuInstance_t *gpuInstance)
+                                                      const nvmlGpuInstancePlacement_t *placement,
+                                                      nvmlGpuInstance_t *gpuInstance)
 {
     OPEN_STATE(device, gpuInstance, true);
     REQUIRE_PROFILE(profile, profileId);
-    if (placement->size != profile->span || placement->start > 9 || !strchr(profile->starts, '0' + (int)placement->start))
-        return VIOLATION(NVML_ERROR_INVALID_ARGUMENT, "%s cannot lie at %u:%u", profile->name, placement->start, placement->size);
+    if (placement->size != profile->span || placement->start > 9 ||
+        !strchr(profile->starts, '0' + (int)placement->start))
+        return VIOLATION(NVML_ERROR_INVALID_ARGUMENT, "%s cannot lie at %u:%u", profile->name,
+                         placement->start, placement->size);
     unsigned alike = 0;
     for (const struct double_instance *it = mig.instances; it < mig.instances + mig.count; it++) {
         const struct profile *other = it->part < 0 ? profile_with((unsigned)it->profile) : NULL;
-        if (other && (overlap(it->start, other->span, placement->start, placement->size) || (other == profile && ++alike >= profile->most)))
-            return VIOLATION(NVML_ERROR_INSUFFICIENT_RESOURCES, "there is no room for %s at %u", profile->name, placement->start);
+        if (other && (overlap(it->start, other->span, placement->start, placement->size) ||
+                      (other == profile && ++alike >= profile->most)))
+            return VIOLATION(NVML_ERROR_INSUFFICIENT_RESOURCES, "there is no room for %s at %u",
+                             profile->name, placement->start);
     }
     int id = 1;
     while (find(&mig, id, -1))
         id++;
-    mig.instances[mig.count] = (struct double_instance){id, -1, (int)profileId, (int)placement->start};
+    mig.instances[mig.count] =
+        (struct double_instance){id, -1, (int)profileId, (int)placement->start};
     *gpuInstance = handle_of(&mig.instances[mig.count++]);
     return commit(&mig);
 }
@@ -278,7 +308,8 @@ nvmlReturn_t nvmlGpuInstanceGetInfo(nvmlGpuInstance_t gpuInstance, nvmlGpuInstan
     OPEN_STATE(&gpuInstance->handle, info, true);
     const struct double_instance *it = &gpuInstance->handle.instance;
     REQUIRE_PROFILE(profile, (unsigned)it->profile);
-    *info = (nvmlGpuInstanceInfo_t){card_handle(0), (unsigned)it->slice, profile->id, {(unsigned)it->start, profile->span}};
+    *info = (nvmlGpuInstanceInfo_t){
+        card_handle(0), (unsigned)it->slice, profile->id, {(unsigned)it->start, profile->span}};
     return NVML_SUCCESS;
 }
 
@@ -287,7 +318,8 @@ static nvmlReturn_t destroy(struct double_mig *mig, const struct double_instance
     struct double_instance *found = find(mig, doomed->slice, doomed->part);
     for (int i = 0; i < mig->count && doomed->part < 0; i++)
         if (mig->instances[i].slice == doomed->slice && mig->instances[i].part >= 0)
-            return VIOLATION(NVML_ERROR_IN_USE, "a GPU instance was destroyed before its compute instances");
+            return VIOLATION(NVML_ERROR_IN_USE,
+                             "a GPU instance was destroyed before its compute instances");
     if (!found || double_mig_is_held(doomed->slice))
         return NVML_ERROR_IN_USE;
     *found = mig->instances[--mig->count];
@@ -306,59 +338,75 @@ nvmlReturn_t nvmlComputeInstanceDestroy(nvmlComputeInstance_t computeInstance)
     return destroy(&mig, &computeInstance->handle.instance);
 }
 
-nvmlReturn_t nvmlGpuInstanceGetComputeInstanceProfileInfo(nvmlGpuInstance_t gpuInstance, unsigned profile, unsigned engProfile,
+nvmlReturn_t nvmlGpuInstanceGetComputeInstanceProfileInfo(nvmlGpuInstance_t gpuInstance,
+                                                          unsigned profile, unsigned engProfile,
                                                           nvmlComputeInstanceProfileInfo_t *info)
 {
     OPEN_STATE(&gpuInstance->handle, info, true);
     REQUIRE_PROFILE(of_slice, (unsigned)gpuInstance->handle.instance.profile);
-    if (profile >= NVML_COMPUTE_INSTANCE_PROFILE_COUNT || engProfile != NVML_COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED)
+    if (profile >= NVML_COMPUTE_INSTANCE_PROFILE_COUNT ||
+        engProfile != NVML_COMPUTE_INSTANCE_ENGINE_PROFILE_SHARED)
         return NVML_ERROR_INVALID_ARGUMENT;
     if (profile >= (unsigned)LENGTH(part_sizes) || part_sizes[profile] > of_slice->compute)
         return NVML_ERROR_NOT_SUPPORTED;
-    *info = (nvmlComputeInstanceProfileInfo_t){profile, part_sizes[profile], of_slice->compute / part_sizes[profile],
-                                               of_slice->multiprocessors * part_sizes[profile] / of_slice->compute};
+    *info = (nvmlComputeInstanceProfileInfo_t){
+        profile, part_sizes[profile], of_slice->compute / part_sizes[profile],
+        of_slice->multiprocessors * part_sizes[profile] / of_slice->compute};
     return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlGpuInstanceGetComputeInstances(nvmlGpuInstance_t gpuInstance, unsigned profileId,
-                                                nvmlComputeInstance_t *computeInstances, unsigned *count)
+                                                nvmlComputeInstance_t *computeInstances,
+                                                unsigned *count)
 {
     OPEN_STATE(&gpuInstance->handle, computeInstances, true);
     *count = 0;
     for (const struct double_instance *it = mig.instances; it < mig.instances + mig.count; it++)
-        if (it->slice == gpuInstance->handle.instance.slice && it->part >= 0 && it->profile == (int)profileId)
+        if (it->slice == gpuInstance->handle.instance.slice && it->part >= 0 &&
+            it->profile == (int)profileId)
             computeInstances[(*count)++] = handle_of(it);
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlComputeInstanceGetInfo_v2(nvmlComputeInstance_t computeInstance, nvmlComputeInstanceInfo_t *info)
+nvmlReturn_t nvmlComputeInstanceGetInfo_v2(nvmlComputeInstance_t computeInstance,
+                                           nvmlComputeInstanceInfo_t *info)
 {
     OPEN_STATE(&computeInstance->handle, info, true);
     const struct double_instance *it = &computeInstance->handle.instance;
-    *info = (nvmlComputeInstanceInfo_t){.id = (unsigned)it->part, (unsigned)it->profile, {(unsigned)it->start, part_sizes[it->profile]}};
+    *info = (nvmlComputeInstanceInfo_t){.id = (unsigned)it->part,
+                                        (unsigned)it->profile,
+                                        {(unsigned)it->start, part_sizes[it->profile]}};
     return NVML_SUCCESS;
 }
 
-nvmlReturn_t nvmlGpuInstanceCreateComputeInstanceWithPlacement(nvmlGpuInstance_t gpuInstance, unsigned profileId,
-                                                               const nvmlComputeInstancePlacement_t *placement,
-                                                               nvmlComputeInstance_t *computeInstance)
+nvmlReturn_t
+nvmlGpuInstanceCreateComputeInstanceWithPlacement(nvmlGpuInstance_t gpuInstance, unsigned profileId,
+                                                  const nvmlComputeInstancePlacement_t *placement,
+                                                  nvmlComputeInstance_t *computeInstance)
 {
     OPEN_STATE(&gpuInstance->handle, computeInstance, true);
     const int slice = gpuInstance->handle.instance.slice;
     REQUIRE_PROFILE(of_slice, (unsigned)gpuInstance->handle.instance.profile);
-    bool fits = profileId < (unsigned)LENGTH(part_sizes) && placement->size == part_sizes[profileId] &&
+    bool fits = profileId < (unsigned)LENGTH(part_sizes) &&
+                placement->size == part_sizes[profileId] &&
                 placement->start + placement->size <= of_slice->compute;
     for (const struct double_instance *it = mig.instances; it < mig.instances + mig.count; it++)
-        fits &= it->slice != slice || it->part < 0 || !overlap(it->start, part_sizes[it->profile], placement->start, placement->size);
+        fits &= it->slice != slice || it->part < 0 ||
+                !overlap(it->start, part_sizes[it->profile], placement->start, placement->size);
     if (!fits)
-        return VIOLATION(NVML_ERROR_INSUFFICIENT_RESOURCES, "that compute instance does not fit in %s", of_slice->name);
-    mig.instances[mig.count] = (struct double_instance){slice, (int)placement->start, (int)profileId, (int)placement->start};
+        return VIOLATION(NVML_ERROR_INSUFFICIENT_RESOURCES,
+                         "that compute instance does not fit in %s", of_slice->name);
+    mig.instances[mig.count] = (struct double_instance){slice, (int)placement->start,
+                                                        (int)profileId, (int)placement->start};
     *computeInstance = handle_of(&mig.instances[mig.count++]);
     return commit(&mig);
 }
 
-nvmlReturn_t nvmlGpuInstanceCreateComputeInstance(nvmlGpuInstance_t gpuInstance, unsigned profileId, nvmlComputeInstance_t *computeInstance)
+nvmlReturn_t nvmlGpuInstanceCreateComputeInstance(nvmlGpuInstance_t gpuInstance, unsigned profileId,
+                                                  nvmlComputeInstance_t *computeInstance)
 {
-    const nvmlComputeInstancePlacement_t first = {0, profileId < (unsigned)LENGTH(part_sizes) ? part_sizes[profileId] : 0};
-    return nvmlGpuInstanceCreateComputeInstanceWithPlacement(gpuInstance, profileId, &first, computeInstance);
+    const nvmlComputeInstancePlacement_t first = {
+        0, profileId < (unsigned)LENGTH(part_sizes) ? part_sizes[profileId] : 0};
+    return nvmlGpuInstanceCreateComputeInstanceWithPlacement(gpuInstance, profileId, &first,
+                                                             computeInstance);
 }

@@ -86,8 +86,8 @@ nvmlReturn_t nvmlInit_v2(void)
 const char *nvmlErrorString(nvmlReturn_t result)
 {
     return result == NVML_ERROR_NOT_SUPPORTED             ? "Not Supported"
-           : result == NVML_ERROR_NO_PERMISSION ? "Insufficient Permissions"
-: result == NVML_ERROR_IN_USE ? "In use by another client"
+           : result == NVML_ERROR_NO_PERMISSION           ? "Insufficient Permissions"
+           : result == NVML_ERROR_IN_USE                  ? "In use by another client"
            : result == NVML_ERROR_NOT_FOUND               ? "Not Found"
            : result == NVML_ERROR_GPU_IS_LOST             ? "GPU is lost"
            : result == NVML_ERROR_LIB_RM_VERSION_MISMATCH ? "Driver/library version mismatch"
