@@ -192,7 +192,7 @@ static enum status measure_latency(struct sweep *sweep, struct error *error)
         const double factor = exp(mean.margin / mean.mean);
         record_interval(probe->record, "latency", mean.mean, mean.mean / factor, mean.mean * factor,
                         "s");
-        record_latencies(probe->record, timed, count);
+        record_latencies(probe->record, timed, count, "messages");
     }
     timing_release(&timing);
     return status;

@@ -142,7 +142,7 @@ def test_small_batches_get_seven_small_slices_and_large_ones_do_not(plan, gpu, t
 )
 def test_no_slice_is_too_small_for_a_training(plan, batch, too_small):
     record = plan(
-        tenants=f"- {{train: resnet50, batch: {batch}}}\n- {{infer: resnet50, batch: 1, rate: 500}}\n"
+        tenants=f"- {{train: resnet50, batch: {batch}}}\n- {{infer: resnet50, rate: 500}}\n"
     )
     for layout in record["plan"]:
         slices = layout["tenants"][0]["slices"]

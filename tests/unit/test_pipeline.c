@@ -233,11 +233,11 @@ TEST(percentiles_go_by_nearest_rank_and_need_enough_samples)
     json_t *record = record_new("infer");
     for (int64_t i = 0; i < SAMPLES_FOR_P99; i++)
         seconds[i] = (double)random_permute(5, i, SAMPLES_FOR_P99) + 1;
-    record_latencies(record, seconds, SAMPLES_FOR_P99);
+    record_latencies(record, seconds, SAMPLES_FOR_P99, "batches");
     assert_near(record_value(record, "latency_p50"), 250, 0);
     assert_near(record_value(record, "latency_p95"), 475, 0);
     assert_near(record_value(record, "latency_p99"), 495, 0);
-    record_latencies(record, seconds, SAMPLES_FOR_P99 - 1);
+    record_latencies(record, seconds, SAMPLES_FOR_P99 - 1, "batches");
     assert_true(isnan(record_value(record, "latency_p99")));
     json_decref(record);
 }
