@@ -65,9 +65,9 @@ static bool is_same_work(const struct evidence *evidence, const char *task, cons
         if (json_at(config, key) &&
             strcmp(value_phrase(json_at(config, key)).text, value_phrase(value).text) != 0)
             return false;
-    return strcmp(task, role_names[evidence->tenant->role]) == 0 && json_at(config, "model") &&
-           number_at(config, "batch") >= 1 && !json_at(config, "rate") &&
-           !json_at(config, "max_batch") && !json_at(config, "url") &&
+    return strcmp(task, tenant_task_names[evidence->tenant->role]) == 0 &&
+           json_at(config, "model") && number_at(config, "batch") >= 1 &&
+           !json_at(config, "rate") && !json_at(config, "max_batch") && !json_at(config, "url") &&
            !json_at(config, "accumulate");
 }
 
@@ -266,7 +266,7 @@ static enum status lack_records(const struct evidence *evidence, struct error *e
                 "no record has its speed on this kind of GPU. There, run: trainmark share %s "
                 "--task %s --tenants 1 "
                 "--batch %s%" PRId64 " --%s %.0f --precision %s%s",
-                job->model, role_names[evidence->tenant->role],
+                job->model, tenant_task_names[evidence->tenant->role],
                 tenant_is_open(evidence->tenant) && evidence->batch > 1 ? "1," : "",
                 evidence->batch, has_length ? "seq" : "image-size",
                 number_at(evidence->work, has_length ? "seq" : "image_size"),

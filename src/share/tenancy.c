@@ -90,7 +90,7 @@ static enum status init(struct tenancy *tenancy, json_t *record, struct progress
     const bool is_open = tenant_is_open(config), trains = config->role == ROLE_TRAIN;
     const struct load_config load = {is_open ? config->load.rate : NAN, config->load.limit,
                                      is_open ? MAX(config->load.arrivals, 0) : UNSET};
-    record_set_config(record, "task", json_string(role_names[config->role]));
+    record_set_config(record, "task", json_string(tenant_task_names[config->role]));
     warn_unused(record, trains && !isnan(config->load.rate), "rate",
                 "training goes as fast as it can");
     warn_unused(

@@ -2,7 +2,7 @@
 
 #include "record/document.h"
 
-const char *const role_names[] = {"infer", "train", NULL};
+const char *const tenant_task_names[] = {"infer", "train", NULL};
 
 static const struct option_def flag_keys[] = {TENANT_OPTIONS, {0}};
 static const struct option_def file_keys[] = {
@@ -73,8 +73,8 @@ static void number_namesakes(struct tenants *tenants)
 /* "train: resnet50" sets both the model and the task. */
 static const struct option_def *find_key(const char *key, struct tenant_config *config)
 {
-    for (int role = 0; role_names[role]; role++) {
-        if (strcmp(key, role_names[role]) == 0) {
+    for (int role = 0; tenant_task_names[role]; role++) {
+        if (strcmp(key, tenant_task_names[role]) == 0) {
             config->role = role;
             return flag_keys;
         }
@@ -88,8 +88,8 @@ static void complain_of_key(struct document *file, const yaml_node_t *node)
 {
     const struct phrase key = key_of(node);
     struct suggestion suggestion = {.typed = key.text};
-    for (int role = 0; role_names[role]; role++)
-        suggestion_consider(&suggestion, role_names[role]);
+    for (int role = 0; tenant_task_names[role]; role++)
+        suggestion_consider(&suggestion, tenant_task_names[role]);
     for (const struct option_def *option = flag_keys; option->name; option++)
         if (strcmp(option->name, "device") != 0)
             suggestion_consider(&suggestion, option->name);

@@ -8,7 +8,7 @@
 
 enum { MOST_TENANTS = 64 };
 enum tenant_role { ROLE_INFER, ROLE_TRAIN };
-extern const char *const role_names[];
+extern const char *const tenant_task_names[];
 
 struct tenant_config {
     struct job_config job;
@@ -26,7 +26,7 @@ struct tenant_config {
 /* For a config that starts with the above. */
 /* clang-format off */
 #define PLANNED_OPTIONS                                                                            \
-    {"task", "NAME", "infer", CHOICE_AT(struct tenant_config, role), .choices = role_names,        \
+    {"task", "NAME", "infer", CHOICE_AT(struct tenant_config, role), .choices = tenant_task_names,        \
      .flags = OPTION_SWEEP, .help = "what a tenant does with the model"},                          \
     SHAPE_OPTIONS(struct tenant_config),                                                           \
     DEMAND_OPTIONS(struct tenant_config, "a request that takes longer is late, as in 50ms"),       \
