@@ -139,6 +139,8 @@ static enum status open_tenants(struct house *house, json_t *record, struct erro
             json_object_set(resident->entry, parts[k], json_at(resident->reply, parts[k]));
         json_object_set(json_at(resident->entry, "config"), "slice",
                         json_at(resident->entry, "seat.slice"));
+        json_object_set(json_at(resident->entry, "config"), "gpu",
+                        json_at(house->arrangement, "card"));
         if (json_at(resident->entry, "gpu"))
             json_object_set(record, "gpu", json_at(resident->entry, "gpu"));
         TRY(status);

@@ -198,11 +198,11 @@ def test_demands_that_nothing_meets_get_the_nearest_layout_and_the_reason(
 
 
 def test_the_report_draws_the_plan_as_a_prediction(plan, trainmark, tmp_path):
-    plan(tenants="- {infer: resnet50, name: <b>, batch: 1}\n")
+    plan(tenants="- {infer: resnet50, name: <web>, batch: 1}\n")
     assert "the best layout is 7x1g.10gb" in trainmark("report").stdout
     page = (tmp_path / "trainmark-results" / "report.html").read_text()
     assert page.count('stroke-dasharray="6 3"') == 7
-    assert "<b>" not in page
+    assert "<web>" not in page
 
 
 def test_records_of_share_and_of_a_whole_gpu_count_and_none_is_an_error(gpu, tmp_path):

@@ -127,7 +127,7 @@ def test_max_wait_fills_batches_and_a_full_queue_refuses(trainmark):
 
 
 def test_the_search_ends_between_a_rate_that_met_the_limit_and_one_that_did_not(trainmark):
-    words = ("infer", "convnet", "--image-size=4", "--threads=1", "--tune=0", "--max-batch=2")
+    words = (*SMALL, "--max-batch=2")
     record = trainmark.record(*words, "--p99=2", "--duration=0.05")
     trials = list(zip(record["series"]["trial_rate"], record["series"]["trial_met"], strict=True))
     assert value(record, "max_rate") == max(rate for rate, met in trials if met)

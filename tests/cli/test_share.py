@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,7 @@ def test_tenants_of_a_file_run_alone_and_then_together_on_their_own_cores(trainm
     trainmark("report")
     page = (tmp_path / "trainmark-results" / "report.html").read_text()
     assert "&lt;web&gt;" in page and "<web>" not in page
-    assert record["proof"].replace("'", "&#39;") in page
+    assert record["proof"] in page
 
 
 def test_late_steps_are_no_goodput_and_a_cpu_has_no_mig(trainmark):
@@ -80,8 +81,13 @@ def test_late_steps_are_no_goodput_and_a_cpu_has_no_mig(trainmark):
 def test_a_tenant_that_escapes_its_cores_fails_the_proof(trainmark):
     process = trainmark.start(*ON_CPU, "--duration=0.7", "--json")
     tenant = family_of(process)[-1]
-    wait_for(lambda: os.sched_getaffinity(tenant) != os.sched_getaffinity(0))
-    os.sched_setaffinity(tenant, os.sched_getaffinity(0))
+
+    def widen():
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(tenant, os.sched_getaffinity(0))
+        return is_gone(tenant)
+
+    wait_for(widen)
     (record,) = trainmark.finish(process).records
     assert "--mode cores is not in force" in record["message"]
     assert not any(tenant["metrics"] or "alone" in tenant for tenant in record["tenants"])
@@ -179,7 +185,7 @@ def test_green_contexts_and_mps_divide_by_portion(gpu, tmp_path):
     ("mode", "settings", "code", "saying"),
     [
         ("mps", {"faults": "mps-unreachable"}, 1, "runs without MPS"),
-        ("mps", {"faults": "mps-unreachable", "driver_version": 12000}, 1, "lists 0 of the 2"),
+        ("mps", {"faults": "mps-unreachable,mps-untold"}, 1, "lists 0 of the 2"),
         ("mps", {"faults": "mps-refuses"}, 3, "already running"),
         ("timeslice", {"faults": "mps-everywhere"}, 1, "runs under MPS"),
         ("green", {"faults": "green-ignored", "multiprocessors": 16}, 1, "not in force"),

@@ -158,7 +158,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
                  {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 5120},
                  {CU_DEVICE_ATTRIBUTE_MPS_ENABLED, uses_mps},
                  {CU_DEVICE_ATTRIBUTE_INTEGRATED, 0}};
-    if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED && double_machine()->driver_version < 12030)
+    if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED && double_fault("mps-untold", -1))
         return CUDA_ERROR_INVALID_VALUE;
     for (int i = 0; i < LENGTH(known); i++)
         if (known[i].name == attribute) {
