@@ -69,9 +69,7 @@ def generator_holds(rounds: int) -> bool:
         records = [trainmark("infer", "convnet", url, *load) for _ in range(rounds)]
     rates = [metric(record, "throughput") for record in records]
     lags = [1e3 * metric(record, "generator_lag") for record in records]
-    print(
-        f"At {GENERATOR_RATE} requests/s: {spread(rates, 0)} served, 99% sent within {spread(lags)} ms"
-    )
+    print(f"The generator: {spread(rates, 0)} requests/s, 99% sent within {spread(lags)} ms")
     return statistics.median(rates) >= 0.99 * GENERATOR_RATE
 
 
@@ -98,7 +96,7 @@ def survives_overload(rounds: int) -> bool:
     calm_times = [1e3 * metric(record, "latency_p50") for record in (before, after)]
     print(
         f"At {OVERLOAD} times its capacity: {spread(refused)} are refused, and it keeps "
-        f"{spread(kept)} of that capacity. Its peak goes from {peaks[0]:.0f} to {peaks[-1]:.0f} MiB. "
+        f"{spread(kept)} of it. Its peak goes from {peaks[0]:.0f} to {peaks[-1]:.0f} MiB. "
         f"A calm median is {calm_times[0]:.1f} ms before and {calm_times[1]:.1f} ms after"
     )
     return (
@@ -118,9 +116,7 @@ def cores_keep_apart(rounds: int) -> bool:
                 metric(trainmark("share", "resnet18", f"--mode={mode}", *words), "slowdown")
             )
     apart, shared = slowdowns.values()
-    print(
-        f"Two trainings slow each other by {spread(apart)} on separate cores, {spread(shared)} on shared"
-    )
+    print(f"Two trainings: slowed {spread(apart)} on their own cores, {spread(shared)} on shared")
     return max(apart) < min(shared)
 
 

@@ -39,6 +39,9 @@ def all_checks(machine: Machine) -> list[Check]:
         add(f"nccl/{ranks}", 45, partial(platform.nccl, machine, ranks))
     add("nccl/training", 60, partial(training.two_ranks, machine))
     add("green-contexts", 30, partial(platform.program, machine, "green_contexts"))
+    add("mig-list", 15, partial(platform.mig_list, machine))
+    for mode in ("timeslice", "green", "mps", "mig"):
+        add(f"share/{mode}", 45, partial(platform.share, machine, mode))
     add("cupti", 60, partial(platform.cupti, machine))
     for precision in PRECISIONS:
         work = partial(platform.probe, machine, "compute", precision)

@@ -8,7 +8,7 @@ import re
 import shutil
 from pathlib import Path
 
-from .check import FAILED, SKIPPED, Check, Ended, require
+from .check import FAILED, SKIPPED, Check, Ended, require, require_ok
 from .machine import Machine
 from .training import SANITIZED_RUNS, require_sound
 
@@ -95,6 +95,22 @@ def cupti(machine: Machine, check: Check) -> str:
         raise Ended(FAILED, f"the injected library traced nothing: {process.ending}")
     require(int(counts[1]) >= LAUNCHES, f"{counts[0]}, though PyTorch launched over {LAUNCHES}")
     return counts[0]
+
+
+def mig_list(machine: Machine, check: Check) -> str:
+    cards = check.record(machine.trainmark, "mig", "list")["cards"]
+    check.note(json.dumps(cards))
+    return ", ".join(f"{card['name']}: {card['layout']['name']}" for card in cards)
+
+
+def share(machine: Machine, mode: str, check: Check) -> str:
+    """It changes no setting of the GPU, so MIG needs two slices that exist."""
+    model = ("convnet", "--image-size=8", "--max-batch=2", "--tune=0", "--threads=1")
+    record, process = check.attempt(
+        *(machine.trainmark, "share", *model, "--rate=50", "--duration=0.3", f"--mode={mode}")
+    )
+    require(record.get("status") != "unsupported", record.get("message", ""), SKIPPED)
+    return str(require_ok(record, process)["proof"])
 
 
 def probe(machine: Machine, part: str, precision: str | None, check: Check) -> str:

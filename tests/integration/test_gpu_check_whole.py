@@ -56,7 +56,10 @@ def test_a_packed_tree_runs_every_check(tmp_path):
     flags = ("--small", "--time=20000", "--jobs=2", "--python", sys.executable)
     checked = gpu_check(tmp_path, *flags, env=env, root=carried)
     skipped = {name.split("/")[0] for name, v in checked.verdicts.items() if v != "passed"}
-    assert (checked.code, skipped) == (0, {"sanitizer", "green-contexts", "cupti"}), checked.stderr
+    assert (checked.code, skipped) == (0, {"sanitizer", "green-contexts", "cupti", "share"}), (
+        checked.stderr
+    )
+    assert checked.verdicts["share/timeslice"] == "passed"
     assert re.search(r"^gpt2, compiled: \S+ and \S+ samples/s$", checked.report, re.M)
 
     with (carried / "src" / "cli" / "main.c").open("a") as source:
