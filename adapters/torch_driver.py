@@ -36,6 +36,8 @@ def allow_tf32(is_allowed: bool) -> None:
 
 
 class Driver:
+    served: nn.Module
+
     def __init__(self, job: Job) -> None:
         self.job, self.config = job, job.config
         self.is_on_gpu = job.gpu is not None
@@ -98,7 +100,7 @@ class Driver:
             times = dict.fromkeys(LAYOUTS, math.inf)
             for layout in LAYOUTS:
                 self._use_layout(layout)
-                with suppress(RuntimeError if layout == "channels_last" else ()):
+                with suppress(*([RuntimeError] if layout == "channels_last" else [])):
                     work = partial(self._pass_once, self._place(batch))
                     times[layout] = seconds_of(work, self.device)
         self._use_layout(min(times, key=times.__getitem__))
@@ -139,7 +141,7 @@ class Driver:
         if not job.own_model:
             # What is missing is tied to another tensor, or plays no part. The check bears that out.
             model.load_state_dict(take_arrays("weights"), strict=False)
-        self.served: nn.Module = model.to(self.device).train(job.trains)
+        self.served = model.to(self.device).train(job.trains)
         task.model = self.served
         self.batches = self._open_batches()
         first = next(self.batches)

@@ -273,7 +273,8 @@ class Modules:
     def is_outermost(self) -> bool:
         frame, calls = inspect.currentframe(), 0
         while frame:
-            frame, calls = frame.f_back, calls + (frame.f_code is self.original.__code__)
+            calls += frame.f_code is self.original.__code__
+            frame = frame.f_back
         return calls == 0
 
     def narrow(self, _: Any) -> None:

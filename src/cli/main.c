@@ -33,8 +33,11 @@ static void print_command_help(const struct command *command)
             ? format_phrase("[FLAGS] %s", command->arguments)
             : format_phrase("%s%s[FLAGS]", command->arguments, *command->arguments ? " " : "");
     printf("Usage: trainmark %s %s\n\n%s.\n\nExamples:\n%s\n"
-           "Flags (those with ,.. take a list, which makes a case for each value):\n",
-           command->name, usage.text, command->summary, command->examples);
+           "Flags%s:\n",
+           command->name, usage.text, command->summary, command->examples,
+           command->takes_no_lists
+               ? ""
+               : " (those with ,.. take a list, which makes a case for each value)");
     options_print_help(command->options, !command->takes_no_lists, stdout);
 }
 

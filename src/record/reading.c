@@ -177,7 +177,7 @@ static int may_hold_records(const struct dirent *entry)
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (strcmp(entry->d_name, own[i]) == 0)
             return false;
-    return entry->d_name[0] != '.';
+    return entry->d_name[0] != '.' && !starts_with(entry->d_name, "mig-parted-");
 }
 
 struct file_result {

@@ -199,7 +199,9 @@ def test_demands_that_nothing_meets_get_the_nearest_layout_and_the_reason(
 
 def test_the_report_draws_the_plan_as_a_prediction(plan, trainmark, tmp_path):
     plan(tenants="- {infer: resnet50, name: <web>, batch: 1}\n")
-    assert "the best layout is 7x1g.10gb" in trainmark("report").stdout
+    outcome = trainmark("report")
+    assert "the best layout is 7x1g.10gb" in outcome.stdout
+    assert "passed over" not in outcome.stdout + outcome.stderr
     page = (tmp_path / "trainmark-results" / "report.html").read_text()
     assert page.count('stroke-dasharray="6 3"') == 7
     assert "<web>" not in page
