@@ -64,7 +64,10 @@ class Scripted(BaseHTTPRequestHandler):
         self.wfile.write((head + text).encode())
 
     def do_GET(self):
-        found = self.path == "/v2/models/m"
+        if self.server.statistics and self.path.endswith("/stats"):
+            self.reply(200, {"model_stats": [{"inference_stats": self.server.statistics()}]})
+            return
+        found = self.path in ("/v2/models/m", "/v2/models/m/versions/7")
         self.reply(200 if found else 404, {"inputs": self.server.inputs})
 
     def do_POST(self):
@@ -74,11 +77,12 @@ class Scripted(BaseHTTPRequestHandler):
         with server.lock:
             number = len(server.bodies)
             server.bodies.append(body)
+            server.last_path = self.path
             server.arrivals.append(now)
             due = server.free_at = max(server.free_at, now) + server.seconds(number)
         time.sleep(max(due - time.monotonic(), 0))
         if code := server.code(number):
-            self.reply(code, {} if code == 200 else {"error": "out of luck"})
+            self.reply(code, server.answer if code == 200 else {"error": "out of luck"})
         else:
             self.close_connection = True
 
@@ -95,6 +99,7 @@ def scripted(seconds=lambda _: 0, code=lambda _: 200, inputs=None):
     """The model "m". Each function takes a request's number; the code 0 drops the connection."""
     with ScriptedServer(("127.0.0.1", 0), Scripted) as server:
         server.seconds, server.code = seconds, code
+        server.answer, server.statistics = {"outputs": []}, None
         server.inputs = inputs or [{"name": "x", "datatype": "FP32", "shape": [-1, 2]}]
         server.lock, server.free_at, server.bodies, server.arrivals = threading.Lock(), 0, [], []
         server.url = f"http://127.0.0.1:{server.server_port}"

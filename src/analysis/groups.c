@@ -96,6 +96,11 @@ static const char *headline_metric(const json_t *record)
     /* At a given rate, the throughput says nothing of the machine. */
     if (json_at(record, "metrics.offered_rate"))
         return record_ok(record) && record_value(record, "max_rate") > 0 ? "max_rate" : NULL;
+    FOR_EACH (tenant, json_at(record, "tenants"))
+        if (json_at(tenant, "metrics.offered_rate"))
+            return NULL;
+    if (record_lost_requests(record))
+        return NULL;
     for (size_t i = 0; record_ok(record) && i < COUNT_OF(metrics); i++)
         if (record_value(record, metrics[i]) > 0)
             return metrics[i];

@@ -8,12 +8,16 @@
 /* What CUDA's context and libraries take, which peak_memory leaves out. */
 static const double CONTEXT_BYTES = 0.75 * 0x1p30;
 
+/* Runs that are further apart than this measured different things. */
+static const double MOST_SPREAD = 1.2;
+
 /* One run. A GPU without MIG counts as one more profile, after the last. */
 struct finding {
     int profile;
     double batch;
     double seconds, bytes; /* of a batch, and in all; either may be NaN */
-    bool has_failed;
+    double tail;           /* the p99 of a batch's time over its mean, or NaN */
+    bool has_failed;       /* for want of memory */
 };
 
 struct evidence {
@@ -79,12 +83,12 @@ static void consider(struct evidence *evidence, const char *task, const json_t *
     const int profile = is_same_work(evidence, task, config) ? find_profile(evidence, config) : -1;
     const double batch = number_at(config, "batch"), throughput = record_value(timed, "throughput"),
                  bytes = record_value(run, "peak_memory") + CONTEXT_BYTES;
-    const bool has_failed = strcmp(text_at(run, "status"), "failed") == 0 ||
-                            (!record_ok(run) && strstr(text_at(run, "message"), "memory"));
+    const bool has_failed = !record_ok(run) && strstr(text_at(run, "message"), "memory");
     if (profile >= 0 && (has_failed || (record_ok(run) && throughput > 0)))
         APPEND(evidence->findings, evidence->count,
-               (struct finding){profile, batch, has_failed ? NAN : batch / throughput,
-                                has_failed ? NAN : bytes, has_failed});
+               (struct finding){
+                   profile, batch, has_failed ? NAN : batch / throughput, has_failed ? NAN : bytes,
+                   record_value(timed, "latency_p99") * throughput / batch, has_failed});
 }
 
 static void gather(struct evidence *evidence)
@@ -107,7 +111,7 @@ static void gather(struct evidence *evidence)
 
 /* The mean of the runs at the nearest batch on one side. `profile` may be -1 for any. */
 struct neighbour {
-    double batch, value, runs;
+    double batch, value, runs, least, most;
 };
 
 static struct neighbour nearest(const struct evidence *evidence, int profile, bool of_memory,
@@ -121,7 +125,9 @@ static struct neighbour nearest(const struct evidence *evidence, int profile, bo
             side * (finding->batch - batch) < 0 || side * (finding->batch - best.batch) > 0)
             continue;
         if (finding->batch != best.batch)
-            best = (struct neighbour){finding->batch};
+            best = (struct neighbour){finding->batch, .least = value};
+        best.least = fmin(best.least, value);
+        best.most = fmax(best.most, value);
         best.value += (value - best.value) / ++best.runs;
     }
     return best;
@@ -189,10 +195,11 @@ static struct phrase memory_obstacle(const struct evidence *evidence, int profil
             finding->has_failed && finding->batch <= batch && its_room >= room ? finding : failure;
     }
     if (failure)
-        return format_phrase("a batch of %.0f failed on %s", failure->batch,
+        return format_phrase("a batch of %.0f ran out of memory on %s", failure->batch,
                              name_of(evidence, failure->profile));
-    const double bytes = evidence->tenant->memory != UNSET ? (double)evidence->tenant->memory
-                                                           : interpolate(evidence, -1, true, batch);
+    const double bytes =
+        fmax(evidence->tenant->memory != UNSET ? (double)evidence->tenant->memory : NAN,
+             interpolate(evidence, -1, true, batch));
     return isnan(bytes)   ? format_phrase("no record shows that a batch of %.0f fits", batch)
            : bytes > room ? format_phrase("it needs about %s", format_bytes(bytes).text)
                           : (struct phrase){""};
@@ -215,6 +222,26 @@ static void find_open_rate(const struct evidence *evidence, int from, double slo
     free(seconds);
 }
 
+/* For a tenant that takes batch after batch. */
+static void hold_to_limit(const struct evidence *evidence, int from, double seconds,
+                          struct slice_speed *speed)
+{
+    const double batch = nearest(evidence, from, false, (double)evidence->batch, 1).batch;
+    double tail = NAN;
+    for (const struct finding *finding = evidence->findings;
+         finding < evidence->findings + evidence->count; finding++)
+        if (finding->profile == from && (finding->batch == batch || isinf(batch)))
+            tail = fmax(tail, finding->tail);
+    if (seconds * fmax(tail, 1) > evidence->tenant->load.limit) {
+        *speed = (struct slice_speed){
+            .basis = format_phrase("%s takes %s", tail > 1 ? "one batch in 100" : "a batch",
+                                   format_seconds(seconds * fmax(tail, 1)).text)};
+    } else if (isnan(tail)) {
+        speed->is_estimate = true;
+        text_append(speed->basis.text, sizeof speed->basis.text, ", with no p99");
+    }
+}
+
 static struct slice_speed speed_on(const struct evidence *evidence, int profile)
 {
     const struct tenant_config *tenant = evidence->tenant;
@@ -228,18 +255,22 @@ static struct slice_speed speed_on(const struct evidence *evidence, int profile)
     const int from = best_source(evidence, profile);
     const double slowing = from == profile ? 1 : slowing_from(evidence, from, profile),
                  seconds = slowing * interpolate(evidence, from, false, batch);
-    const bool has_batch = nearest(evidence, from, false, batch, 1).batch == batch,
+    const struct neighbour runs = nearest(evidence, from, false, batch, 1);
+    const bool has_batch = runs.batch == batch, is_unsteady = runs.most > MOST_SPREAD * runs.least,
                is_simulated = tenant_is_open(tenant) && !isnan(tenant->load.limit);
-    speed = (struct slice_speed){batch / seconds, from != profile || !has_batch || is_simulated};
+    speed = (struct slice_speed){batch / seconds,
+                                 from != profile || !has_batch || is_simulated || is_unsteady};
     speed.basis = format_phrase("%s%s%s%s", from == profile ? "measured" : "scaled from ",
                                 from == profile ? "" : name_of(evidence, from),
                                 has_batch ? "" : " at other batches",
                                 is_simulated ? ", with a simulated tail" : "");
+    if (is_unsteady)
+        text_append(speed.basis.text, sizeof speed.basis.text, ", in runs %.1fx apart",
+                    runs.most / runs.least);
     if (is_simulated)
         find_open_rate(evidence, from, slowing, &speed);
-    else if (seconds > tenant->load.limit)
-        speed = (struct slice_speed){
-            .basis = format_phrase("a batch takes %s", format_seconds(seconds).text)};
+    else if (!isnan(tenant->load.limit))
+        hold_to_limit(evidence, from, seconds, &speed);
     return speed;
 }
 
@@ -248,6 +279,8 @@ static json_t *work_of(const struct job_config *job, const struct model *model)
     json_t *work = json_pack("{s:s, s:s, s:s, s:i, s:s}", "model", job->model, "framework",
                              "native", "precision", precision_names[job->device.precision], "ranks",
                              1, "size", size_names[job->size && model->tiny]);
+    /* A run on real data may have waited for it. */
+    record_set(work, "data", json_string("synthetic"));
     model = job->size && model->tiny ? model->tiny : model;
     if (task_takes_sequences(model->task))
         record_set(work, "seq",

@@ -59,6 +59,9 @@ static enum status parse_number(const struct option_def *option, const char *tex
                     is_size ? "size, such as 4096 or 64MiB"
                     : whole ? "whole number"
                             : "number");
+    if (option->flags & OPTION_BRIEF && !*end && value >= 1)
+        return FAIL(error, ST_INVALID, "--%s: %s needs a unit, as in %sms", option->name, text,
+                    text);
     if (value < option->min || value > option->max)
         return FAIL(error, ST_INVALID, "--%s: %s is outside the range %.16g to %.16g", option->name,
                     text, option->min, option->max);

@@ -15,6 +15,7 @@ enum {
     OPTION_POSITIONAL = 2, /* given without a flag */
     OPTION_BYTES = 4,      /* may have a unit: 4k and 4KiB are 4096, and 4kB is 4000 */
     OPTION_SECONDS = 8,    /* may have a unit, as in 50ms */
+    OPTION_BRIEF = 16,     /* people think of it in ms, so 1 or more needs its unit */
 };
 
 /* An option with no `initial` that nobody set holds UNSET, NaN or NULL, by its type. */

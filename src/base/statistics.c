@@ -59,3 +59,32 @@ void sort_rising(double *values, size_t count)
 {
     qsort(values, count, sizeof *values, rising);
 }
+
+static int common_divisor(int a, int b)
+{
+    return b ? common_divisor(b, a % b) : a;
+}
+
+int apportion(int *weights, int count, int most)
+{
+    int divisor = 0, total = 0;
+    for (int i = 0; i < count; i++)
+        divisor = common_divisor(weights[i], divisor);
+    for (int i = 0; i < count; i++)
+        total += weights[i] /= MAX(divisor, 1);
+    if (total <= most)
+        return total;
+    /* Sainte-Lague's method, after a first unit for each. */
+    int *more = xcalloc((size_t)count, sizeof *more);
+    for (total = count; total < most; total++) {
+        int next = 0;
+        for (int i = 1; i < count; i++)
+            if (weights[i] / (more[i] + 1.5) > weights[next] / (more[next] + 1.5))
+                next = i;
+        more[next]++;
+    }
+    for (int i = 0; i < count; i++)
+        weights[i] = more[i] + 1;
+    free(more);
+    return total;
+}

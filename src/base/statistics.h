@@ -20,3 +20,7 @@ enum { SERIES_BATCHES = 6 };
 
 /* For a series whose neighbours are correlated, as step times are: the method of batch means. */
 struct estimate estimate_series(const double *values, size_t count);
+
+/* Turns weights into whole shares, in their lowest terms or else as near as `most` units allow.
+ * Each gets at least one. Gives their sum. */
+int apportion(int *weights, int count, int most);

@@ -128,6 +128,9 @@ static enum status carry_out(const struct session *session, const struct mig_con
     const char *layout = config->tenant.job.model;
     const bool is_file = layout && access(layout, F_OK) == 0;
     struct mig_wish wish;
+    if (config->parted_config && !is_file)
+        return FAIL(error, ST_INVALID,
+                    "--config picks a layout in a file of mig-parted, and none is given");
     if (layout && !is_file)
         TRY(mig_wish_parse(&wish, layout, error));
     TRY(choose_card(config, change->card, error));
@@ -138,7 +141,9 @@ static enum status carry_out(const struct session *session, const struct mig_con
     interruption_watch();
     TRY(mig_change_begin(change, error));
     TRY(session_prepare_output(session, error));
-    return layout ? mig_apply(change, &wish, true, error) : mig_restore(change, error);
+    const enum status status =
+        layout ? mig_apply(change, &wish, true, error) : mig_restore(change, error);
+    return status == ST_INVALID && is_file ? error_prefix(error, "%s", layout) : status;
 }
 
 static enum status change_layout(const struct session *session, const struct mig_config *config,

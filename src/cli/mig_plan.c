@@ -59,6 +59,21 @@ static void list_layouts(const struct session *session, const struct mig_geometr
                               "or give --tenants FILE.");
 }
 
+static void warn_of_queues(const struct tenants *tenants, json_t *record)
+{
+    static const double BUSY = 0.8;
+    FOR_EACH (planned, json_at(json_array_get(json_at(record, "plan"), 0), "tenants")) {
+        const struct tenant *tenant = &tenants->all[planned_index];
+        const double load = number_at(planned, "demand") / number_at(planned, "capacity");
+        if (tenant_is_open(&tenant->config) && isnan(tenant->config.load.limit) && load > BUSY &&
+            load <= 1)
+            record_warn(record,
+                        "%s would be busy %.0f%% of the time, and its requests would wait long. "
+                        "With a p99, the plan leaves room for that.",
+                        tenant->name.text, 100 * load);
+    }
+}
+
 static enum status rank(const struct session *session, const struct mig_config *config,
                         struct speed_source source, json_t *record, struct error *error)
 {
@@ -75,6 +90,7 @@ static enum status rank(const struct session *session, const struct mig_config *
     if (status == ST_OK) {
         json_object_set_new(record, "plan", rank_layouts(&source, &tenants, mistakes));
         status = mistakes_report(mistakes, error);
+        warn_of_queues(&tenants, record);
     }
     record_set_config(record, "tenants", json_integer(tenants.count));
     record_set_config(record, tenants.mix ? "mix" : "model",
@@ -91,15 +107,19 @@ static enum status write_best(const struct session *session, const struct mig_co
     struct mig_layout layout;
     if (!mig_layout_from(best, &layout) || !layout.count)
         return ST_OK;
+    int number;
+    TRY(mig_card_number(config, &number, error));
     /* The name says what the file holds, so no other plan's is overwritten. */
-    char *path = config->to
-                     ? xstrdup(config->to)
-                     : xformat("%s/mig-parted-%s.yaml", session->output.out, text_at(best, "name"));
-    const enum status status = parted_write(path, &layout, error);
+    char *path =
+        config->to ? xstrdup(config->to)
+                   : xformat("%s/mig-parted-%s%s.yaml", session->output.out, text_at(best, "name"),
+                             number < 0 ? "" : format_phrase("-gpu%d", number).text);
+    const enum status status = parted_write(path, &layout, number, error);
     if (status == ST_OK) {
         record_set(record, "mig_parted", json_text(path));
-        print_line(session->text, "For mig-parted: %s      Next: sudo trainmark mig apply %s", path,
-                   text_at(best, "name"));
+        print_line(session->text, "For mig-parted: %s      Next: sudo trainmark mig apply %s%s",
+                   path, text_at(best, "name"),
+                   number < 0 ? "" : format_phrase(" --device cuda:%d", number).text);
     }
     free(path);
     return status;

@@ -226,3 +226,8 @@ void record_append(json_t *record, const char *series, double value)
         record_set(all, series, json_array());
     json_array_append_new(json_object_get(all, series), json_number(value));
 }
+
+bool record_lost_requests(const json_t *record)
+{
+    return record_value(record, "failed_requests") > 0.01 * record_value(record, "requests");
+}

@@ -61,3 +61,6 @@ json_t *json_sorted_values(json_t *object, const char *key);
 #define FOR_EACH(item, array)                                                                      \
     for (size_t item##_index = 0, item##_once = 1; item##_once; item##_once = 0)                   \
         for (json_t * item; (item = json_array_get((array), item##_index)); item##_index++)
+
+/* Whether so many of its requests failed that the served ones do not stand for them. */
+bool record_lost_requests(const json_t *record);

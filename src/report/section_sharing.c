@@ -36,11 +36,21 @@ static struct phrase title_of(const struct report *report, const json_t *record)
                          report->names_machines ? ": " : "", tenants_phrase(record).text);
 }
 
+static bool shares_one_slice(const json_t *record)
+{
+    return json_is_true(json_at(json_array_get(json_at(record, "tenants"), 0), "seat.is_shared"));
+}
+
 static struct phrase way_phrase(const json_t *record)
 {
-    return json_at(record, "config.slice")
-               ? format_phrase("%s, %.40s", mode_words(record), text_at(record, "config.slice"))
-               : format_phrase("%s", mode_words(record));
+    const double tenants = number_at(record, "config.tenants");
+    if (!json_at(record, "config.slice"))
+        return format_phrase("%s", mode_words(record));
+    return format_phrase("%s, %s%.40s", mode_words(record),
+                         tenants == 1               ? ""
+                         : shares_one_slice(record) ? "all in one "
+                                                    : format_phrase("%.0f x ", tenants).text,
+                         text_at(record, "config.slice"));
 }
 
 /* The latest of each way of sharing. */
@@ -57,12 +67,23 @@ static json_t *ways_of(const json_t *family)
 static void describe_ways(json_t *sentences, const struct report *report, const json_t *ways)
 {
     char text[900] = "";
-    FOR_EACH (record, ways)
-        text_append(
-            text, sizeof text, "%s%s %s samples/s in time and a slowdown of %.2fx",
-            record_index ? "; " : "", format_phrase("with %s,", way_phrase(record).text).text,
-            format_number(record_value(record, "goodput")).text, record_value(record, "slowdown"));
-    add_sentence(sentences, "%s: %s.", title_of(report, json_array_get(ways, 0)).text, text);
+    bool had_less = false;
+    FOR_EACH (record, ways) {
+        const double goodput = record_value(record, "goodput"),
+                     slowdown = record_value(record, "slowdown");
+        text_append(text, sizeof text, "%swith %s, %s samples/s%s and %s", record_index ? "; " : "",
+                    way_phrase(record).text, format_number(goodput).text,
+                    goodput < record_value(record, "throughput") ? " in time" : "",
+                    isnan(slowdown) ? "requests refused"
+                                    : format_phrase("a slowdown of %.2fx", slowdown).text);
+        had_less |=
+            shares_one_slice(record) && json_array_size(json_at(record, "layout.slices")) > 1;
+    }
+    add_sentence(
+        sentences, "%s: %s.%s", title_of(report, json_array_get(ways, 0)).text, text,
+        had_less && json_array_size(ways) > 1
+            ? " One slice is only a part of the card, so they did not have the same hardware."
+            : "");
 }
 
 void find_best_modes(json_t *sentences, const struct report *report)

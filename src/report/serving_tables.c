@@ -45,9 +45,10 @@ struct phrase seat_phrase(const json_t *tenant)
         return format_phrase("%.0f%% of the SMs", number_at(seat, "thread_percentage"));
     if (!isnan(cores))
         return format_phrase("%.0f core%s", cores, cores == 1 ? "" : "s");
-    return format_phrase("%s", json_at(seat, "slice") ? text_at(seat, "slice")
-                               : seat                 ? "whole GPU"
-                                                      : "-");
+    return format_phrase("%s%s", json_is_true(json_at(seat, "is_shared")) ? "shared " : "",
+                         json_at(seat, "slice") ? text_at(seat, "slice")
+                         : seat                 ? "whole GPU"
+                                                : "-");
 }
 
 struct phrase tenants_phrase(const json_t *record)
@@ -141,7 +142,9 @@ struct phrase sharing_sentence(const json_t *record)
     if (!isnan(active))
         text_append(sentence.text, sizeof sentence.text, ", with the SMs %s active",
                     percent_phrase(active).text);
-    text_append(sentence.text, sizeof sentence.text, ". The worst slowdown is %s.",
-                times_phrase(record_value(record, "slowdown")).text);
+    const double slowdown = record_value(record, "slowdown");
+    text_append(sentence.text, sizeof sentence.text, ". %s%s.",
+                isnan(slowdown) ? "Requests were refused" : "The worst slowdown is ",
+                isnan(slowdown) ? "" : times_phrase(slowdown).text);
     return sentence;
 }

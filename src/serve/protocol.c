@@ -37,6 +37,18 @@ size_t most_body_bytes(const struct served *served)
            SPARE_BYTES;
 }
 
+static struct json_room room_of(const struct served *served)
+{
+    enum { SPARE_PARTS = 4096 };
+    const struct shape *input = &served->input;
+    /* Text may come with a mask. */
+    const size_t numbers = (size_t)(served->job.batch * shape_elements(input)) *
+                           (served_takes_tokens(served) ? 2 : 1),
+                 rows = numbers / (size_t)input->dim[input->rank - 1];
+    return (struct json_room){numbers + SPARE_PARTS, rows * (size_t)input->rank + SPARE_PARTS,
+                              SPARE_PARTS};
+}
+
 /* A tensor of a request, whose numbers come as JSON or from the bytes after that. */
 struct given {
     const json_t *entry;
@@ -275,9 +287,10 @@ enum status query_read(struct query *query, const struct served *served, struct 
     json_t *json;
     const uint8_t *tail;
     size_t tail_size;
+    const struct json_room room = room_of(served);
     if (encoding && strcasecmp(encoding, "identity") != 0)
         return FAIL(error, ST_INVALID, "this server takes no compressed requests");
-    TRY(http_read_json(query->message, &json, &tail, &tail_size, error));
+    TRY(http_read_json(query->message, &room, &json, &tail, &tail_size, error));
     const enum status status = read_json(query, served, json, tail, tail_size, error);
     json_decref(json);
     return status;

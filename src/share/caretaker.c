@@ -56,9 +56,10 @@ static enum status seat_in_slices(struct care *care, bool is_apart, json_t *arra
     for (int i = 0; i < care->tenants->count; i++) {
         const struct mig_device *device = &slicing.chosen[is_apart ? i : 0];
         json_array_append_new(json_at(arrangement, "seats"),
-                              json_pack("{s:o, s:o, s:b}", "uuid", json_text(device->uuid), "slice",
-                                        json_text(device->profile.name), "fills_slice",
-                                        device->fills_slice));
+                              json_pack("{s:o, s:o, s:b, s:b}", "uuid", json_text(device->uuid),
+                                        "slice", json_text(device->profile.name), "fills_slice",
+                                        device->fills_slice, "is_shared",
+                                        slicing.count < care->tenants->count));
     }
     json_object_set_new(arrangement, "layout", describe_slicing(&slicing, &care->card));
     return ST_OK;

@@ -1,6 +1,7 @@
 #include "share/house.h"
 
 #include "backend/cuda/cuda_backend.h"
+#include "base/statistics.h"
 #include "bench/supervisor.h"
 #include "bench/worker.h"
 #include "share/channel.h"
@@ -26,11 +27,12 @@ static int64_t seat_on_cpus(struct house *house, int number, const struct cpus *
 {
     struct resident *resident = &house->residents[number];
     const bool is_apart = house->mode == MODE_CORES;
-    const int all = is_apart ? tenants_total_portions(house->tenants) : 1,
-              own = is_apart ? tenant_portion(resident->tenant) : 1;
-    int first = 0;
+    int portions[MOST_TENANTS] = {0}, first = 0;
+    tenants_portions(house->tenants, portions);
+    const int all = is_apart ? apportion(portions, house->tenants->count, cpus->usable_cores) : 1,
+              own = is_apart ? portions[number] : 1;
     for (int i = 0; i < number && is_apart; i++)
-        first += tenant_portion(&house->tenants->all[i]);
+        first += portions[i];
     struct topology topology;
     topology_init(&topology);
     hwloc_bitmap_t usable = hwloc_bitmap_dup(topology.usable);
@@ -93,8 +95,7 @@ static void host_threads(const struct house *house, struct lease *leases)
     int portions[MOST_TENANTS], started = 0;
     pthread_t threads[MOST_TENANTS];
     struct error error;
-    for (int i = 0; i < house->tenants->count; i++)
-        portions[i] = tenant_portion(&house->tenants->all[i]);
+    tenants_portions(house->tenants, portions);
     enum status status = cuda_split(portions, house->tenants->count, parts, &error);
     while (status == ST_OK && started < house->tenants->count) {
         leases[started].part = parts[started];
@@ -134,20 +135,25 @@ static _Noreturn void move_in(const struct house *house, int number, struct leas
 static enum status check_room(const struct house *house, const struct cpus *cpus, json_t *record,
                               struct error *error)
 {
-    const int portions = tenants_total_portions(house->tenants);
     if (has_portions(house->tenants) && (house->mode == MODE_MIG || house->mode == MODE_TIMESLICE))
         record_warn(record,
                     "The tenants' portions were not used: they are for cores, mps and green.");
+    if (json_is_true(json_at(house_seat(house, 0), "is_shared")) &&
+        json_array_size(json_at(house->arrangement, "layout.slices")) > 1)
+        record_warn(record,
+                    "All tenants share one %s, and the other slices are idle. With --mode mig they "
+                    "get more of the card.",
+                    text_at(house_seat(house, 0), "slice"));
     if (house->is_on_gpu && house->tenants->count > cpus->usable)
         record_warn(
             record,
             "%d tenants share %d usable CPUs, so they may wait for those and not for the GPU.",
             house->tenants->count, cpus->usable);
-    return house->mode == MODE_CORES && portions > cpus->usable_cores
+    return house->mode == MODE_CORES && house->tenants->count > cpus->usable_cores
                ? FAIL(error, ST_UNSUPPORTED,
                       "the tenants need %d cores, and %d are usable. With --mode timeslice they "
                       "share them",
-                      portions, cpus->usable_cores)
+                      house->tenants->count, cpus->usable_cores)
                : ST_OK;
 }
 
@@ -182,7 +188,7 @@ static enum status write_leases(struct house *house, struct lease *leases, json_
 
 enum status house_fill(struct house *house, json_t *record, struct error *error)
 {
-    struct lease leases[MOST_TENANTS];
+    struct lease leases[MOST_TENANTS] = {0};
     const pid_t parent = getpid();
     enum status status = write_leases(house, leases, record, error);
     for (int i = 0; i < house->count; i++) {

@@ -204,6 +204,11 @@ static void record_slowdown(json_t *entry)
                          record_value(json_at(entry, "alone"), "latency_p99");
     const double factor = exp(hypot(log(number_at(together, "high") / number_at(together, "value")),
                                     log(number_at(alone, "high") / number_at(alone, "value"))));
+    if (record_lost_requests(entry) || record_lost_requests(json_at(entry, "alone"))) {
+        record_unknown(entry, "slowdown", "1", "over 1% of the requests were refused");
+        record_unknown(entry, "tail_slowdown", "1", "over 1% of the requests were refused");
+        return;
+    }
     record_interval(entry, "slowdown", ratio, ratio / factor, ratio * factor, "1");
     if (isnan(tails))
         record_unknown(entry, "tail_slowdown", "1", "there were too few samples for a p99");

@@ -26,13 +26,32 @@ static bool is_named(const struct card *card, const char *entry)
     return is_named;
 }
 
+/* CUDA numbers the fastest card first, and NVML goes by the bus. */
+static bool numbers_agree(int count)
+{
+    const char *order = getenv("CUDA_DEVICE_ORDER");
+    struct card first, card;
+    struct error ignored;
+    if (!getenv("CUDA_VISIBLE_DEVICES") || (order && strcmp(order, "PCI_BUS_ID") == 0) ||
+        card_open(0, &first, &ignored) != ST_OK)
+        return true;
+    for (int i = 1; i < count; i++)
+        if (card_open(i, &card, &ignored) == ST_OK && strcmp(card.name, first.name) != 0)
+            return false;
+    return true;
+}
+
 enum status find_card(int number, struct card *card, struct error *error)
 {
     const struct phrase entry = visible_entry(number);
     int count;
     TRY(card_count(&count, error));
     if (*entry.text && !entry.text[strspn(entry.text, "0123456789")])
-        return card_open((int)MIN(strtol(entry.text, NULL, 10), INT16_MAX), card, error);
+        return numbers_agree(count)
+                   ? card_open((int)MIN(strtol(entry.text, NULL, 10), INT16_MAX), card, error)
+                   : FAIL(error, ST_UNSUPPORTED,
+                          "the GPUs differ, so the numbers in CUDA_VISIBLE_DEVICES are ambiguous. "
+                          "Put UUIDs there, or set CUDA_DEVICE_ORDER=PCI_BUS_ID");
     for (int i = 0; i < count; i++)
         if (card_open(i, card, error) == ST_OK && is_named(card, entry.text))
             return ST_OK;
@@ -59,7 +78,8 @@ static struct tenant_config needs_of(const struct slicing *slicing, int slice)
     struct tenant_config needs = slicing->tenants->all[slice].config;
     for (int i = 1; slicing->count == 1 && i < slicing->tenants->count; i++) {
         const struct tenant_config *other = &slicing->tenants->all[i].config;
-        needs.slice = needs.slice ? needs.slice : other->slice;
+        if (other->slice && (!needs.slice || strverscmp(other->slice, needs.slice) > 0))
+            needs.slice = other->slice;
         needs.memory = MAX(needs.memory, other->memory);
     }
     return needs;

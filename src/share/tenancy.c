@@ -59,8 +59,6 @@ static enum status init_training(struct tenancy *tenancy, json_t *record, struct
     training->config.job.feed = synthetic;
     training->config.placement.ranks = 1;
     training->target.bear = train;
-    tenancy->job = &training->job.base;
-    tenancy->target = &training->target;
     return train_job_init(&training->job, &training->config, NULL, record, progress, error);
 }
 
@@ -70,8 +68,6 @@ static enum status init_serving(struct tenancy *tenancy, json_t *record, struct 
     const struct tenant_config *config = &tenancy->lease->config;
     const bool is_open = tenant_is_open(config);
     struct batching batching = batching_resolve(config->batching, config->job.batch);
-    tenancy->job = &tenancy->served.job;
-    tenancy->target = &tenancy->serving.target;
     const enum status status = served_init(
         &tenancy->served,
         &(struct served_request){&config->job, is_open ? batching.max_batch : 0, is_open}, record,
@@ -104,6 +100,14 @@ static enum status init(struct tenancy *tenancy, json_t *record, struct progress
     return status;
 }
 
+static void begin(struct tenancy *tenancy, const struct lease *lease)
+{
+    const bool trains = lease->config.role == ROLE_TRAIN;
+    *tenancy =
+        (struct tenancy){lease, .job = trains ? &tenancy->training.job.base : &tenancy->served.job,
+                         .target = trains ? &tenancy->training.target : &tenancy->serving.target};
+}
+
 static void release(struct tenancy *tenancy)
 {
     struct training *training = &tenancy->training;
@@ -119,7 +123,8 @@ enum status tenant_describe(const struct tenant_config *config, json_t *record, 
 {
     struct lease on_cpu = {*config};
     struct device_config *device = &on_cpu.config.job.device;
-    struct tenancy tenancy = {&on_cpu};
+    struct tenancy tenancy;
+    begin(&tenancy, &on_cpu);
     device->name =
         device_names_gpu(device->name) || strcmp(device->name, "auto") == 0 ? "cpu" : device->name;
     device->precision = PRECISION_FP32;
@@ -253,7 +258,8 @@ static enum status close_tenancy(struct tenancy *tenancy, json_t *reply, struct 
 
 void *tenant_work(void *lease)
 {
-    struct tenancy tenancy = {lease};
+    struct tenancy tenancy;
+    begin(&tenancy, lease);
     const int channel = tenancy.lease->channel;
     enum status status = ST_OK;
     struct error error;

@@ -2,6 +2,8 @@
 
 #include "record/document.h"
 
+#include <regex.h>
+
 const char *const tenant_task_names[] = {"infer", "train", NULL};
 
 static const struct option_def flag_keys[] = {TENANT_OPTIONS, {0}};
@@ -38,10 +40,30 @@ int tenants_total_portions(const struct tenants *tenants)
     return total;
 }
 
+void tenants_portions(const struct tenants *tenants, int *portions)
+{
+    for (int i = 0; i < tenants->count; i++)
+        portions[i] = tenant_portion(&tenants->all[i]);
+}
+
+static bool reads_as_slice(const char *name)
+{
+    regex_t form;
+    if (regcomp(&form, "^(whole|([0-9]c\\.)?[0-9]g(\\.[0-9]+gb([-+][a-z.]+)?)?)$",
+                REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
+        BUG("out of memory");
+    const bool matches = regexec(&form, name, 0, NULL, 0) == 0;
+    regfree(&form);
+    return matches;
+}
+
 static void add_copies(struct tenants *tenants, const struct tenant_config *config,
                        const char *place, json_t *mistakes)
 {
     const int64_t copies = MAX(config->copies, 1);
+    if (config->slice && !reads_as_slice(config->slice))
+        mistakes_add(mistakes, place, "%sslice: '%.100s' is no name such as 1g, 3g.40gb or whole",
+                     *place ? "" : "--", config->slice);
     if (tenants->count + copies > MOST_TENANTS) {
         mistakes_add(mistakes, place, "there can be %d tenants at most", MOST_TENANTS);
         return;
@@ -122,8 +144,11 @@ static void read_tenant(struct tenants *tenants, struct document *file, const ya
         else if (option_parse(option, text, &config, &error) != ST_OK)
             COMPLAIN(file, value, "%s", error.text + strspn(error.text, "-"));
         json_row(seen, option->name);
+        json_row(seen, key_of(key).text);
         fprintf(mix, "%s%s=%s", i ? " " : tenants->count ? "; " : "", key_of(key).text, text);
     }
+    if (json_at(seen, "task") && (json_at(seen, "train") || json_at(seen, "infer")))
+        COMPLAIN(file, item, "'train' and 'infer' name the task, so leave out 'task'");
     if (json_object_size(file->mistakes) == earlier_mistakes && !json_object_get(seen, "model"))
         COMPLAIN(file, item, "this names no model. %s", EXAMPLE);
     if (json_object_size(file->mistakes) == earlier_mistakes)

@@ -67,4 +67,5 @@ void tenant_set_defaults(struct tenant_config *);
 /* It gets requests at its rate, where others take batch after batch. */
 bool tenant_is_open(const struct tenant_config *);
 int tenants_total_portions(const struct tenants *);
+void tenants_portions(const struct tenants *, int *portions);
 int tenant_portion(const struct tenant *);

@@ -219,3 +219,53 @@ def test_records_of_share_and_of_a_whole_gpu_count_and_none_is_an_error(gpu, tmp
     ]
     assert tenant["basis"] == "scaled from the whole GPU"
     assert tenant["capacity"] < shared["metrics"]["throughput"]["value"]
+
+
+def test_a_measured_peak_or_tail_outweighs_what_is_hoped(plan, tmp_path):
+    hopeful = plan("--task=train", "--batch=256", "--memory=5GB", "--tenants=7", code=1)
+    assert sum(tenant["met"] for tenant in hopeful["layout"]["tenants"]) == 2
+    words = ("--batch=1", "--p99=10ms", "--slice=1g")
+    assert "no p99" in plan(*words)["layout"]["tenants"][0]["basis"]
+    uneven = run_of("infer", f"{A100} MIG 1g.10gb", 1, 127.18)
+    uneven["metrics"]["latency_p99"] = {"value": 0.08, "unit": "s"}
+    store(tmp_path / "study", [uneven])
+    assert "one batch in 100 takes 80.0 ms" in plan(*words, code=1)["message"]
+
+
+def test_only_like_runs_count_as_measured(plan, tmp_path):
+    def add(profile, rate, config=None, **fields):
+        record = run_of("train", f"{A100} MIG {profile}", 16, rate, 3000 if rate else None) | fields
+        record["config"] |= config or {}
+        store(tmp_path / "study", [record])
+
+    def tenant(profile, code=0):
+        return plan("--task=train", "--batch=16", f"--slice={profile}", code=code)["layout"][
+            "tenants"
+        ][0]
+
+    add("2g.20gb", 200)
+    add("2g.20gb", 20, {"data": "imagenet"})
+    assert (tenant("2g")["capacity"], tenant("2g")["origin"]) == (pytest.approx(200), "measured")
+    add("2g.20gb", 100)
+    assert (tenant("2g")["basis"], tenant("2g")["origin"]) == (
+        "measured, in runs 2.0x apart",
+        "predicted",
+    )
+
+
+def test_a_failure_rules_a_slice_out_only_if_memory_ran_out(plan, tmp_path):
+    failed = run_of("train", f"{A100} MIG 2g.20gb", 100, None)
+    words = ("--task=train", "--batch=100", "--slice=1g.20gb")
+    store(tmp_path / "other", [run_of("train", f"{A100} MIG 7g.80gb", 100, 800, 9000), failed])
+    plan(*words, "--from=other")
+    store(
+        tmp_path / "other",
+        [run_of("train", f"{A100} MIG 2g.20gb", 100, None) | {"message": "out of memory"}],
+    )
+    assert "ran out of memory" in plan(*words, "--from=other", code=1)["message"]
+
+
+def test_a_plan_for_one_card_leaves_the_others_and_warns_of_no_headroom(plan, tmp_path):
+    record = plan("--rate=880", "--max-batch=1", "--device=cuda:1")
+    assert "devices: [1]" in (tmp_path / record["mig_parted"]).read_text()
+    assert "busy 99%" in record["warnings"][0]

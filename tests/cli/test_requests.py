@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import pytest
 
+from processes import wait_for
 from running import value
-from servers import scripted
+from servers import scripted, serving
 
 SMALL = ("infer", "convnet", "--image-size=8", "--threads=1", "--tune=0")
 
@@ -64,6 +65,42 @@ def test_failures_are_never_counted_as_served(trainmark):
     assert value(failed, "throughput") is None
 
 
+def test_only_a_model_s_own_answers_count(trainmark):
+    with scripted() as server:
+        server.answer = "<html>Please log in</html>"
+        assert "no outputs" in load(trainmark, server, "--steps=3", code=1)["message"]
+    with scripted() as server:
+        counts = ("success", "cache_hit")
+        server.statistics = lambda: {name: {"count": len(server.bodies)} for name in counts}
+        assert "from its cache" in load(trainmark, server, "--steps=3", code=1)["message"]
+
+
+def test_a_server_that_dies_leaves_no_figures(trainmark):
+    with serving(trainmark, "convnet", *SMALL[2:4]) as server:
+        words = ("--url", server.url, "--duration=1.5", "--warmup=0")
+        assert "no model called" in trainmark.record("infer", "resnet50", *words, code=1)["message"]
+        assert "shape [1" in trainmark("infer", "convnet", *words, "--image-size=9").stderr
+        client = trainmark.start("infer", "convnet", *words, "--json")
+        wait_for(
+            lambda: b'"inference_count":0'
+            not in server.ask("GET", f"{server.route}/stats")[1].replace(b" ", b"")
+        )
+        server.stop()
+        (record,) = trainmark.finish(client).records
+    assert "stopped answering" in record["message"]
+    assert value(record, "throughput") is None
+
+
+def test_a_run_with_many_failures_is_not_compared(trainmark):
+    with scripted(code=lambda number: 503 if number > 30 and number % 2 else 200) as server:
+        for label in "ab":
+            load(
+                trainmark, server, "--steps=20" if label == "a" else "--steps=40", f"--out={label}"
+            )
+    assert trainmark("compare", "a", "a").code == 0
+    assert trainmark("compare", "a", "b").code == 2
+
+
 def test_a_generator_that_lags_says_so_and_the_lag_counts(trainmark):
     with scripted(seconds=lambda _: 0.02) as server:
         record = load(
@@ -94,8 +131,9 @@ def test_requests_follow_the_server_s_metadata(trainmark):
     ]
     with scripted(inputs=inputs) as server:
         trainmark.record(
-            "infer", "m", f"--url={server.url}/v2/models/m/infer", "--seq=3", "--steps=1"
+            "infer", "m", f"--url={server.url}/v2/models/m/versions/7/infer", "--seq=3", "--steps=1"
         )
+        assert server.last_path == "/v2/models/m/versions/7/infer"
         assert "--seq" in trainmark("infer", "m", "--url", server.url).stderr
     assert json.loads(server.bodies[0])["inputs"] == [
         {"name": "ids", "datatype": "INT32", "shape": [1, 3], "data": [1, 1, 1]},
@@ -118,7 +156,7 @@ def test_arrivals_are_poisson_and_latency_is_queue_and_service(trainmark):
 
 def test_max_wait_fills_batches_and_a_full_queue_refuses(trainmark):
     words = (*SMALL, "--arrivals=constant", "--warmup=0", "--max-batch=4")
-    waited = trainmark.record(*words, "--rate=100", "--steps=16", "--max-wait=10")
+    waited = trainmark.record(*words, "--rate=100", "--steps=16", "--max-wait=10s")
     assert value(waited, "mean_batch") == 4
     assert value(waited, "queue_time") >= 0.0149
     flooded = trainmark.record(*words, "--rate=1e6", "--steps=5000", "--max-queue=4")
@@ -128,7 +166,7 @@ def test_max_wait_fills_batches_and_a_full_queue_refuses(trainmark):
 
 def test_the_search_ends_between_a_rate_that_met_the_limit_and_one_that_did_not(trainmark):
     words = (*SMALL, "--max-batch=2")
-    record = trainmark.record(*words, "--p99=2", "--duration=0.05")
+    record = trainmark.record(*words, "--p99=2s", "--duration=0.05")
     trials = list(zip(record["series"]["trial_rate"], record["series"]["trial_met"], strict=True))
     assert value(record, "max_rate") == max(rate for rate, met in trials if met)
     assert value(record, "failing_rate") == min(rate for rate, met in trials if not met)
@@ -144,6 +182,8 @@ def test_the_search_ends_between_a_rate_that_met_the_limit_and_one_that_did_not(
         (("--rate=0",), "--rate"),
         (("--rate=1e6", "--duration=100"), "20000000 requests"),
         (("--p99=soon",), "--p99"),
+        (("--p99=50",), "needs a unit, as in 50ms"),
+        (("--url=127.0.0.1/v2/models/other/infer",), "names the model other"),
         (("--rate=5", "--outputs=o"), "--outputs does not go with --rate"),
         (("--url=https://127.0.0.1",), "only plain http"),
         (("--url=http://",), "not of the form"),

@@ -83,7 +83,8 @@ def test_health_metadata_and_unknown_routes(server):
     ("body", "tail", "saying"),
     [
         (b'{"inputs": [', None, "not JSON"),
-        (b"[" * 5000, None, "not JSON"),
+        (b"[" * 3000, None, "not JSON"),
+        (b"[" + b"{}," * 5000 + b"{}]", None, "more parts"),
         (b"", None, "not JSON"),
         ({"inputs": 3}, None, "'inputs' must be a list"),
         (request(name="image"), None, "no input 'image'"),
@@ -148,7 +149,7 @@ def test_oversized_slow_and_vanishing_clients_do_not_hold_up_others(server):
 
 
 def test_batches_fill_the_queue_is_bounded_and_sigterm_drains_it(trainmark):
-    limits = ("--max-batch=3", "--max-wait=50", "--max-queue=3")
+    limits = ("--max-batch=3", "--max-wait=50s", "--max-queue=3")
     with serving(trainmark, *SMALL, *limits) as server, ThreadPoolExecutor(3) as pool:
         together = list(pool.map(lambda i: logits_of(server.infer(request(first=i))), range(3)))
         assert server.metrics()["batches_total{}"] == 1

@@ -19,7 +19,9 @@ TENANTS = """\
   name: <web>
   rate: 300
   p99: 10s
+  portion: 50
 - train: convnet
+  portion: 50
   batch: 3
 """
 needs_two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="there is one CPU")
@@ -116,6 +118,10 @@ def test_every_mistake_in_a_tenants_file_is_named_by_its_line(trainmark, tmp_pat
         (tmp_path / "t.yaml").write_text(text)
         trainmark.refuses("share", "--tenants=t.yaml", saying=["t.yaml:", cause])
     trainmark.refuses("share", "--tenants=none.yaml", saying="none.yaml")
+    (tmp_path / "t.yaml").write_text(
+        "- {train: convnet, task: infer}\n- {infer: convnet, slice: 9z}\n"
+    )
+    trainmark.refuses("share", "--tenants=t.yaml", saying=[":1: 'train' and", ":2: slice: '9z'"])
     trainmark.refuses("share", saying="name a model")
     trainmark.refuses(*ON_CPU, "--tenants=0", saying="--tenants: 0 is outside")
     (tmp_path / "s.yaml").write_text("cases:\n- share: convnet\n  reconfigure: yes\n")
@@ -145,6 +151,15 @@ def test_mig_uses_the_slices_that_exist(gpu, tmp_path):
     )
 
 
+def test_one_shared_slice_is_not_passed_off_as_several(gpu, tmp_path):
+    card = MigCard(tmp_path, slices("1g@0", "1g@1"))
+    _, shared = gpu.records(*ON_GPU, "--mode=mig,mps", env=card.environment())
+    assert any("other slices are idle" in warning for warning in shared["warnings"])
+    said = " ".join(gpu("report").stdout.split())
+    for words in ("MIG, 2 x 1g.10gb", "MPS, all in one 1g.10gb", "not have the same hardware"):
+        assert words in said
+
+
 def test_a_suite_repartitions_only_when_told_and_puts_the_layout_back(gpu, tmp_path):
     card = MigCard(tmp_path, before := slices("4g@0"))
     (tmp_path / "s.yaml").write_text(
@@ -163,11 +178,13 @@ def test_a_suite_repartitions_only_when_told_and_puts_the_layout_back(gpu, tmp_p
 
 def test_green_contexts_and_mps_divide_by_portion(gpu, tmp_path):
     card = MigCard(tmp_path, None)
-    (tmp_path / "t.yaml").write_text("- {infer: convnet, portion: 2}\n- {train: convnet}\n")
+    (tmp_path / "t.yaml").write_text(
+        "- {infer: convnet, portion: 67}\n- {train: convnet, portion: 33}\n"
+    )
     words = ("share", "--tenants=t.yaml", *ON_GPU[2:], "--mode=green,mps,timeslice,mig")
     green, mps, sliced, mig = gpu.records(*words, env=card.environment(multiprocessors=30))
     assert [tenant["gpu"]["multiprocessors"] for tenant in green["tenants"]] == [16, 8]
-    assert [tenant["seat"]["thread_percentage"] for tenant in mps["tenants"]] == [66, 33]
+    assert [tenant["seat"]["thread_percentage"] for tenant in mps["tenants"]] == [67, 33]
     assert [record["tenants"][0]["driver"]["mps"] for record in (green, mps, sliced)] == [
         False,
         True,

@@ -1,6 +1,7 @@
 /* Green contexts, which came with CUDA 12.4. */
 #include "backend/cuda/gpu.h"
 #include "base/memory.h"
+#include "base/statistics.h"
 
 /* clang-format off */
 #define GREEN_CALLS(X)                                                                             \
@@ -54,7 +55,7 @@ static enum status make_part(const struct driver_api *driver, CUdevice device,
     return ST_OK;
 }
 
-enum status cuda_split(const int *portions, int count, const struct gpu_part **parts,
+enum status cuda_split(const int *weights, int count, const struct gpu_part **parts,
                        struct error *error)
 {
     enum { MOST_GROUPS = 128 };
@@ -63,16 +64,18 @@ enum status cuda_split(const int *portions, int count, const struct gpu_part **p
     const struct gpu_facts *gpus;
     CUdevResource whole = {0}, groups[MOST_GROUPS] = {0}, *next = groups;
     CUdevice device;
-    int gpu_count;
-    unsigned wanted = 0;
-    for (int i = 0; i < count; i++)
-        wanted += (unsigned)portions[i];
+    int gpu_count, portions[MOST_GROUPS] = {0};
     TRY(cuda_list_gpus(&gpus, &gpu_count, error));
     TRY(driver_load(&driver, error));
     TRY(vendor_library_open(&library, "libcuda.so.1", symbols, &api, error));
     TRY(judge(driver, "cuDeviceGet", driver->cuDeviceGet(&device, 0), error));
     GREEN(cuDeviceGetDevResource, device, &whole, CU_DEV_RESOURCE_TYPE_SM);
-    const unsigned size = wanted && wanted <= MOST_GROUPS ? largest_group(&whole, wanted) : 0;
+    unsigned wanted = 0, size = 0;
+    for (int most = MOST_GROUPS; !size && most >= count; most = (int)wanted - 1) {
+        memcpy(portions, weights, (size_t)count * sizeof *portions);
+        wanted = (unsigned)apportion(portions, count, most);
+        size = largest_group(&whole, wanted);
+    }
     unsigned split = wanted;
     if (size)
         GREEN(cuDevSmResourceSplitByCount, groups, &split, &whole, NULL, 0, size);

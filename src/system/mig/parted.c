@@ -98,7 +98,8 @@ enum status parted_read(const struct parted_request *request, struct mig_wish *w
     return status;
 }
 
-enum status parted_write(const char *path, const struct mig_layout *layout, struct error *error)
+enum status parted_write(const char *path, const struct mig_layout *layout, int index,
+                         struct error *error)
 {
     struct atomic_file file;
     TRY(atomic_file_open(&file, path, error));
@@ -106,9 +107,10 @@ enum status parted_write(const char *path, const struct mig_layout *layout, stru
     const char *name;
     for (int i = 0; i < layout->count; i++)
         json_add(json_row(counts, layout->slices[i].profile.name), "count", 1);
-    fputs("version: v1\nmig-configs:\n  trainmark:\n    - devices: all\n      mig-enabled: true\n"
-          "      mig-devices:\n",
-          file.stream);
+    fprintf(file.stream,
+            "version: v1\nmig-configs:\n  trainmark:\n    - devices: %s\n      mig-enabled: true\n"
+            "      mig-devices:\n",
+            index < 0 ? "all" : format_phrase("[%d]", index).text);
     json_object_foreach (counts, name, count)
         fprintf(file.stream, "        \"%s\": %.0f\n", name, number_at(count, "count"));
     json_decref(counts);

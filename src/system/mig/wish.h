@@ -24,5 +24,5 @@ struct parted_request {
     unsigned pci_id;
 };
 enum status parted_read(const struct parted_request *, struct mig_wish *, struct error *);
-/* With one config, named "trainmark", for all cards. */
-enum status parted_write(const char *path, const struct mig_layout *, struct error *);
+/* With one config, named "trainmark", for one card or, if the index is negative, for all. */
+enum status parted_write(const char *path, const struct mig_layout *, int index, struct error *);

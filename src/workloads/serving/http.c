@@ -52,8 +52,18 @@ void http_hasten(struct evhttp_connection *connection)
     setsockopt(bufferevent_getfd(channel), IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
-enum status http_read_json(struct evhttp_request *message, json_t **json, const uint8_t **tail,
-                           size_t *tail_size, struct error *error)
+static bool fits(const uint8_t *text, size_t length, const struct json_room *room)
+{
+    size_t counts[UINT8_MAX + 1] = {0};
+    for (size_t i = 0; i < length; i++)
+        counts[text[i]]++;
+    return counts[','] <= room->commas && counts['['] <= room->lists &&
+           counts['{'] + counts['"'] <= room->others;
+}
+
+enum status http_read_json(struct evhttp_request *message, const struct json_room *room,
+                           json_t **json, const uint8_t **tail, size_t *tail_size,
+                           struct error *error)
 {
     struct evbuffer *body = evhttp_request_get_input_buffer(message);
     const char *field =
@@ -66,6 +76,8 @@ enum status http_read_json(struct evhttp_request *message, json_t **json, const 
         return FAIL(error, ST_INVALID,
                     HEADER_LENGTH_FIELD " is '%.40s', and the body has %zu bytes", field, size);
     const uint8_t *bytes = size ? evbuffer_pullup(body, -1) : (const uint8_t *)"";
+    if (room && !fits(bytes, length, room))
+        return FAIL(error, ST_INVALID, "the JSON has more parts than the largest request");
     *json = json_loadb((const char *)bytes, length, 0, &problem);
     *tail = bytes + length;
     *tail_size = size - length;

@@ -21,6 +21,12 @@ struct timeval timeval_of(double seconds);
 /* Sends what is written at once, and in large pieces. */
 void http_hasten(struct evhttp_connection *);
 
-/* The JSON at the start of a message that was received, and the `*tail_size` bytes after it. */
-enum status http_read_json(struct evhttp_request *, json_t **, const uint8_t **tail,
-                           size_t *tail_size, struct error *);
+/* Parsed, an empty list or object takes many times its bytes, so they are counted first. */
+struct json_room {
+    size_t commas, lists, others;
+};
+
+/* The JSON at the start of a message that was received, and the `*tail_size` bytes after it.
+ * The room may be NULL. */
+enum status http_read_json(struct evhttp_request *, const struct json_room *, json_t **,
+                           const uint8_t **tail, size_t *tail_size, struct error *);

@@ -7,8 +7,24 @@ const char *const tensor_encoding_names[] = {"binary", "json", NULL};
 
 enum { MOST_HEADER_BYTES = 1 << 16, MOST_METADATA_BYTES = 1 << 22 };
 
+/* People paste the whole route, whose model and version then count. */
+static enum status read_route(struct remote *remote, const char *route, const char *model,
+                              struct error *error)
+{
+    char named[256] = "", version[64] = "";
+    sscanf(route, "/v2/models/%255[^/]/versions/%63[^/]", named, version);
+    char *name = evhttp_uriencode(model, -1, false);
+    const bool is_other = *named && strcmp(named, name) != 0 && strcmp(named, model) != 0;
+    remote->model_path = xformat("%s/models/%s%s%s", remote->prefix.text, name,
+                                 *version ? "/versions/" : "", version);
+    free(name);
+    return is_other ? FAIL(error, ST_INVALID, "--url names the model %s, and the command %s", named,
+                           model)
+                    : ST_OK;
+}
+
 static enum status read_url(struct remote *remote, const struct evhttp_uri *uri, const char *url,
-                            struct error *error)
+                            const char *model, struct error *error)
 {
     const char *host = uri ? evhttp_uri_get_host(uri) : NULL;
     if (!host || !*host || evhttp_uri_get_query(uri) || evhttp_uri_get_userinfo(uri) ||
@@ -16,7 +32,6 @@ static enum status read_url(struct remote *remote, const struct evhttp_uri *uri,
         return FAIL(error, ST_INVALID, "--url: '%s' is not of the form http://HOST:PORT", url);
     if (strcasecmp(evhttp_uri_get_scheme(uri), "http") != 0)
         return FAIL(error, ST_INVALID, "--url %s: only plain http is spoken", url);
-    /* People paste the whole route. */
     const char *path = evhttp_uri_get_path(uri), *route = strstr(path, "/v2/");
     size_t length =
         route ? (size_t)(route - path) : strlen(path) - (ends_with(path, "/v2") ? 3 : 0);
@@ -25,7 +40,7 @@ static enum status read_url(struct remote *remote, const struct evhttp_uri *uri,
     remote->prefix = format_phrase("%.*s/v2", (int)length, path);
     remote->host = format_phrase("%s", host);
     remote->port = evhttp_uri_get_port(uri) < 0 ? 80 : evhttp_uri_get_port(uri);
-    return ST_OK;
+    return read_route(remote, route ? route : "", model, error);
 }
 
 enum status remote_init(struct remote *remote, const char *url, const char *model, double patience,
@@ -35,10 +50,7 @@ enum status remote_init(struct remote *remote, const char *url, const char *mode
     char *whole = xformat("%s%s", strstr(url, "://") ? "" : "http://", url);
     struct evhttp_uri *uri = evhttp_uri_parse(whole);
     const enum status status =
-        read_url(remote, uri && evhttp_uri_get_scheme(uri) ? uri : NULL, url, error);
-    char *name = evhttp_uriencode(model, -1, false);
-    remote->model_path = xformat("%s/models/%s", remote->prefix.text, name);
-    free(name);
+        read_url(remote, uri && evhttp_uri_get_scheme(uri) ? uri : NULL, url, model, error);
     free(whole);
     if (uri)
         evhttp_uri_free(uri);
@@ -90,7 +102,7 @@ static void fetched(struct evhttp_request *request, void *context)
     struct error ignored;
     *fetch = (struct fetch){true, code != 0};
     if (code == HTTP_OK)
-        http_read_json(request, &fetch->json, &tail, &tail_size, &ignored);
+        http_read_json(request, NULL, &fetch->json, &tail, &tail_size, &ignored);
 }
 
 static void run_out(evutil_socket_t unused, short events, void *fetch)
@@ -169,12 +181,20 @@ enum status remote_open(struct remote *remote, const struct job_config *config, 
     record_set(record, "server",
                json_pack("{s:o, s:o}", "name", json_text(text_at(about, "name")), "version",
                          json_text(text_at(about, "version"))));
+    /* A server that describes itself would describe a model that it has. */
+    const bool may_guess = !about;
     json_decref(about);
 
     json_t *metadata = remote_get(remote, remote->model_path, &was_answered);
     json_t *inputs = json_array_size(json_at(metadata, "inputs"))
                          ? json_incref(json_at(metadata, "inputs"))
-                         : usual_inputs(config);
+                     : may_guess || metadata ? usual_inputs(config)
+                                             : NULL;
+    if (inputs && inputs != json_at(metadata, "inputs"))
+        record_warn(
+            record,
+            "The server does not describe its model, so it gets the input of trainmark's %s.",
+            config->model);
     const enum status status =
         inputs ? remote_make_body(remote, inputs, config, is_binary, record, error)
                : FAIL(error, ST_IO, "the server has no model called %s, or does not describe it",

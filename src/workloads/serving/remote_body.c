@@ -105,6 +105,21 @@ static enum status add_input(struct drafting *draft, const json_t *input, struct
     return ST_OK;
 }
 
+static enum status check_length(const json_t *inputs, const char *flag, int64_t length,
+                                struct error *error)
+{
+    bool is_used = length == UNSET;
+    FOR_EACH (input, inputs)
+        FOR_EACH (axis, json_at(input, "shape"))
+            is_used |= json_integer_value(axis) == length;
+    if (is_used)
+        return ST_OK;
+    char *shape = json_line(json_at(json_array_get(inputs, 0), "shape"));
+    error_set(error, ST_INVALID, "--%s: the server's model takes only the shape %s", flag, shape);
+    free(shape);
+    return ST_INVALID;
+}
+
 enum status remote_make_body(struct remote *remote, const json_t *inputs,
                              const struct job_config *config, bool is_binary, json_t *record,
                              struct error *error)
@@ -117,6 +132,10 @@ enum status remote_make_body(struct remote *remote, const json_t *inputs,
     enum status status = ST_OK;
     FOR_EACH (input, inputs)
         status = status == ST_OK ? add_input(&draft, input, error) : status;
+    if (status == ST_OK)
+        status = check_length(draft.tensors, "image-size", config->image_size, error);
+    if (status == ST_OK)
+        status = check_length(draft.tensors, "seq", config->sequence, error);
     if (draft.binary) {
         fclose(draft.binary);
         record_set(request, "parameters", json_pack("{s:b}", "binary_data_output", true));

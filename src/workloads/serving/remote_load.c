@@ -40,13 +40,23 @@ static void fail_request(struct line *line, struct evhttp_request *answer, int c
     size_t tail_size;
     struct error ignored;
     if (code && !line->sender->trial->failed)
-        http_read_json(answer, &json, &tail, &tail_size, &ignored);
-    if (code)
+        http_read_json(answer, NULL, &json, &tail, &tail_size, &ignored);
+    if (code == HTTP_OK)
+        trial_fail(line->sender->trial, "the answer holds no outputs");
+    else if (code)
         trial_fail(line->sender->trial, "the server answered %d%s%.200s", code,
                    *text_at(json, "error") ? ", " : "", text_at(json, "error"));
     else
         trial_fail(line->sender->trial, "%s", line->problem);
     json_decref(json);
+}
+
+/* A proxy's login page has the status 200 too. Parsing every answer would make the sender lag. */
+static bool holds_outputs(struct evhttp_request *answer)
+{
+    static const char key[] = "\"outputs\"";
+    return evbuffer_search(evhttp_request_get_input_buffer(answer), key, sizeof key - 1, NULL)
+               .pos >= 0;
 }
 
 /* Sending goes on from the timer, since libevent still holds the connection during this call. */
@@ -55,7 +65,7 @@ static void answered(struct evhttp_request *answer, void *context)
     struct line *line = context;
     struct sender *sender = line->sender;
     const int code = answer ? evhttp_request_get_response_code(answer) : 0;
-    if (code == HTTP_OK)
+    if (code == HTTP_OK && holds_outputs(answer))
         trial_serve(sender->trial, line->number, clock_seconds());
     else
         fail_request(line, answer, code);
@@ -136,7 +146,7 @@ static void give_up_the_rest(struct sender *sender)
     }
 }
 
-enum statistic { SUCCESSES, QUEUE, SERVICE, BATCHES, STATISTICS };
+enum statistic { SUCCESSES, QUEUE, SERVICE, BATCHES, CACHE_HITS, STATISTICS };
 
 /* Triton's extension, which `serve` has too. NaN where it is missing. */
 static void read_statistics(const struct remote *remote, double *sums)
@@ -153,6 +163,7 @@ static void read_statistics(const struct remote *remote, double *sums)
         sums[SERVICE] +=
             1e-9 * (number_at(times, "compute_input.ns") + number_at(times, "compute_infer.ns") +
                     number_at(times, "compute_output.ns"));
+        sums[CACHE_HITS] += number_at(times, "cache_hit.count");
         sums[BATCHES] += number_at(version, "execution_count");
     }
     json_decref(reply);
@@ -160,8 +171,8 @@ static void read_statistics(const struct remote *remote, double *sums)
 }
 
 /* They are for all clients together, so they count only if nobody else was served. */
-static void take_statistics(const struct remote *remote, const double *before,
-                            struct load_trial *trial)
+static enum status take_statistics(const struct remote *remote, const double *before,
+                                   struct load_trial *trial, struct error *error)
 {
     double after[STATISTICS] = {NAN};
     if (!isnan(before[SUCCESSES]) && trial->served)
@@ -171,6 +182,23 @@ static void take_statistics(const struct remote *remote, const double *before,
     trial->queue_seconds = are_ours ? after[QUEUE] - before[QUEUE] : NAN;
     trial->service_seconds = are_ours ? after[SERVICE] - before[SERVICE] : NAN;
     trial->batches = are_ours ? after[BATCHES] - before[BATCHES] : NAN;
+    return after[CACHE_HITS] > before[CACHE_HITS]
+               ? FAIL(error, ST_WRONG_RESULT,
+                      "the server answered from its cache, since all requests are alike. Turn off "
+                      "the model's response_cache")
+               : ST_OK;
+}
+
+/* What a server did before it died is no measure of it. */
+static enum status check_alive(const struct remote *remote, const struct load_trial *trial,
+                               struct error *error)
+{
+    bool was_answered = true;
+    if (trial->failed)
+        json_decref(remote_get(remote, remote->prefix.text, &was_answered));
+    return was_answered ? ST_OK
+                        : FAIL(error, ST_IO, "the server stopped answering after %lld requests",
+                               (long long)trial->served);
 }
 
 enum status remote_bear(struct target *target, struct load_trial *trial, struct error *error)
@@ -193,6 +221,6 @@ enum status remote_bear(struct target *target, struct load_trial *trial, struct 
     event_free(sender.timer);
     free(sender.lines);
     free(sender.path);
-    take_statistics(remote, before, trial);
-    return ST_OK;
+    TRY(check_alive(remote, trial, error));
+    return take_statistics(remote, before, trial, error);
 }

@@ -13,6 +13,7 @@
 static const double USUAL_DURATION = 10, WARMUP_SECONDS = 1, USUAL_PATIENCE = 30;
 enum {
     MOST_WARMUP = 20,
+    FEW_REQUESTS = 10,
     COUNTED_WARMUP = 2,
     USUAL_CONNECTIONS = 4096,
     MOST_KEPT_LATENCIES = 10000
@@ -60,19 +61,22 @@ static struct load load_of(const struct infer_config *config)
     };
 }
 
+static bool asks_for_ranks(const struct placement_config *placement)
+{
+    return placement->ranks > 1 || placement->nodes > 1 || placement->ranks_per_node > 1 ||
+           placement->hosts;
+}
+
 static enum status check_flags(const struct infer_config *config, struct error *error)
 {
-    const struct placement_config *placement = &config->placement;
     const char *flag = config->url ? "url" : searches(config) ? "p99" : "rate";
     const char *rival = config->outputs                                   ? "outputs"
                         : config->decoded                                 ? "decoded"
                         : strcmp(config->job.feed.name, "synthetic") != 0 ? "data"
                         : config->job.framework != FRAMEWORK_NATIVE       ? "framework"
-                        : placement->ranks > 1 || placement->nodes > 1 ||
-                                placement->ranks_per_node > 1 || placement->hosts
-                            ? "ranks"
-                        : searches(config) && config->steps != UNSET ? "steps"
-                                                                     : NULL;
+                        : asks_for_ranks(&config->placement)              ? "ranks"
+                        : searches(config) && config->steps != UNSET      ? "steps"
+                                                                          : NULL;
     if (rival)
         return FAIL(error, ST_INVALID,
                     "--%s does not go with --%s, which sends random requests from one process",
@@ -150,6 +154,11 @@ static enum status send_load(const struct infer_config *config, struct target *t
     enum status status = target->bear(target, &trial, error);
     if (status == ST_OK)
         status = trial_record(&trial, record, error);
+    if (status == ST_OK && !trial.load.most && trial.load.rate * trial.load.duration < FEW_REQUESTS)
+        record_warn(
+            record,
+            "Under %d requests arrive in that --duration, so these figures are mostly chance.",
+            FEW_REQUESTS);
     if (status == ST_OK) {
         gpu_watch_cover_span(gpu,
                              (struct span){trial.started, trial.started + trial_seconds(&trial)},
@@ -210,6 +219,11 @@ static enum status send_to_server(const struct infer_config *config, json_t *rec
     warn_unused(record, batching_is_given(&config->batching),
                 "max-batch, --max-wait or --max-queue", "the server has its own");
     warn_unused(record, config->job.weights != NULL, "weights", "the server has its own");
+    const struct device_config *device = &config->job.device;
+    warn_unused(record,
+                strcmp(device->name, "auto") != 0 || device->threads != UNSET ||
+                    device->precision != PRECISION_FP32,
+                "device, --threads or --precision", "the server has its own");
     enum status status =
         remote_init(&remote, config->url, config->job.model,
                     isnan(config->patience) ? USUAL_PATIENCE : config->patience, error);

@@ -19,7 +19,7 @@ struct load_config {
     {"rate", "PER_S", REAL_AT(S, load.rate), .min = 1e-2, .max = 1e6, .flags = OPTION_SWEEP,       \
      .help = "requests of one sample arrive at this rate, however slowly they are answered"},      \
     {"p99", "TIME", REAL_AT(S, load.limit), .min = 1e-6, .max = 3600,                              \
-     .flags = OPTION_SWEEP | OPTION_SECONDS, .help = about_limit}
+     .flags = OPTION_SWEEP | OPTION_SECONDS | OPTION_BRIEF, .help = about_limit}
 
 #define ARRIVALS_OPTION(S)                                                                         \
     {"arrivals", "KIND", CHOICE_AT(S, load.arrivals), .choices = arrival_names, .flags = OPTION_SWEEP, \
