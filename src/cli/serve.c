@@ -40,6 +40,7 @@ static enum status start_and_serve(const struct session *session, struct server 
     if (!server->served->config.weights)
         record_warn(record, "The weights are random, so the answers mean nothing. See --weights.");
     print_sentences(stderr, "warning: ", json_at(record, "warnings"));
+    server_admit(server);
     print_line(session->text, "Serving %s at %s until Ctrl-C or SIGTERM. To load it:", name,
                server->url.text);
     print_line(session->text, "  trainmark infer %s --url %s --p99 100ms", name, server->url.text);

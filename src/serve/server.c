@@ -145,12 +145,18 @@ static struct ticket *await_batch(struct server *server)
     }
 }
 
+void server_admit(struct server *server)
+{
+    pthread_mutex_lock(&server->lock);
+    server->is_ready = true;
+    pthread_mutex_unlock(&server->lock);
+}
+
 enum status server_run(struct server *server, struct error *error)
 {
     const int bell = event_get_fd(server->bell);
     enum status status = ST_OK;
     pthread_mutex_lock(&server->lock);
-    server->is_ready = true;
     for (struct ticket *batch; (batch = await_batch(server));) {
         pthread_mutex_unlock(&server->lock);
         /* After a fault of the device, requests go back without an output. */

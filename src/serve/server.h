@@ -43,7 +43,9 @@ struct server {
  */
 enum status server_open(struct server *, struct served *, const struct server_settings *,
                         struct error *);
-/* Once the model has started. Computes until the process is interrupted and the queue is empty. */
+/* Once the model has started: takes requests from now on. */
+void server_admit(struct server *);
+/* Computes until the process is interrupted and the queue is empty. */
 enum status server_run(struct server *, struct error *);
 /* Waits for the last answers to leave. The counters can then be read. */
 void server_close(struct server *);

@@ -58,7 +58,6 @@ static enum status init_training(struct tenancy *tenancy, json_t *record, struct
     training->config.job = tenancy->lease->config.job;
     training->config.job.feed = synthetic;
     training->config.placement.ranks = 1;
-    training->target.bear = train;
     return train_job_init(&training->job, &training->config, NULL, record, progress, error);
 }
 
@@ -104,7 +103,9 @@ static void begin(struct tenancy *tenancy, const struct lease *lease)
 {
     const bool trains = lease->config.role == ROLE_TRAIN;
     *tenancy =
-        (struct tenancy){lease, .job = trains ? &tenancy->training.job.base : &tenancy->served.job,
+        (struct tenancy){lease, .training.target = {train},
+                         .serving = local_target(&tenancy->served, (struct batching){0}),
+                         .job = trains ? &tenancy->training.job.base : &tenancy->served.job,
                          .target = trains ? &tenancy->training.target : &tenancy->serving.target};
 }
 

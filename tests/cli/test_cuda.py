@@ -106,7 +106,7 @@ def test_inference_times_the_copy_even_of_synthetic_data(gpu):
 def test_a_run_that_waits_for_the_bus_is_not_blamed_on_kernels(gpu, tmp_path):
     write_folder(tmp_path / "d", idx_files(test=5))
     record = gpu.record(
-        *CONVNET, "--data=d", "--profile", env=environment(bus_kbps=1, wait_us=100000)
+        *CONVNET, "--data=d", "--profile", env=environment(bus_kbps=1, wait_us=15000)
     )
     assert "so the bus sets the pace" in warnings_of(record)
     assert any("waits for launches or copies" in line for line in gpu.record("report")["findings"])

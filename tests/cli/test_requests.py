@@ -39,8 +39,12 @@ def test_each_latency_is_that_of_a_queue_with_the_server_s_service_time(trainmar
     for arrival in record["series"]["arrival_seconds"]:
         free_at = max(free_at, arrival) + service
         expected.append(free_at - arrival)
+        # Two that arrive together may be taken in either order.
+    series = record["series"]
+    ends = sorted(map(sum, zip(series["arrival_seconds"], series["latency"], strict=True)))
     excess = [
-        found - ideal for found, ideal in zip(record["series"]["latency"], expected, strict=True)
+        end - arrival - ideal
+        for end, arrival, ideal in zip(ends, series["arrival_seconds"], expected, strict=True)
     ]
     assert max(expected) > 3 * service
     assert min(excess) > -1e-3

@@ -138,7 +138,7 @@ import os, time
 shared = b"x" * (200 << 20)
 for _ in range(2):
     if os.fork() == 0:
-        while time.process_time() < 0.8:
+        while time.process_time() < 3:
             pass
         os._exit(0)
 os.wait(), os.wait()
