@@ -19,7 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_package(OpenMP REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET expat hwloc jansson kissfft-float
-    libevent_core libevent_extra libjpeg libpng sndfile yaml-0.1 zlib)
+    libevent_core libevent_extra libjpeg libpng sndfile yajl yaml-0.1 zlib)
 include(cmake/nvidia.cmake)
 
 add_library(common INTERFACE)

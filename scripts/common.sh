@@ -39,8 +39,8 @@ need_packages() {
 
 # shellcheck disable=SC2034  # used by the scripts that source this one
 BUILD_PACKAGES=(gcc libc6-dev cmake ninja-build pkg-config libdnnl-dev libevent-dev libexpat1-dev
-    libhwloc-dev libjansson-dev libjpeg-dev libkissfft-dev libpng-dev libsndfile1-dev libyaml-dev
-    zlib1g-dev dataset-fashion-mnist)
+    libhwloc-dev libjansson-dev libjpeg-dev libkissfft-dev libpng-dev libsndfile1-dev libyajl-dev
+    libyaml-dev zlib1g-dev dataset-fashion-mnist)
 
 # One rank runs without MPI, so the build goes on if it cannot be had. A site's own MPI is left alone.
 want_mpi() {

@@ -81,7 +81,8 @@ struct phrase data_phrase(const json_t *record)
 bool record_is_timed(const json_t *record)
 {
     return record_is(record, "train") || record_is(record, "infer") || record_is(record, "probe") ||
-           record_is(record, "share") || strcmp(record_subject(record).text, "data speed") == 0;
+           record_is(record, "share") || record_is(record, "explain") ||
+           strcmp(record_subject(record).text, "data speed") == 0;
 }
 
 struct phrase record_machine(const json_t *record)
@@ -90,9 +91,10 @@ struct phrase record_machine(const json_t *record)
     return *label ? format_phrase("%s (%s)", label, host) : format_phrase("%s", host);
 }
 
-static const char *headline_metric(const json_t *record)
+const char *headline_metric(const json_t *record)
 {
-    static const char *const metrics[] = {"throughput", "flop_rate", "bandwidth"};
+    static const char *const metrics[] = {"throughput", "flop_rate",        "bandwidth",
+                                          "busbw",      "random_bandwidth", "write_bandwidth"};
     /* At a given rate, the throughput says nothing of the machine. */
     if (json_at(record, "metrics.offered_rate"))
         return record_ok(record) && record_value(record, "max_rate") > 0 ? "max_rate" : NULL;

@@ -58,6 +58,8 @@ const char *record_gpu_name(const json_t *record);
 struct phrase record_gpu_label(const json_t *record);
 /* "cifar10", "imagenet look-alike in shards" */
 struct phrase data_phrase(const json_t *record);
+/* What it is compared by. NULL if it says nothing of a machine's speed. */
+const char *headline_metric(const json_t *record);
 /* Whether its command measures a speed. */
 bool record_is_timed(const json_t *record);
 

@@ -12,6 +12,7 @@ enum { MOST_EXPLAINED = 30 };
 static const char *const IMPLIED[][2] = {
     {"optimizer", "lr,momentum,nesterov,weight_decay,schedule,clip,beta1,beta2,epsilon"},
     {"nodes", "ranks"},
+    {"origin", "tool,framework"},
     {"ranks", "nodes,bucket_size,overlap,compress,lr,lr_scaling"},
     {"data", "data_fingerprint,image_size,channels,classes,vocabulary,translate"},
 };
@@ -26,6 +27,22 @@ static void add_names(json_t *set, const char *list)
             json_row(set, name);
     }
     free(copy);
+}
+
+/* A log names few of its settings, and those that it lacks cannot be held against it. */
+static void vary_unnamed(json_t *varied, const struct run_groups *imported,
+                         const struct run_groups *others)
+{
+    const char *key;
+    json_t *unused;
+    for (int i = 0; i < imported->count; i++) {
+        const json_t *log = imported->all[i].latest;
+        for (int k = 0; k < others->count && record_is_imported(log); k++)
+            if (strcmp(record_subject(log).text, record_subject(others->all[k].latest).text) == 0)
+                json_object_foreach (json_at(others->all[k].latest, "config"), key, unused)
+                    if (!json_object_get(json_at(log, "config"), key))
+                        json_row(varied, key);
+    }
 }
 
 static enum status read_varied(struct matching *matching, const char *list, struct error *error)
@@ -50,6 +67,10 @@ static enum status read_varied(struct matching *matching, const char *list, stru
     for (size_t i = 0; i < COUNT_OF(IMPLIED); i++)
         if (json_object_get(matching->varied, IMPLIED[i][0]))
             add_names(matching->varied, IMPLIED[i][1]);
+    if (json_object_get(matching->varied, "origin")) {
+        vary_unnamed(matching->varied, &matching->a, &matching->b);
+        vary_unnamed(matching->varied, &matching->b, &matching->a);
+    }
     return status;
 }
 
@@ -192,6 +213,8 @@ static struct obstacles obstacles_between(const struct matching *matching, const
                     text_at(row, "name"));
     }
     json_decref(rows);
+    if (record_is_imported(a) != record_is_imported(b) && blocks(matching, "origin"))
+        return (struct obstacles){found.count, {"one side is another tool's log"}, {"origin"}};
     return found;
 }
 

@@ -1,5 +1,6 @@
 #include "base/options.h"
 
+#include "base/rates.h"
 #include "base/text.h"
 
 #include <math.h>
@@ -50,6 +51,10 @@ static double unit_factor(const struct option_def *option, const char *unit)
 static enum status parse_number(const struct option_def *option, const char *text, void *field,
                                 struct error *error)
 {
+    if (option->flags & OPTION_RATE)
+        return parse_byte_rate(text, field, error) == ST_OK
+                   ? ST_OK
+                   : error_prefix(error, "--%s", option->name);
     char *end;
     const bool whole = option->type == OPTION_INT, is_size = option->flags & OPTION_BYTES;
     double value = whole && !is_size ? (double)strtoll(text, &end, 10) : strtod(text, &end);

@@ -16,6 +16,8 @@ enum {
     OPTION_BYTES = 4,      /* may have a unit: 4k and 4KiB are 4096, and 4kB is 4000 */
     OPTION_SECONDS = 8,    /* may have a unit, as in 50ms */
     OPTION_BRIEF = 16,     /* people think of it in ms, so 1 or more needs its unit */
+    OPTION_RATE = 32,      /* of bytes, and must have a unit: 25Gbit or 3GB/s */
+    OPTION_MANY = 64, /* the last positional takes all further words, each on a line of its text */
 };
 
 /* An option with no `initial` that nobody set holds UNSET, NaN or NULL, by its type. */

@@ -19,8 +19,7 @@
 
 enum { POLL_MILLISECONDS = 200, READ_BYTES = 1 << 16, REAP_MICROSECONDS = 10000 };
 
-/* Without --timeout, a worker that says nothing for this long counts as hung. */
-static const double SILENCE_LIMIT = 3600;
+const double SILENCE_LIMIT = 3600;
 /* Ranks keep --timeout themselves, and can say who is to blame. They get this long to do it. */
 static const double RANKS_MARGIN = 3;
 /* For a launcher to exit by itself after the last word, and then after SIGTERM. */

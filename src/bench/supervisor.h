@@ -7,6 +7,9 @@
 
 #include <sys/types.h>
 
+/* Without --timeout, a worker that says nothing for this long counts as hung. */
+extern const double SILENCE_LIMIT;
+
 struct supervision {
     char *const *arguments; /* for this same program, or a launcher's whole command */
     double timeout;         /* seconds; NaN for no limit but that on silence */

@@ -13,8 +13,13 @@
 #include <string.h>
 #include <unistd.h>
 
-const struct workload *const workloads[] = {&train_workload, &infer_workload, &share_workload,
-                                            &probe_workload, &data_workload,  NULL};
+const struct workload *const workloads[] = {&train_workload,
+                                            &infer_workload,
+                                            &share_workload,
+                                            &explain_workload,
+                                            &probe_workload,
+                                            &data_workload,
+                                            NULL};
 
 const struct workload *workload_find(const char *name)
 {

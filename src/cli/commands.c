@@ -1,7 +1,10 @@
 #include "cli/commands.h"
 
 const struct command *const commands[] = {
-    &run_command,    &train_command,  &infer_command, &serve_command, &share_command,
-    &mig_command,    &data_command,   &probe_command, &watch_command, &compare_command,
-    &report_command, &system_command, &list_command,  NULL,
+    &run_command,     &train_command, &infer_command,
+    &serve_command,   &share_command, &mig_command,
+    &data_command,    &probe_command, &explain_command,
+    &predict_command, &watch_command, &import_command,
+    &compare_command, &check_command, &report_command,
+    &system_command,  &list_command,  NULL,
 };

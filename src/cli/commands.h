@@ -13,8 +13,8 @@ struct command {
 };
 
 extern const struct command run_command, train_command, infer_command, serve_command, share_command,
-    mig_command, data_command, probe_command, watch_command, compare_command, report_command,
-    system_command, list_command;
+    mig_command, data_command, probe_command, explain_command, predict_command, watch_command,
+    import_command, check_command, compare_command, report_command, system_command, list_command;
 
 /* In the order of the help, ending with NULL. */
 extern const struct command *const commands[];

@@ -1,7 +1,6 @@
 #include "base/memory.h"
 #include "cli/commands.h"
-#include "cli/runner.h"
-#include "cli/suite.h"
+#include "cli/node_step.h"
 #include "probes/probe.h"
 #include "record/mistakes.h"
 #include "report/phrases.h"
@@ -16,6 +15,8 @@
 struct run_config {
     const char *suite;
     bool small, dry_run, resume;
+    bool is_node_step;
+    int nodes;
 };
 
 #define S struct run_config
@@ -37,7 +38,9 @@ static enum status read_suite(struct runner *runner, const struct run_config *co
     for (int i = 0; i < flags->count; i++)
         TRY(setting_check(&flags->all[i], error));
     TRY(suite_text_open(&text, config->suite, error));
-    suite_read(suite, &(struct suite_request){&text, config->small, flags, runner_options},
+    suite_read(suite,
+               &(struct suite_request){&text, config->small, flags, runner_options, config->nodes,
+                                       config->is_node_step},
                &runner->cases, runner->mistakes);
     suite_text_release(&text);
     settings_overlay(&suite->for_runner, flags, runner_options);
@@ -90,9 +93,13 @@ static void print_opening(const struct runner *runner, const struct run_config *
     const struct session *session = runner->session;
     const double seconds =
         config->small || config->resume ? NAN : suite->seconds * (double)runner->config.repeat;
-    const struct phrase length = isnan(seconds)  ? format_phrase("%d cases", runner->cases.count)
-                                 : seconds < 150 ? format_phrase("about %.0f s", seconds)
-                                                 : format_phrase("about %.0f min", seconds / 60);
+    const struct phrase length =
+        isnan(seconds)
+            ? format_phrase("%d cases%s", runner->cases.count,
+                            suite->has_node_step && config->nodes > 1 ? " after those of every node"
+                                                                      : "")
+        : seconds < 150 ? format_phrase("about %.0f s", seconds)
+                        : format_phrase("about %.0f min", seconds / 60);
     print_line(session->text, "trainmark %s, suite %s%s: %s. Ctrl-C keeps what is finished.",
                TRAINMARK_VERSION, suite->name.text, config->small ? " (small)" : "", length.text);
     session_describe_gpus(session);
@@ -121,16 +128,24 @@ static enum status emit_summary(const struct runner *runner, json_t *stamp, stru
                   : code == EXIT_UNSUPPORTED ? ST_UNSUPPORTED
                                              : ST_CRASHED,
                   "%zu of %d cases gave a result", finished,
-                  runner->cases.count * (int)runner->config.repeat);
-        record_fail(summary, &outcome);
+                  runner->cases.count * (int)runner->config.repeat +
+                      (int)json_array_size(runner->node_records));
+        record_fail(summary,
+                    runner->node_failure.status != ST_OK ? &runner->node_failure : &outcome);
     }
     const enum status status = session_emit(runner->session, summary, stamp, error);
     json_decref(summary);
     return status;
 }
 
+static struct phrase next_step(const struct session *session, const struct suite *suite)
+{
+    return suite->has_node_step ? format_phrase("trainmark check %.200s", session->output.out)
+                                : (struct phrase){"trainmark explain resnet50 --data DIR"};
+}
+
 /* The records are safe by now, so a report that cannot be made is only a warning. */
-static void write_report(const struct runner *runner)
+static void write_report(const struct runner *runner, const struct suite *suite)
 {
     const struct session *session = runner->session;
     struct stored_records stored;
@@ -151,38 +166,65 @@ static void write_report(const struct runner *runner)
     else
         print_line(session->text, "Report: %s      Next: %s", path,
                    runner_exit_code(runner) == EXIT_INTERRUPTED ? "the same command with --resume"
-                   : json_at(session->system, "gpus")
-                       ? "trainmark train resnet50 --batch 64,128 --precision fp16 --profile"
-                       : "trainmark train resnet50 --batch 8,16 --profile");
+                                                                : next_step(session, suite).text);
     records_release(&stored);
     json_decref(unused);
     free(path);
 }
 
-static enum status run_suite(struct runner *runner, struct error *error)
+static enum status run_suite(struct runner *runner, bool is_node_step, struct error *error)
 {
     const struct session *session = runner->session;
     struct run_config config;
     struct suite suite;
     TRY(settings_apply(&session->settings, run_options, &config, error));
+    config.is_node_step = is_node_step;
+    config.nodes = is_node_step ? 1 : count_nodes(&session->settings);
     TRY(read_suite(runner, &config, &suite, error));
+    const bool starts_nodes = suite.has_node_step && config.nodes > 1;
+    if (suite.has_node_step && launch_facts_read().ranks > 1)
+        return FAIL(error, ST_INVALID,
+                    "the suite %s starts its own steps. Run it without srun or mpirun",
+                    suite.name.text);
     TRY(runner_check(runner, error));
     if (config.resume)
         TRY(runner_resume(runner, error));
+    if (config.dry_run && starts_nodes)
+        print_line(session->text, "# First, each of %d nodes runs what --dry-run lists on one.",
+                   config.nodes);
     if (config.dry_run)
         return list_cases(runner, error);
     TRY(session_prepare_output(session, error));
 
     print_opening(runner, &config, &suite);
+    if (starts_nodes)
+        TRY(node_step_run(runner, &suite, error));
     TRY(runner_run(runner, error));
+    json_array_extend(runner->records, runner->node_records);
     TRY(emit_summary(runner, session_stamp(session), error));
-    write_report(runner);
+    if (!is_node_step)
+        write_report(runner, &suite);
     return ST_OK;
+}
+
+static enum status run_whole_suite(struct runner *runner, struct error *error)
+{
+    return run_suite(runner, false, error);
+}
+
+static enum status run_own_cases(struct runner *runner, struct error *error)
+{
+    return run_suite(runner, true, error);
 }
 
 static enum exit_code run(const struct session *session)
 {
-    return run_with_runner(session, run_suite);
+    struct session on_node = *session;
+    if (!node_step_enter(&on_node))
+        return run_with_runner(session, run_whole_suite);
+    /* Its records tell. Any other code would make mpirun end the other nodes. */
+    const enum exit_code code = run_with_runner(&on_node, run_own_cases);
+    return code == EXIT_USAGE ? code : EXIT_OK;
 }
 
 enum exit_code list_suite_cases(const struct session *session, const char *suite)

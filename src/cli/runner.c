@@ -1,5 +1,6 @@
 #include "cli/runner.h"
 
+#include "analysis/bottleneck.h"
 #include "analysis/groups.h"
 #include "analysis/scaling.h"
 #include "base/file.h"
@@ -149,6 +150,10 @@ static json_t *run_case(const struct runner *runner, const struct bench_case *ne
     json_object_update(json_at(record, "config"), runner->marks);
     if (error.status != ST_OK)
         record_fail(record, &error);
+    else if (record_is(record, "explain"))
+        name_bottleneck(record, json_at(stamp, "case_command"),
+                        json_at(record, "system") ? json_at(record, "system")
+                                                  : runner->session->system);
     else
         scaling_relate(record, runner->records);
     *outcome = error;
@@ -244,6 +249,8 @@ enum exit_code runner_exit_code(const struct runner *runner)
     size_t unsupported = 0;
     if (interruption_requested())
         return EXIT_INTERRUPTED;
+    if (runner->node_failure.status != ST_OK)
+        return EXIT_FAILED;
     FOR_EACH (record, runner->records) {
         if (strcmp(text_at(record, "status"), "failed") == 0)
             return EXIT_FAILED;
@@ -264,7 +271,10 @@ static void remove_scratch(const struct cases *cases)
 enum exit_code run_with_runner(const struct session *session,
                                enum status (*body)(struct runner *, struct error *))
 {
-    struct runner runner = {.session = session, .mistakes = json_object(), .records = json_array()};
+    struct runner runner = {.session = session,
+                            .mistakes = json_object(),
+                            .records = json_array(),
+                            .node_records = json_array()};
     struct error error;
     /* By name, since a workload may have a --strict of its own. */
     struct settings own = {0};
@@ -281,5 +291,6 @@ enum exit_code run_with_runner(const struct session *session,
     json_decref(runner.marks);
     json_decref(runner.finished);
     json_decref(runner.records);
+    json_decref(runner.node_records);
     return code;
 }

@@ -16,9 +16,11 @@ struct runner {
     struct cases cases;
     struct crew *crew; /* only under a launcher that the user started */
     json_t *mistakes;
-    json_t *marks;    /* settings that a suite adds to every record; NULL outside one */
-    json_t *finished; /* for --resume: arrays of stored records, by their case's key */
-    json_t *records;  /* of the cases that have ended */
+    json_t *marks;        /* settings that a suite adds to every record; NULL outside one */
+    json_t *finished;     /* for --resume: arrays of stored records, by their case's key */
+    json_t *records;      /* of the cases that have ended */
+    json_t *node_records; /* likewise, of those that ran on every node */
+    struct error node_failure;
 };
 
 /* Gives `body` a runner with no cases, and returns the exit code of its error or of its records. */

@@ -77,7 +77,7 @@ json_t *session_stamp(const struct session *session)
                      json_text(session->output.label ? session->output.label : ""));
 }
 
-static enum status print_record(const struct session *session, const json_t *record,
+enum status session_print_as_is(const struct session *session, const json_t *record,
                                 struct error *error)
 {
     if (!session->output.json)
@@ -98,6 +98,8 @@ void session_describe_gpus(const struct session *session)
 static void sign(const struct session *session, json_t *record, json_t *stamp)
 {
     record_set(record, "run", stamp);
+    if (record_is_imported(record))
+        return;
     /* The driver takes up to seconds to start, which only a measurement is worth. */
     if (record_is_timed(record))
         session_describe_gpus(session);
@@ -113,7 +115,7 @@ enum status session_print(const struct session *session, json_t *record, json_t 
                           struct error *error)
 {
     sign(session, record, stamp);
-    return print_record(session, record, error);
+    return session_print_as_is(session, record, error);
 }
 
 enum status session_emit(const struct session *session, json_t *record, json_t *stamp,
@@ -123,7 +125,7 @@ enum status session_emit(const struct session *session, json_t *record, json_t *
     sign(session, record, stamp);
     const enum status saved = results_save(session->output.out, record, error);
     /* Printed even if it cannot be saved, so that the result is not lost. */
-    if (print_record(session, record, &printing) == ST_OK || saved != ST_OK)
+    if (session_print_as_is(session, record, &printing) == ST_OK || saved != ST_OK)
         return saved;
     *error = printing;
     return printing.status;

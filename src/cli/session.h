@@ -51,5 +51,8 @@ enum status session_emit(const struct session *, json_t *record, json_t *stamp, 
 /* The same without saving, for a record that holds no result. */
 enum status session_print(const struct session *, json_t *record, json_t *stamp, struct error *);
 
+/* And without the stamp, for one that another process saved. */
+enum status session_print_as_is(const struct session *, const json_t *record, struct error *);
+
 /* Prints the error and returns its exit code. */
 enum exit_code exit_with(const struct error *);

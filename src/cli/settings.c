@@ -151,7 +151,8 @@ static const struct option_def *next_positional(const struct settings *settings,
                                                 const struct option_def *table)
 {
     for (; table->name; table++)
-        if (table->flags & OPTION_POSITIONAL && !settings_get(settings, table->name))
+        if (table->flags & OPTION_POSITIONAL &&
+            (table->flags & OPTION_MANY || !settings_get(settings, table->name)))
             return table;
     return NULL;
 }
@@ -165,7 +166,10 @@ static enum status read_positional(struct settings *settings,
         return FAIL(error, ST_INVALID,
                     "unexpected argument '%s'. Write a list with commas and no spaces, as in 16,32",
                     word);
-    settings_put(settings, option, word);
+    const char *earlier = settings_get(settings, option->name);
+    char *words = xformat("%s%s%s", earlier ? earlier : "", earlier ? "\n" : "", word);
+    settings_put(settings, option, words);
+    free(words);
     return ST_OK;
 }
 
@@ -221,4 +225,16 @@ enum status settings_read_arguments(struct settings *settings,
             TRY(read_positional(settings, tables, arguments[at], error));
     }
     return ST_OK;
+}
+
+void settings_remove(struct settings *settings, const char *name)
+{
+    int kept = 0;
+    for (int i = 0; i < settings->count; i++) {
+        if (strcmp(settings->all[i].option->name, name) == 0)
+            free(settings->all[i].text);
+        else
+            settings->all[kept++] = settings->all[i];
+    }
+    settings->count = kept;
 }

@@ -20,6 +20,7 @@ void settings_put(struct settings *, const struct option_def *, const char *text
 /* Takes from a stronger source each setting whose name `table` has, dropping those it replaces. */
 void settings_overlay(struct settings *, const struct settings *stronger,
                       const struct option_def *table);
+void settings_remove(struct settings *, const char *name);
 /* NULL if it was not given. */
 const char *settings_get(const struct settings *, const char *name);
 

@@ -1,12 +1,16 @@
 #include "cli/suite.h"
 
 #include "base/memory.h"
+#include "bench/supervisor.h"
 #include "record/document.h"
 #include "workloads/devices.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Where a case runs, given several nodes. */
+enum case_scope { AS_PLACED, ON_EVERY_NODE, ON_ALL_NODES };
 
 struct reader {
     struct document file;
@@ -142,24 +146,61 @@ static const struct workload *workload_of(struct reader *reader, const yaml_node
     for (const struct workload *const *workload = workloads; *workload; workload++)
         suggestion_consider(&suggestion, (*workload)->name);
     COMPLAIN(&reader->file, item,
-             "a case starts with 'train: MODEL', 'infer: MODEL', 'share: MODEL', 'probe: NAME' or "
+             "a case starts with 'train: MODEL', 'infer: MODEL', 'share: MODEL', 'explain: MODEL', "
+             "'probe: NAME' or "
              "'data: ACTION'.%s",
              suggestion_phrase(&suggestion, "").text);
     return NULL;
 }
 
 /* Whether every device that the strongest layer names is a GPU. */
-static bool runs_on_gpu(const struct settings *const *layers, size_t count)
+static bool runs_on_gpu(const struct settings *const *layers, size_t count,
+                        const struct settings *left_out)
 {
     const char *named = NULL;
-    while (count > 0 && !named)
-        named = settings_get(layers[--count], "device");
+    while (count-- > 0 && !named)
+        named = layers[count] == left_out ? NULL : settings_get(layers[count], "device");
     char *list = xstrdup(named ? named : "auto"), *rest = list;
     bool all_are = true;
     for (const char *name; (name = strsep(&rest, ","));)
         all_are &= device_means_gpu(name);
     free(list);
     return all_are;
+}
+
+static enum case_scope read_scope(struct reader *reader, const yaml_node_t *node)
+{
+    static const char *const names[] = {"every-node", "all-nodes", NULL};
+    static const struct option_def on = {"on", .type = OPTION_CHOICE, .choices = names};
+    struct error error;
+    int choice = UNSET;
+    if (node && option_parse(&on, key_of(node).text, &choice, &error) != ST_OK)
+        COMPLAIN(&reader->file, node, "%s", error.text + strspn(error.text, "-"));
+    return choice == UNSET ? AS_PLACED : choice ? ON_ALL_NODES : ON_EVERY_NODE;
+}
+
+/* False if the case is not for this process. */
+static bool fit_scope(const struct suite_request *request, enum case_scope scope,
+                      const struct workload *workload, struct settings *settings,
+                      struct suite *suite)
+{
+    static const char *const placing[] = {"hosts", "hostfile", "nodes", "ranks-per-node", "ranks"};
+    const struct option_def *nodes = option_find(workload->options, "nodes");
+    if (scope == ON_EVERY_NODE) {
+        for (size_t i = 0; i < COUNT_OF(placing); i++)
+            if (settings_get(request->overrides, placing[i]))
+                settings_remove(settings, placing[i]);
+        const char *soak = settings_get(settings, "soak"),
+                   *duration = settings_get(settings, "duration");
+        suite->has_node_step = true;
+        suite->node_seconds +=
+            SILENCE_LIMIT + strtod(soak ? soak : "", NULL) + strtod(duration ? duration : "", NULL);
+        return request->is_node_step || request->nodes <= 1;
+    }
+    if (scope == ON_ALL_NODES && nodes && !settings_get(settings, "nodes") &&
+        !settings_get(settings, "hosts") && !settings_get(settings, "hostfile"))
+        settings_put(settings, nodes, format_phrase("%d", request->nodes).text);
+    return !request->is_node_step && (scope == AS_PLACED || request->nodes > 1);
 }
 
 /* Weakest first: the suite's defaults, the case and its `gpu`, the suite's and the case's `small`,
@@ -172,7 +213,7 @@ static void read_case(struct reader *reader, const yaml_node_t *item,
     if (!workload)
         return;
     const struct option_def *const tables[] = {workload->options, NULL};
-    struct parts parts = {(const char *const[]){workload->name, "small", "gpu", NULL}};
+    struct parts parts = {(const char *const[]){workload->name, "small", "gpu", "on", NULL}};
     struct settings own = {0}, small = {0}, on_gpu = {0}, all = {0};
     read_mapping(reader, item, tables, &parts, &own);
     if (parts.nodes[0])
@@ -188,7 +229,7 @@ static void read_case(struct reader *reader, const yaml_node_t *item,
                                                    reader->request->small ? shrunk : &none,
                                                    reader->request->small ? &small : &none,
                                                    reader->request->overrides};
-    if (on_gpu.count && !runs_on_gpu(layers, COUNT_OF(layers)))
+    if (on_gpu.count && !runs_on_gpu(layers, COUNT_OF(layers), &on_gpu))
         settings_release(&on_gpu);
     /* First in the list, so that it changes slowest in a sweep. */
     const char *subject = settings_get(&own, workload->options[0].name);
@@ -198,7 +239,9 @@ static void read_case(struct reader *reader, const yaml_node_t *item,
         settings_overlay(&all, layers[i], workload->options);
     struct error error;
     const struct phrase place = document_place(&reader->file, item);
-    if (subject && cases_add_sweep(cases, workload, &all, place.text, &error) != ST_OK)
+    const enum case_scope scope = read_scope(reader, parts.nodes[3]);
+    if (subject && fit_scope(reader->request, scope, workload, &all, suite) &&
+        cases_add_sweep(cases, workload, &all, place.text, &error) != ST_OK)
         COMPLAIN(&reader->file, item, "%s", error.text);
     settings_release(&own);
     settings_release(&small);

@@ -6,9 +6,10 @@
 
 struct suite {
     struct phrase name, summary;
-    double seconds; /* what it says that it takes, or NaN */
-    bool can_shrink;
-    struct settings for_runner; /* repeat and timeout */
+    double seconds;                 /* what it says that it takes, or NaN */
+    bool can_shrink, has_node_step; /* some case is for every node */
+    double node_seconds;            /* the most that those may take, without --timeout */
+    struct settings for_runner;     /* repeat and timeout */
 };
 
 struct suite_request {
@@ -16,6 +17,8 @@ struct suite_request {
     bool small;
     const struct settings *overrides; /* from the command line */
     const struct option_def *runner_options;
+    int nodes;         /* that there are. With several, the cases for every node are left out */
+    bool is_node_step; /* only those are taken */
 };
 
 /* Adds the cases that are sound, and every mistake with its line. Release `for_runner` after. */

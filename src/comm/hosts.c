@@ -33,13 +33,14 @@ static enum status add_host(struct hosts *hosts, const char *text, int slots, st
 {
     const size_t length = strcspn(text, ":");
     if (!is_host_name(text, length))
-        return FAIL(error, ST_INVALID, "'%s' is not a host's name%s", text,
-                    strchr(text, '[') ? ". 'scontrol show hostnames' spells out a range" : "");
+        return FAIL(error, ST_INVALID, "'%s' is not a host's name", text);
     if (text[length])
         TRY(parse_slots(text + length + 1, &slots, error));
     const struct host host = {format_phrase("%.*s", (int)length, text), slots};
     hosts->places = hosts->places ? hosts->places : json_object();
     const json_t *place = json_object_get(hosts->places, host.name.text);
+    if (++hosts->mentions > MAX_RANKS)
+        return FAIL(error, ST_INVALID, "hosts are named over %d times", MAX_RANKS);
     if (place) {
         struct host *known = &hosts->all[json_integer_value(place)];
         known->slots = MIN(MAX(known->slots, 1) + MAX(slots, 1), MAX_RANKS);
@@ -52,16 +53,44 @@ static enum status add_host(struct hosts *hosts, const char *text, int slots, st
     return ST_OK;
 }
 
+/* As Slurm writes them: node[01-04,09], or rack[1-2]-gpu[1-8]. */
+static enum status add_hosts(struct hosts *hosts, const char *text, int slots, struct error *error)
+{
+    enum { MOST_DIGITS = 9 };
+    const char *open = strchr(text, '['), *close = open ? strchr(open, ']') : NULL;
+    if (!close || strlen(text) >= sizeof(struct phrase))
+        return add_host(hosts, text, slots, error);
+    for (const char *at = open; at < close;) {
+        char *end;
+        const int width = (int)strspn(at + 1, "0123456789");
+        const long first = strtol(at + 1, &end, 10),
+                   last = *end == '-' && isdigit((unsigned char)end[1]) ? strtol(end + 1, &end, 10)
+                                                                        : first;
+        if (!width || width > MOST_DIGITS || last < first || last - first >= MAX_HOSTS ||
+            (end != close && *end != ','))
+            return FAIL(error, ST_INVALID, "'%s' has no range such as [01-08,12]", text);
+        for (long number = first; number <= last; number++)
+            TRY(add_hosts(
+                hosts,
+                format_phrase("%.*s%0*ld%s", (int)(open - text), text, width, number, close + 1)
+                    .text,
+                slots, error));
+        at = end;
+    }
+    return ST_OK;
+}
+
 enum status hosts_parse(struct hosts *hosts, const char *list, struct error *error)
 {
-    char *copy = xstrdup(list), *rest = copy;
-    enum status status = ST_OK;
-    for (const char *name; status == ST_OK && (name = strsep(&rest, ", \n"));)
-        status = *name ? add_host(hosts, name, 0, error) : ST_OK;
-    free(copy);
-    if (status == ST_OK && hosts->count == 0)
-        status = FAIL(error, ST_INVALID, "no host is named");
-    return status == ST_OK ? ST_OK : error_prefix(error, "--hosts");
+    for (const char *start = list, *end = list; *start; start = end += *end != '\0') {
+        for (bool in_range = false; *end && (in_range || !strchr(", \n", *end)); end++)
+            in_range = *end == '[' || (in_range && *end != ']');
+        char *name = xformat("%.*s", (int)(end - start), start);
+        const enum status status = *name ? add_hosts(hosts, name, 0, error) : ST_OK;
+        free(name);
+        TRY(status);
+    }
+    return hosts->count ? ST_OK : FAIL(error, ST_INVALID, "no host is named");
 }
 
 /* Open MPI writes "name slots=4", MPICH "name:4", and a spreadsheet "name,4". */
@@ -80,7 +109,7 @@ static enum status add_row(struct hosts *hosts, const struct text_list *list, st
                 "'%s' is not slots=N. Give one host on each line, and start a title with '#'",
                 field);
     }
-    return add_host(hosts, list->fields[0], slots, error);
+    return add_hosts(hosts, list->fields[0], slots, error);
 }
 
 enum status hosts_read(struct hosts *hosts, const char *path, struct error *error)
@@ -93,10 +122,7 @@ enum status hosts_read(struct hosts *hosts, const char *path, struct error *erro
     text_list_release(&list);
     if (status == ST_OK && hosts->count == 0)
         status = FAIL(error, ST_INVALID, "%s names no host", path);
-    if (status == ST_OK)
-        return ST_OK;
-    error->status = ST_INVALID;
-    return error_prefix(error, "--hostfile");
+    return status == ST_OK ? ST_OK : (error->status = ST_INVALID);
 }
 
 void hosts_release(struct hosts *hosts)

@@ -45,8 +45,12 @@ static void add_mpirun_flags(struct words *command, const struct placement *plac
                           ? "--allow-run-as-root --oversubscribe --bind-to none --map-by slot"
                           : "-disable-auto-cleanup -bind-to none");
     /* MPICH passes on the whole environment, but Open MPI only its own variables. */
-    static const char *const needed[] = {
-        "LD_LIBRARY_PATH=", "TRAINMARK_MPI_MODULE=", "TRAINMARK_CUDA_PATH=", "NCCL_", NULL};
+    static const char *const needed[] = {"LD_LIBRARY_PATH=",
+                                         "TRAINMARK_NODE_STEP=",
+                                         "TRAINMARK_MPI_MODULE=",
+                                         "TRAINMARK_CUDA_PATH=",
+                                         "NCCL_",
+                                         NULL};
     for (char **entry = environ; is_open_mpi && *entry; entry++) {
         if (starts_with_any(*entry, needed)) {
             words_add(command, "-x");

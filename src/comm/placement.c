@@ -84,8 +84,9 @@ static enum status place_on_hosts(struct placement *placement,
     struct hosts *hosts = &placement->hosts;
     if (config->hosts && config->hostfile)
         return FAIL(error, ST_INVALID, "--hosts and --hostfile both name the hosts: give one");
-    TRY(config->hosts ? hosts_parse(hosts, config->hosts, error)
-                      : hosts_read(hosts, config->hostfile, error));
+    if ((config->hosts ? hosts_parse(hosts, config->hosts, error)
+                       : hosts_read(hosts, config->hostfile, error)) != ST_OK)
+        return error_prefix(error, "%s", config->hosts ? "--hosts" : "--hostfile");
     placement->starter = START_MPIRUN;
     bool has_slots = false;
     for (int i = 0; i < hosts->count; i++)

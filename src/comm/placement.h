@@ -19,7 +19,7 @@ struct placement_config {
     {"ranks-per-node", "N", INT_AT(S, placement.ranks_per_node), .min = 1, .max = MAX_RANKS,       \
      .flags = OPTION_SWEEP, .help = "put this many ranks on each host"},                           \
     {"hosts", "LIST", TEXT_AT(S, placement.hosts), .replaces = " hostfile ",                       \
-     .help = "run on these hosts, as in a,b or, with the most ranks for each, a:4,b:4"},           \
+     .help = "run on these hosts, as in a,b or n[1-4] or, with the most ranks for each, a:4,b:4"},           \
     {"hostfile", "FILE", TEXT_AT(S, placement.hostfile), .replaces = " hosts ",                    \
      .help = "the same, with a host on each line"},                                                \
     {"network", "NAME", TEXT_AT(S, placement.network), .flags = OPTION_SWEEP,                      \

@@ -275,6 +275,12 @@ static bool load(struct loader *loader, struct loader_thread *thread, struct pic
     return false;
 }
 
+/* A stop can leave a batch of sequences half in one bucket and half in another. */
+int loader_settling_steps(const struct loader *loader)
+{
+    return loader->loading.dataset->sequences ? loader->depth : 0;
+}
+
 static void fill_slot(void *context, int worker, int64_t step, int64_t slot)
 {
     struct loader *loader = context;
@@ -283,6 +289,14 @@ static void fill_slot(void *context, int worker, int64_t step, int64_t slot)
         (step * loading->shard.ranks + loading->shard.rank) * loading->batch + slot;
     const struct pick pick = pick_sample(loader, position);
     struct batch *batch = &loader->ring[step % loader->depth];
+    if (loading->effort != LOAD_ALL && step >= loader_settling_steps(loader)) {
+        struct sample sample;
+        struct error ignored;
+        if (loading->effort == LOAD_BYTES_ONLY)
+            loading->dataset->format->read(loading->dataset, loading->split, pick.index,
+                                           &loader->threads[worker].reading, &sample, &ignored);
+        return;
+    }
     if (slot == 0)
         batch->bucket = pick.bucket;
     batch->indices[slot] = 0;
@@ -319,6 +333,20 @@ enum status loader_start(struct loader *loader, const struct loading *loading,
             batch_copy(loading, &(struct batch){.bucket = last_bucket(loading->dataset)});
     if (last_bucket(loading->dataset) > 0)
         length_order_init(&loader->order, loading);
+    return prefetcher_start(&loader->prefetcher, &plan, error);
+}
+
+enum status loader_restart(struct loader *loader, const struct loading *loading,
+                           struct error *error)
+{
+    const struct prefetch_plan plan = loader->prefetcher.plan;
+    prefetcher_stop(&loader->prefetcher);
+    loader->loading = *loading;
+    loader->peeked = NULL;
+    for (int i = 0; i < loader->thread_count; i++) {
+        loader->threads[i].reading.evicts = loading->evicts;
+        loader->threads[i].reading.tally = (struct read_tally){0};
+    }
     return prefetcher_start(&loader->prefetcher, &plan, error);
 }
 

@@ -12,6 +12,9 @@ struct shard {
     int64_t batches; /* of each rank in one optimiser step; 0 is 1 */
 };
 
+/* To show what a stage costs, a loader whose batches are full can leave them as they are. */
+enum effort { LOAD_ALL, LOAD_BYTES_ONLY, LOAD_NOTHING };
+
 struct loading {
     const struct dataset *dataset;
     enum split split;
@@ -25,6 +28,7 @@ struct loading {
     struct shard shard;
     int workers;
     bool evicts, is_strict;
+    enum effort effort;
 };
 
 /* The samples of one optimiser step, on all ranks. */
@@ -101,6 +105,11 @@ enum status loader_next(struct loader *, const struct batch **, struct error *);
 
 /* Gives up the last batch for the one that loader_next will return. Its misses do not count yet. */
 const struct batch *loader_peek(struct loader *);
+
+/* Starts over with the same batches and workers, and a tally of zero. */
+enum status loader_restart(struct loader *, const struct loading *, struct error *);
+/* The steps after that which load all, whatever the effort. */
+int loader_settling_steps(const struct loader *);
 
 void loader_stop(struct loader *);
 void loader_release(struct loader *);

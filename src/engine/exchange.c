@@ -32,10 +32,14 @@ static int by_offset(const void *a, const void *b, void *variables)
     return (first > second) - (first < second);
 }
 
-static void fill_buckets(struct exchange *exchange)
+void exchange_lay_buckets(struct exchange *exchange)
 {
-    const struct store *store = exchange->plan->graph.store;
-    int *ready_after = count_nodes_until_ready(&exchange->plan->graph, exchange->first_update);
+    const struct graph *graph = &exchange->plan->graph;
+    const struct store *store = graph->store;
+    while (exchange->first_update < graph->node_count &&
+           graph->nodes[exchange->first_update]->pass != PASS_UPDATE)
+        exchange->first_update++;
+    int *ready_after = count_nodes_until_ready(graph, exchange->first_update);
     int *order = xcalloc((size_t)store->count, sizeof *order);
     for (int i = 0; i < store->count; i++)
         order[i] = i;
@@ -48,7 +52,6 @@ static void fill_buckets(struct exchange *exchange)
             continue;
         if (!open || (int64_t)open->sum.bytes >= exchange->settings.bucket_bytes) {
             const struct operation sum = {ALL_REDUCE,
-                                          (char *)store->base[REGION_GRADIENTS] + variable->offset,
                                           .compression = exchange->settings.compression};
             APPEND(exchange->buckets, exchange->bucket_count,
                    (struct bucket){sum, variable->offset});
@@ -73,10 +76,10 @@ enum status exchange_init(struct exchange *exchange, const struct plan *plan,
         return FAIL(error, ST_UNSUPPORTED,
                     "the %s back end cannot sum gradients over ranks or batches",
                     engine->backend->name);
-    while (exchange->first_update < graph->node_count &&
-           graph->nodes[exchange->first_update]->pass != PASS_UPDATE)
-        exchange->first_update++;
-    fill_buckets(exchange);
+    exchange_lay_buckets(exchange);
+    for (int i = 0; i < exchange->bucket_count; i++)
+        exchange->buckets[i].sum.data =
+            (char *)graph->store->base[REGION_GRADIENTS] + exchange->buckets[i].offset;
     if (settings->batches > 1)
         TRY(engine->backend->allocate(engine->device, graph->store->bytes[REGION_GRADIENTS],
                                       (void **)&exchange->earlier, error));

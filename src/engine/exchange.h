@@ -43,6 +43,10 @@ enum status exchange_init(struct exchange *, const struct plan *, const struct e
                           struct error *);
 void exchange_release(struct exchange *);
 
+/* The part of exchange_init that needs no device: from `settings` and `plan`, the buckets without
+ * their addresses. */
+void exchange_lay_buckets(struct exchange *);
+
 /* Runs the step's batch of that number, and the update unless more are to be summed. The plan may
  * differ from the first in its shapes alone. */
 void exchange_run(struct exchange *, const struct plan *, int64_t batch);

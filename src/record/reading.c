@@ -16,7 +16,7 @@ enum { FILES_WORTH_THREADS = 200, MOST_DAMAGED_LINES = 20 };
 static const char SOURCE[] = " source";
 
 static const char *const BULKY_KEYS[] = {"\"series\"", "\"kernels\"", "\"profile\"",
-                                         "\"generated\""};
+                                         "\"generated\"", "\"pairs\""};
 
 static const char *past_string(const char *at, const char *end)
 {
@@ -173,7 +173,7 @@ static enum status read_file(struct stored_records *records, const char *path, s
 /* Hidden files are records still being written, or a file system's litter. */
 static int may_hold_records(const struct dirent *entry)
 {
-    static const char *const own[] = {"report.html", "compare.html", "report.csv"};
+    static const char *const own[] = {"report.html", "compare.html", "check.html", "report.csv"};
     for (size_t i = 0; i < COUNT_OF(own); i++)
         if (strcmp(entry->d_name, own[i]) == 0)
             return false;
@@ -223,6 +223,8 @@ static json_t *without_copies(json_t *all)
     FOR_EACH (record, all) {
         const char *id = text_at(record, "run.id");
         const json_t *twin = json_object_get(by_id, id);
+        if (twin && record_is_imported(twin) && record_is_imported(record))
+            continue;
         if (twin && json_equal(json_at(twin, "metrics"), json_at(record, "metrics")) &&
             json_equal(json_at(twin, "config"), json_at(record, "config")) &&
             json_equal(json_at(twin, "system"), json_at(record, "system")) &&
@@ -254,19 +256,29 @@ void records_release(struct stored_records *records)
     *records = (struct stored_records){0};
 }
 
-json_t *record_details(json_t *record)
+bool record_text_open(const json_t *record, struct mapped_file *file, const char **text,
+                      size_t *length)
 {
     const json_t *source = json_object_get(record, SOURCE);
     const size_t first = (size_t)json_integer_value(json_array_get(source, 1));
-    const size_t length = (size_t)json_integer_value(json_array_get(source, 2));
-    struct mapped_file file;
     struct error ignored;
+    *file = (struct mapped_file){0};
+    *length = (size_t)json_integer_value(json_array_get(source, 2));
     if (!source ||
-        mapped_file_open(&file, json_string_value(json_array_get(source, 0)), &ignored) != ST_OK)
-        return record;
-    json_t *whole = first + length <= file.size
-                        ? json_loadb((const char *)file.bytes + first, length, 0, NULL)
-                        : NULL;
+        mapped_file_open(file, json_string_value(json_array_get(source, 0)), &ignored) != ST_OK ||
+        first + *length > file->size)
+        return false;
+    *text = (const char *)file->bytes + first;
+    return true;
+}
+
+json_t *record_details(json_t *record)
+{
+    struct mapped_file file;
+    const char *text;
+    size_t length;
+    json_t *whole =
+        record_text_open(record, &file, &text, &length) ? json_loadb(text, length, 0, NULL) : NULL;
     mapped_file_release(&file);
     /* Only these, since callers may hold pointers into the rest. */
     for (size_t i = 0; i < COUNT_OF(BULKY_KEYS); i++) {

@@ -231,3 +231,8 @@ bool record_lost_requests(const json_t *record)
 {
     return record_value(record, "failed_requests") > 0.01 * record_value(record, "requests");
 }
+
+bool record_is_imported(const json_t *record)
+{
+    return strcmp(text_at(record, "origin"), "imported") == 0;
+}

@@ -64,3 +64,4 @@ json_t *json_sorted_values(json_t *object, const char *key);
 
 /* Whether so many of its requests failed that the served ones do not stand for them. */
 bool record_lost_requests(const json_t *record);
+bool record_is_imported(const json_t *record);

@@ -41,7 +41,8 @@ static struct range_of_groups range_of(const struct run_groups *groups,
     for (const struct run_group *group = groups->all; group < groups->all + groups->count;
          group++) {
         if (is_estimate(group->latest) || record_is_served(group->latest) ||
-            strcmp(kind_of(group->latest).text, kind) != 0)
+            strcmp(kind_of(group->latest).text, kind) != 0 ||
+            (kind_of == ceiling_kind && record_is_imported(group->latest)))
             continue;
         if (!range.count++)
             range.fastest = range.slowest = group;
@@ -107,7 +108,8 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
     int said = 0;
     for (const struct run_group *group = groups->all; group < groups->all + groups->count; group++)
         if (json_at(group->latest, "config.model") && !is_estimate(group->latest) &&
-            !record_is(group->latest, "share") && !record_is_served(group->latest))
+            !record_is(group->latest, "share") && !record_is(group->latest, "explain") &&
+            !record_is_served(group->latest))
             json_row(models, record_subject(group->latest).text);
     json_object_foreach (models, model, unused)
         if (said++ < MOST_OF_A_KIND)
@@ -322,7 +324,7 @@ void find_troubles(json_t *sentences, const json_t *records)
     for (int warnings = 0; warnings < 2; warnings++) {
         FOR_EACH (record, records) {
             if (record_is(record, "run") || record_is(record, "compare") ||
-                record_is(record, "report"))
+                record_is(record, "check") || record_is(record, "report"))
                 continue;
             if (!warnings && !record_ok(record))
                 tally(troubles, record, format_phrase(", %s", text_at(record, "status")).text,

@@ -72,6 +72,10 @@ struct phrase machine_phrase(const json_t *system)
     const double cores = number_at(system, "default_threads");
     const json_t *gpus = json_at(system, "gpus");
     const char *isa = text_at(system, "isa");
+    if (strcmp(text_at(system, "cpu"), "unknown") == 0 && isnan(cores))
+        return format_phrase("%s", json_at(system, "gpu")        ? text_at(system, "gpu")
+                                   : json_at(system, "platform") ? text_at(system, "platform")
+                                                                 : "hardware not known");
     return format_phrase("%s, %s core%s usable, %s, %s%s%s", text_at(system, "cpu"),
                          value_phrase(json_at(system, "default_threads")).text,
                          cores == 1 ? "" : "s",

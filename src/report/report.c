@@ -15,7 +15,7 @@ static json_t *find_machines(const json_t *records)
     json_t *machines = json_object();
     FOR_EACH (record, records)
         if (!record_is(record, "compare") && !record_is(record, "report") &&
-            !record_is(record, "list"))
+            !record_is(record, "list") && !record_is(record, "check"))
             json_object_set_nocheck(machines, record_machine(record).text, record);
     return machines;
 }
@@ -103,6 +103,9 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     struct report report = {page, stored->all, .names_machines = json_object_size(machines) > 1};
     groups_init(&report.groups, stored->all, true);
     groups_sort(&report.groups);
+    find_fleet(findings, &report);
+    find_explanations(findings, &report);
+    find_predictions(findings, &report);
     find_plans(findings, &report);
     find_best_modes(findings, &report);
     find_capacities(findings, &report);
@@ -114,6 +117,7 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     find_bus_needs(findings, &report);
     find_scaling(findings, &report);
     find_speeds(findings, &report.groups, report.names_machines);
+    find_imports(findings, &report);
     find_causes(findings, stored->all, &report.groups, report.names_machines);
 
     find_verdicts(findings, stored->all);
@@ -123,6 +127,9 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     page_init(page, "trainmark report", subtitle(stored->all, machines).text);
     page_list(page, "findings", findings);
     page_list(page, "warnings", troubles);
+    report_fleet(&report);
+    report_explanations(&report);
+    report_predictions(&report);
     report_watched(&report);
     report_layouts(&report);
     report_slices(&report);
@@ -141,6 +148,7 @@ void report_page(struct page *page, const struct stored_records *stored, json_t 
     report_bus(&report);
     report_network(&report);
     report_ceilings(&report);
+    report_imports(&report);
     report_machines(page, machines);
     page_heading(page, "");
     page_text(page, "Solid marks are measured; hatched or dashed ones are predicted or emulated. "

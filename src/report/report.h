@@ -19,6 +19,10 @@ struct report {
     bool names_machines; /* there are several */
 };
 
+void report_fleet(const struct report *);
+void report_explanations(const struct report *);
+void report_predictions(const struct report *);
+void report_imports(const struct report *);
 void report_layouts(const struct report *);
 void report_slices(const struct report *);
 void report_sharing(const struct report *);
@@ -57,7 +61,12 @@ void find_watched(json_t *sentences, const struct report *);
 /* How well each training scales, and what the network costs it. Likewise. */
 void find_scaling(json_t *sentences, const struct report *);
 
-/* The best layout, mode, rate and slice. These need only the records. */
+/* The latest verdicts and predictions, and the best layout, mode, rate and slice. These need only
+ * the records. */
+void find_fleet(json_t *sentences, const struct report *);
+void find_explanations(json_t *sentences, const struct report *);
+void find_predictions(json_t *sentences, const struct report *);
+void find_imports(json_t *sentences, const struct report *);
 void find_plans(json_t *sentences, const struct report *);
 void find_best_modes(json_t *sentences, const struct report *);
 void find_capacities(json_t *sentences, const struct report *);

@@ -79,8 +79,11 @@ static void add_table(const struct report *report)
             continue;
         table_cell(&table, "%s", network_name(report, group).text);
         table_cell(&table, "%s", format_seconds(group_mean(group, "latency")).text);
-        table_cell(&table, "%s %s", rate_phrase(group->figure.value, "B/s").text,
-                   interval_phrase(group->figure, 1e9).text);
+        const struct figure one_way = strcmp(group->metric, "bandwidth") == 0
+                                          ? group->figure
+                                          : (struct figure){NAN, NAN, NAN};
+        table_cell(&table, "%s %s", rate_phrase(one_way.value, "B/s").text,
+                   interval_phrase(one_way, 1e9).text);
         table_cell(&table, "%s", rate_phrase(group_mean(group, "busbw"), "B/s").text);
         table_cell(&table, "%s", rate_phrase(group_mean(group, "algbw"), "B/s").text);
         table_cell(&table, "%s", format_bytes(record_value(group->latest, "message_size")).text);

@@ -1,6 +1,7 @@
 #include "report/terminal.h"
 
 #include "base/memory.h"
+#include "report/answers.h"
 #include "report/data_tables.h"
 #include "report/findings.h"
 #include "report/framework_tables.h"
@@ -335,6 +336,8 @@ void screen_add(struct screen *screen, const char *name, const json_t *record)
         print_pipeline_row(screen, name + strlen("data speed "), record);
     else if (record_is(record, "data"))
         print_data(screen, record);
+    else if (record_is(record, "explain") && record_ok(record))
+        print_explanation(new_paragraph(screen), record);
     else if (record_is(record, "share"))
         print_sharing(screen, name, record);
     else if (record_is_served(record))

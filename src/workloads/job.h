@@ -102,11 +102,12 @@ struct job {
     bool trains;
     struct team *team;
     int ranks;
-    bool runs_elsewhere; /* as seen from the parent */
-    bool compresses;     /* its gradients */
-    int64_t batches;     /* of each rank in one step */
-    int64_t batch;       /* 0 for --batch, or the model's */
-    bool varies_batch;   /* it also has a scoring plan for each smaller power of two */
+    bool runs_elsewhere;    /* as seen from the parent */
+    bool compresses;        /* its gradients */
+    int64_t batches;        /* of each rank in one step */
+    int64_t batch;          /* 0 for --batch, or the model's */
+    bool sends_every_batch; /* even of synthetic data */
+    bool varies_batch;      /* it also has a scoring plan for each smaller power of two */
 
     int64_t moves; /* the samples that each slot of a batch stands for: 1, unless an agent learns */
     const struct model *model;

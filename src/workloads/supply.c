@@ -94,7 +94,7 @@ enum status supply_start(struct supply *supply, struct job *job, const struct en
     TRY(cache_prepare(&loading, job->config->feed.cache, needs_all, record, progress, error));
     TRY(loader_start(&supply->loader, &loading, &job->feed.unreadable, error));
     measure_mix(supply);
-    const bool times_each_copy = !job->trains && !is_on_host(supply);
+    const bool times_each_copy = (!job->trains || job->sends_every_batch) && !is_on_host(supply);
     if (loading.dataset->repeats_one_batch && (loading.shard.batches > 1 || times_each_copy))
         TRY(hold_batches(supply, error));
     if (!is_sent_once(supply))
@@ -102,6 +102,19 @@ enum status supply_start(struct supply *supply, struct job *job, const struct en
     TRY(loader_next(&supply->loader, &supply->repeated, error));
     plan_upload(supply->plan, supply->repeated);
     return ST_OK;
+}
+
+bool supply_has_loader(const struct supply *supply)
+{
+    return !supply->rollout.games && !supply->loader.loading.dataset->repeats_one_batch;
+}
+
+enum status supply_restart(struct supply *supply, const struct loading *loading, bool skips_uploads,
+                           struct error *error)
+{
+    supply->skips_uploads = skips_uploads;
+    supply->taken = 0;
+    return supply_has_loader(supply) ? loader_restart(&supply->loader, loading, error) : ST_OK;
 }
 
 void supply_release(struct supply *supply)
@@ -166,7 +179,15 @@ static enum status send_batch(struct supply *supply, struct error *error)
         TRY(play_batch(supply, error));
     else if (!supply->held)
         TRY(loader_next(&supply->loader, &batch, error));
+    const bool is_there =
+        supply->skips_uploads && supply->taken > 0 && job_bucket_count(supply->job) == 1;
     count_batch(supply, batch);
+    supply->is_uploading = !is_there;
+    if (is_there) {
+        supply->taken++;
+        mark(supply, STREAM_COMPUTE, EVENT_BATCH_STARTED);
+        return ST_OK;
+    }
     if (supply->taken++ == 0 && looks_ahead(supply)) {
         uploads_stage(&supply->uploads, loading, batch);
         TRY(device->backend->sync(device, error));
@@ -183,7 +204,6 @@ static enum status send_batch(struct supply *supply, struct error *error)
     else
         plan_upload(supply->plan, batch);
     mark(supply, STREAM_COPY, EVENT_UPLOAD_ENDED);
-    supply->is_uploading = true;
     return ST_OK;
 }
 

@@ -27,6 +27,7 @@ struct supply {
     struct rollout rollout; /* in place of the loader, which then is never started */
     struct uploads uploads;
     bool is_uploading;            /* for the present batch */
+    bool skips_uploads;           /* after the first, so that the device keeps that one */
     int bucket;                   /* of the present batch */
     const struct batch *repeated; /* synthetic data, if it is sent only once */
     struct batch *held;           /* synthetic data, if a step has several batches of it */
@@ -44,6 +45,12 @@ struct supply {
 enum status supply_start(struct supply *, struct job *, const struct engine *, struct loading,
                          bool needs_all, json_t *record, struct progress *, struct error *);
 void supply_release(struct supply *);
+
+/* Synthetic data and an agent's games need none. */
+bool supply_has_loader(const struct supply *);
+/* Between steps: see loader_restart. */
+enum status supply_restart(struct supply *, const struct loading *, bool skips_uploads,
+                           struct error *);
 
 /* Waits for the next batch and enqueues it. Synthetic data is sent only once, at the start.
  * Training on a GPU stays one batch ahead, so that the copy runs beside the step. */

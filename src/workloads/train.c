@@ -6,6 +6,7 @@
 #include "bench/ceilings.h"
 #include "bench/gpu_watch.h"
 #include "comm/link.h"
+#include "record/mllog.h"
 #include "workloads/evaluate.h"
 #include "workloads/frameworks/frameworks.h"
 #include "workloads/generated.h"
@@ -248,7 +249,15 @@ static enum status time_and_verify(struct training *run, json_t *record, struct 
     if (!run->tested_at_step.count)
         record_untested(&run->job->base, record);
     TRY(record_ceiling(run, record, error));
-    return record_target(run, record, error);
+    const enum status status = record_target(run, record, error);
+    if (run->job->config->mllog && team_rank(run->others) == 0)
+        TRY(mllog_write(run->job->config->mllog,
+                        &(struct logged_run){record, run->job->goal,
+                                             clock_seconds() - run->first_step_at,
+                                             (double)train_job_global_batch(run->job),
+                                             (double)run->job->steps_per_epoch},
+                        error));
+    return status;
 }
 
 static enum status conclude(struct training *run, json_t *record, struct error *error)
@@ -322,9 +331,9 @@ static enum status train_describe(const void *config, json_t *record, struct err
     return status;
 }
 
-static enum status open_job(struct train_job *job, const struct train_config *config,
-                            struct team *team, json_t *record, struct progress *progress,
-                            struct error *error)
+enum status train_open_job(struct train_job *job, const struct train_config *config,
+                           struct team *team, json_t *record, struct progress *progress,
+                           struct error *error)
 {
     const bool goes_first = job_goes_first(&config->job, team);
     enum status status =
@@ -353,7 +362,7 @@ static enum status train_together(const void *config, struct team *team, json_t 
                                   struct progress *progress, struct error *error)
 {
     struct train_job job = {0};
-    enum status status = open_job(&job, config, team, record, progress, error);
+    enum status status = train_open_job(&job, config, team, record, progress, error);
     if (status == ST_OK)
         status = job.base.config->framework == FRAMEWORK_NATIVE
                      ? train_natively(&job, record, progress, error)
@@ -378,8 +387,8 @@ static struct footprint train_footprint(const void *untyped)
 {
     const struct train_config *config = untyped;
     return (struct footprint){
-        config->save,
-        "save",
+        config->save ? config->save : config->mllog,
+        config->save ? "save" : "mllog",
         {feed_scratch_folder(&config->job.feed), framework_scratch_folder(&config->job)}};
 }
 

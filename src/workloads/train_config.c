@@ -2,7 +2,7 @@
 
 #include "nn/optimizer.h"
 
-static const char *const overlap_names[] = {"yes", "no", NULL};
+const char *const overlap_names[] = {"yes", "no", NULL};
 static const char *const rate_scaling_names[] = {"none", "linear", NULL};
 
 #define S struct train_config
@@ -35,6 +35,8 @@ const struct option_def train_options[] = {
     {"warmup", "N", INT_AT(S, warmup), .max = 1e8,
      .help = "steps that go untimed (default: 2 of a counted run, else until times are steady)"},
 
+    {"mllog", "FILE", TEXT_AT(S, mllog),
+     .help = "log the way to a target in MLPerf's format, which does not make it an MLPerf result"},
     {"profile", SWITCH_AT(S, profile),
      .help = "then take a few more steps to show where time and memory go, and write a trace"},
 

@@ -5,11 +5,12 @@
 #include "workloads/job.h"
 
 enum { OVERLAP_YES, OVERLAP_NO };
+extern const char *const overlap_names[];
 enum { RATE_AS_GIVEN, RATE_LINEAR };
 
 struct train_config {
     struct job_config job;
-    const char *save;
+    const char *save, *mllog;
 
     int optimizer, schedule;
     double rate, momentum, weight_decay, dropout, clip, label_smoothing;

@@ -133,6 +133,11 @@ static enum status resolve_length(struct train_job *job, json_t *record, struct 
     if (config->epochs != UNSET && job->base.feed.dataset->repeats_one_batch)
         return FAIL(error, ST_INVALID, "--epochs: synthetic data has none. Give --steps or --data");
 
+    if (config->mllog && (!has_target || config->job.framework != FRAMEWORK_NATIVE))
+        return FAIL(
+            error, ST_INVALID,
+            "--mllog is for the native engine's run towards a target, such as --target-accuracy");
+
     job->counts_epochs = config->epochs != UNSET || has_target;
     struct timing_policy *policy = &job->policy;
     policy->steps =
@@ -275,6 +280,8 @@ enum status train_job_init(struct train_job *job, const struct train_config *con
     TRY(job_open(&job->base, record, progress, error));
     if (team_rank(team) == 0)
         TRY(feed_check_output(&job->base.feed, "save", config->save, error));
+    if (team_rank(team) == 0)
+        TRY(feed_check_output(&job->base.feed, "mllog", config->mllog, error));
     if (job->base.feed.dataset) {
         TRY(resolve_epoch(job, error));
         TRY(resolve_target(job, error));

@@ -45,5 +45,5 @@ struct workload {
                                 struct progress *, struct error *);
 };
 
-extern const struct workload train_workload, infer_workload, data_workload;
+extern const struct workload train_workload, explain_workload, infer_workload, data_workload;
 extern const struct option_def infer_options[], data_options[];

@@ -313,7 +313,7 @@ def test_bad_placements_are_refused(trainmark, tmp_path):
     for flags, saying in {
         ("--hosts=a;reboot",): "not a host's name",
         ("--hosts=-oProxyCommand=x",): "not a host's name",
-        ("--hosts=n[1-4]",): "scontrol",
+        ("--hosts=n[4-1]",): "no range such as",
         ("--hostfile=list",): "list:2",
         ("--hostfile=titled",): "start a title with '#'",
         ("--hostfile=gone",): "gone",

@@ -173,3 +173,20 @@ def test_idle_infiniband_is_warned_of(hosts):
     (hosts.folder / "host2.sh").write_text(prelude)
     record = on_first(hosts).record(*SMALL, "--steps=3", "--hosts", hosts.addresses)
     assert any("InfiniBand is up but idle: rank 1" in warning for warning in record["warnings"])
+
+
+@pytest.mark.parametrize("hosts", [3], indirect=True)
+def test_a_suite_on_every_host_and_the_slow_port_that_check_finds(hosts):
+    (hosts.folder / "s.yaml").write_text(
+        "cases:\n- {probe: storage, on: every-node, path: ., file-size: 4MiB, duration: 0.2}\n"
+        "- {probe: network, on: all-nodes, pairs: yes, duration: 0.5, max-size: 256KiB}\n"
+    )
+    hosts.limit(2, RATE / 10)
+    trainmark = on_first(hosts)
+    *cases, summary = trainmark.records("run", "s.yaml", f"--hosts={hosts.addresses}")
+    assert sorted(case["system"]["host"] for case in cases[:3]) == ["host1", "host2", "host3"]
+    assert len(summary["cases"]) == 4
+    problems = trainmark.record("check", "--tolerance=0.7", code=1)["problems"]
+    assert [note["host"] for note in problems if note["kind"] in ("port", "link")] == ["host2"]
+    again = trainmark.records("run", "s.yaml", f"--hosts={hosts.addresses}", "--resume")
+    assert sorted(again[-1]["cases"]) == sorted(summary["cases"])

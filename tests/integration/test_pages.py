@@ -3,7 +3,9 @@
 import pytest
 
 from browser import PROGRAM, Browser
+from fleets import fleet
 from running import Trainmark
+from stored import store
 
 pytestmark = [
     pytest.mark.skipif(not PROGRAM, reason="Chromium is not installed"),
@@ -23,6 +25,7 @@ cases:
   - {train: [wgan_gp, a3c], size: tiny, data: fashion-mnist, image-size: 16, batch: 2, steps: 3}
   - {infer: convnet, batch: [1, 4], steps: 6}
   - {probe: storage, path: ., file-size: 4MiB, duration: 0.3}
+  - {explain: convnet, data: fashion-mnist, batch: 8, duration: 0.5}
 """
 CLIPPED_LABELS = """[...document.querySelectorAll('svg text')].filter(text => {
     const box = text.getBBox(), view = text.ownerSVGElement.viewBox.baseVal;
@@ -39,6 +42,11 @@ def pages(tmp_path_factory):
     trainmark.records("run", "s.yaml", "--out=a", "--threads=1")
     trainmark.records("run", "s.yaml", "--out=b", "--label", LABEL)
     trainmark.record("compare", "a", "b", "--out=b", "--price=1,2")
+    trainmark.records("predict", "resnet20", "--link=1Gbit,10Gbit", "--out=b")
+    records = fleet(200, speed=lambda host, *_: 0.8 if host == "n0017" else 1)
+    records[0]["system"]["host"] = LABEL
+    store(trainmark.folder / "fleet", records)
+    trainmark.record("check", "fleet", "--out=b", code=1)
     return trainmark.folder / "b"
 
 
@@ -60,7 +68,9 @@ def requests(browser):
 
 
 @pytest.mark.parametrize("width", [1200, 360])
-@pytest.mark.parametrize(("name", "charts"), [("report.html", 14), ("compare.html", 4)])
+@pytest.mark.parametrize(
+    ("name", "charts"), [("report.html", 14), ("compare.html", 4), ("check.html", 3)]
+)
 def test_a_page_opens_cleanly_and_fits(browser, pages, name, charts, width):
     browser.open(pages / name, width)
     assert browser.evaluate("document.querySelectorAll('figure svg').length") >= charts

@@ -159,3 +159,32 @@ def test_the_manuals_batch_script(slurm, tmp_path):
         ("train", 2),
     ]
     assert (tmp_path / "scaling" / "report.html").exists()
+
+
+def test_accept_from_one_batch_file(slurm, tmp_path):
+    (tmp_path / "job.sh").write_text(
+        f"#!/bin/sh\n{PROGRAM} run accept --small --threads=1 --out r || exit\n"
+        f'{PROGRAM} check r --expect "$SLURM_JOB_NODELIST,n3" --tolerance 0.9 --bad-hosts bad\n'
+    )
+    done = slurm.run("sbatch", "--wait", "-N2", "--exclusive", "-o", "log", "job.sh", cwd=tmp_path)
+    said = (tmp_path / "log").read_text()
+    assert done.returncode == 1 and "Fail" in said, said
+    records = [
+        r
+        for r in slurm.trainmark(tmp_path).saved("r")
+        if r["status"] == "ok" and r["command"] in ("probe", "train")
+    ]
+    ran = sorted(
+        (r["config"].get("probe", "train"), hosts_of(r) or [r["system"]["host"]]) for r in records
+    )
+    assert ran == sorted(
+        [
+            (case, [host])
+            for case in ("compute", "memory", "storage", "train")
+            for host in ("n1", "n2")
+        ]
+        + [(case, ["n1", "n2"]) for case in ("network", "train")]
+    )
+    assert "n3" in (tmp_path / "bad").read_text().split()
+    (tmp_path / "bad").write_text("n1\n")
+    assert slurm.run("srun", "--exclude=./bad", "hostname", cwd=tmp_path).stdout == "n2\n"

@@ -1,0 +1,122 @@
+#include "import/log.h"
+
+#include "base/statistics.h"
+
+#include <ctype.h>
+#include <time.h>
+
+static void strip_escapes(char *line)
+{
+    char *kept = line;
+    for (const char *at = line; *at; at++) {
+        if (at[0] != '\033' || at[1] != '[') {
+            *kept++ = *at;
+            continue;
+        }
+        at += 2 + strspn(at + 2, "0123456789;?");
+        if (!*at)
+            break;
+    }
+    *kept = '\0';
+}
+
+bool log_next_line(struct tool_log *log)
+{
+    size_t length = 0;
+    int letter;
+    if (json_array_size(log->records) > MOST_IMPORTED)
+        return false;
+    while ((letter = gzgetc(log->file)) >= 0 && letter != '\n' && letter != '\r')
+        if (letter && length++ < MOST_LINE_BYTES - 1)
+            log->line[length - 1] = (char)letter;
+    const int next = letter == '\r' ? gzgetc(log->file) : -1;
+    if (next >= 0 && next != '\n')
+        gzungetc(next, log->file);
+    log->overlong_lines += length >= MOST_LINE_BYTES;
+    log->line[length < MOST_LINE_BYTES ? length : 0] = '\0';
+    log->is_whole = letter >= 0;
+    log->line_number++;
+    strip_escapes(log->line);
+    return log->is_whole || length;
+}
+
+const char *text_after(const char *text, const char *mark)
+{
+    const char *found = text ? strstr(text, mark) : NULL;
+    return found ? found + strlen(mark) + strspn(found + strlen(mark), " \t") : NULL;
+}
+
+double number_after(const char *text, const char *mark)
+{
+    const char *start = text_after(text, mark);
+    char *end = NULL;
+    const double number = start ? strtod(start, &end) : NAN;
+    return end != start && isfinite(number) ? number : NAN;
+}
+
+json_t *log_add_record(struct tool_log *log, const char *command)
+{
+    json_t *record = record_new(command);
+    record_set(record, "origin", json_string("imported"));
+    record_set(record, "system", json_pack("{s:s, s:{}}", "cpu", "unknown", "libraries"));
+    record_set(record, "run", json_object());
+    record_set_config(record, "tool", json_string(log->format->name));
+    json_array_append_new(log->records, record);
+    return record;
+}
+
+void set_count(json_t *record, const char *setting, double value)
+{
+    if (value >= 1 && value < 0x1p53)
+        record_set_config(record, setting, json_integer((json_int_t)value));
+}
+
+void set_started(json_t *record, double seconds)
+{
+    static const double YEAR_9999 = 2.5e11;
+    struct tm parts;
+    char text[32];
+    if (seconds > 0 && seconds < YEAR_9999 &&
+        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ",
+                 gmtime_r(&(time_t){(time_t)seconds}, &parts)))
+        record_set(json_at(record, "run"), "started", json_string(text));
+}
+
+void set_model(json_t *record, const char *name)
+{
+    static const char *const aliases[][2] = {{"resnet", "resnet50"},
+                                             {"resnet50_v1.5", "resnet50"},
+                                             {"inception3", "inception_v3"},
+                                             {"inceptionv3", "inception_v3"},
+                                             {"mobilenetv2", "mobilenet_v2"},
+                                             {"bert-base-cased", "bert-base"},
+                                             {"bert-base-uncased", "bert-base"},
+                                             {"bert-large-cased", "bert-large"},
+                                             {"bert-large-uncased", "bert-large"},
+                                             {"distilbert-base-cased", "distilbert"},
+                                             {"distilbert-base-uncased", "distilbert"}};
+    struct phrase own = format_phrase("%.*s", (int)MIN(strcspn(name, " \t"), 100), name);
+    for (char *letter = own.text; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    for (size_t i = 0; i < COUNT_OF(aliases); i++)
+        if (strcmp(own.text, aliases[i][0]) == 0)
+            own = format_phrase("%s", aliases[i][1]);
+    if (*own.text)
+        record_set_config(record, "model", json_text(own.text));
+}
+
+void record_mean_of(json_t *record, const char *metric, const char *series, const char *unit)
+{
+    const json_t *given = json_object_get(json_at(record, "series"), series);
+    const size_t count = json_array_size(given);
+    if (!count)
+        return;
+    double *values = xcalloc(count, sizeof *values);
+    FOR_EACH (value, given)
+        values[value_index] = json_number_value(value);
+    const struct estimate mean = estimate_series(values, count);
+    const double factor = exp(mean.margin / mean.mean);
+    record_interval(record, metric, mean.mean, mean.mean / factor, mean.mean * factor, unit);
+    record_count(record, "timed_steps", (double)count, "1");
+    free(values);
+}
