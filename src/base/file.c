@@ -166,6 +166,18 @@ bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
+bool is_same_place(const char *a, const char *b)
+{
+    const char *name = strrchr(a, '/'), *other = strrchr(b, '/');
+    char *first = folder_of(a), *second = folder_of(b);
+    const bool is_same =
+        is_same_file(a, b) ||
+        (is_same_file(first, second) && strcmp(name ? name + 1 : a, other ? other + 1 : b) == 0);
+    free(first);
+    free(second);
+    return is_same;
+}
+
 struct phrase file_identity(const char *path)
 {
     struct stat facts;

@@ -40,6 +40,8 @@ enum status atomic_file_probe(const char *path, struct error *);
 enum status make_folders(const char *path, struct error *);
 bool is_folder(const char *path);
 bool is_same_file(const char *a, const char *b);
+/* Also of files that are yet to be written. */
+bool is_same_place(const char *a, const char *b);
 /* The same for every name of one file or folder. Empty if there is none. */
 struct phrase file_identity(const char *path);
 /* Whether `path`, which need not exist, is the folder or would lie somewhere below it. */

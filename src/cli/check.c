@@ -5,6 +5,7 @@
 #include "report/fleet.h"
 #include "report/terminal.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -34,15 +35,15 @@ struct inputs {
     json_t *spec;
 };
 
-/* A list of hosts is all that may be replaced. */
+/* A bare list of hosts is all that may be replaced, and not one with slots or comments. */
 static enum status check_bad_hosts(const struct check_config *config, struct error *error)
 {
-    struct hosts earlier = {0};
     const char *path = config->bad_hosts;
-    char first[2];
-    const bool is_other = access(path, F_OK) == 0 && read_first_line(path, first, sizeof first) &&
-                          hosts_read(&earlier, path, error) != ST_OK;
-    hosts_release(&earlier);
+    struct mapped_file earlier = {0};
+    bool is_other = access(path, F_OK) == 0 && mapped_file_open(&earlier, path, error) != ST_OK;
+    for (size_t i = 0; i < earlier.size && !is_other; i++)
+        is_other = !isalnum(earlier.bytes[i]) && !memchr("._-\n", earlier.bytes[i], 4);
+    mapped_file_release(&earlier);
     if (is_other || (config->expected && is_same_file(path, config->expected)))
         return FAIL(error, ST_INVALID, "--bad-hosts %s holds something else, and is left as it is",
                     path);

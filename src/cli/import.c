@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "base/words.h"
 #include "cli/commands.h"
 #include "report/imports.h"
 #include "report/terminal.h"
@@ -51,19 +52,35 @@ static json_t *stamp_of(const struct session *session, const json_t *record)
     return stamp;
 }
 
+static enum status import_files(struct import_config *config, json_t *records, struct error *error)
+{
+    char *files = xstrdup(config->files), *rest = files;
+    struct words paths = {0};
+    json_t *by_name = json_object();
+    for (const char *path; (path = strsep(&rest, "\n"));) {
+        words_add(&paths, "%s", path);
+        json_add(json_row(by_name, basename(path)), "files", 1);
+    }
+    enum status status = ST_OK;
+    for (int i = 0; status == ST_OK && i < paths.count; i++) {
+        config->hints.shares_its_name =
+            number_at(json_row(by_name, basename(paths.all[i])), "files") > 1;
+        status = import_file(paths.all[i], &config->hints, records, error);
+    }
+    json_decref(by_name);
+    words_release(&paths);
+    free(files);
+    return status;
+}
+
 static enum status import_all(const struct session *session, json_t *records, struct error *error)
 {
-    struct import_config config;
+    struct import_config config = {0};
     TRY(settings_apply(&session->settings, import_options, &config, error));
     if (!config.files)
         return FAIL(error, ST_INVALID,
                     "import needs a file, as in 'trainmark import all_reduce.log'");
-    char *files = xstrdup(config.files), *rest = files;
-    enum status status = ST_OK;
-    for (const char *path; status == ST_OK && (path = strsep(&rest, "\n"));)
-        status = import_file(path, &config.hints, records, error);
-    free(files);
-    TRY(status);
+    TRY(import_files(&config, records, error));
     TRY(session_prepare_output(session, error));
     FOR_EACH (record, records)
         TRY(session_emit(session, record, stamp_of(session, record), error));

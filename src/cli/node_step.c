@@ -34,14 +34,16 @@ static enum status place_one_on_each(const struct settings *flags, struct placem
                              1, error);
 }
 
-int count_nodes(const struct settings *flags)
+enum status count_nodes(const struct settings *flags, int *nodes, struct error *error)
 {
     struct placement placement;
-    struct error told_later;
-    place_one_on_each(flags, &placement, &told_later);
-    const int nodes = MAX(placement.nodes, 1);
+    const enum status status = place_one_on_each(flags, &placement, error);
+    *nodes = placement.nodes > 1 || settings_get(flags, "hosts") || settings_get(flags, "hostfile")
+                 ? MAX(placement.nodes, 1)
+                 : 0;
     placement_release(&placement);
-    return nodes;
+    /* What the machine lacks is told when the step starts. */
+    return status == ST_INVALID ? status : ST_OK;
 }
 
 bool node_step_enter(struct session *session)

@@ -5,8 +5,8 @@
 #include "cli/runner.h"
 #include "cli/suite.h"
 
-/* In the allocation, or named by the flags. 1 under the user's own launcher. */
-int count_nodes(const struct settings *flags);
+/* In the allocation, or named by the flags. 0 if there is only this one. */
+enum status count_nodes(const struct settings *flags, int *nodes, struct error *);
 
 /* In a process that the step started: makes it forget its launcher, and join the invocation. */
 bool node_step_enter(struct session *);

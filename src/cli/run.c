@@ -96,7 +96,7 @@ static void print_opening(const struct runner *runner, const struct run_config *
     const struct phrase length =
         isnan(seconds)
             ? format_phrase("%d cases%s", runner->cases.count,
-                            suite->has_node_step && config->nodes > 1 ? " after those of every node"
+                            suite->has_node_step && config->nodes > 0 ? " after those of every node"
                                                                       : "")
         : seconds < 150 ? format_phrase("about %.0f s", seconds)
                         : format_phrase("about %.0f min", seconds / 60);
@@ -179,9 +179,14 @@ static enum status run_suite(struct runner *runner, bool is_node_step, struct er
     struct suite suite;
     TRY(settings_apply(&session->settings, run_options, &config, error));
     config.is_node_step = is_node_step;
-    config.nodes = is_node_step ? 1 : count_nodes(&session->settings);
+    config.nodes = 0;
+    struct error misplaced = {0};
+    const bool is_placed =
+        is_node_step || count_nodes(&session->settings, &config.nodes, &misplaced) == ST_OK;
     TRY(read_suite(runner, &config, &suite, error));
-    const bool starts_nodes = suite.has_node_step && config.nodes > 1;
+    const bool starts_nodes = suite.has_node_step && config.nodes > 0;
+    if (suite.has_node_step && !is_placed)
+        return (*error = misplaced).status;
     if (suite.has_node_step && launch_facts_read().ranks > 1)
         return FAIL(error, ST_INVALID,
                     "the suite %s starts its own steps. Run it without srun or mpirun",

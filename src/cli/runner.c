@@ -152,8 +152,8 @@ static json_t *run_case(const struct runner *runner, const struct bench_case *ne
         record_fail(record, &error);
     else if (record_is(record, "explain"))
         name_bottleneck(record, json_at(stamp, "case_command"),
-                        json_at(record, "system") ? json_at(record, "system")
-                                                  : runner->session->system);
+                        json_at(record, "system.host") ? json_at(record, "system")
+                                                       : runner->session->system);
     else
         scaling_relate(record, runner->records);
     *outcome = error;

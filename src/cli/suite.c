@@ -195,7 +195,7 @@ static bool fit_scope(const struct suite_request *request, enum case_scope scope
         suite->has_node_step = true;
         suite->node_seconds +=
             SILENCE_LIMIT + strtod(soak ? soak : "", NULL) + strtod(duration ? duration : "", NULL);
-        return request->is_node_step || request->nodes <= 1;
+        return request->nodes == 0;
     }
     if (scope == ON_ALL_NODES && nodes && !settings_get(settings, "nodes") &&
         !settings_get(settings, "hosts") && !settings_get(settings, "hostfile"))

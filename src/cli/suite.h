@@ -17,7 +17,7 @@ struct suite_request {
     bool small;
     const struct settings *overrides; /* from the command line */
     const struct option_def *runner_options;
-    int nodes;         /* that there are. With several, the cases for every node are left out */
+    int nodes;         /* to start a step on. With any, the cases for every node are left out */
     bool is_node_step; /* only those are taken */
 };
 

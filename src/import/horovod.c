@@ -7,7 +7,7 @@ static bool recognises(const char *line)
            strstr(line, " img/sec per ") || strstr(line, "Total img/sec on");
 }
 
-static void finish(json_t *record, double total)
+static void finish(json_t *record, double total, struct phrase failure)
 {
     if (!record)
         return;
@@ -19,7 +19,9 @@ static void finish(json_t *record, double total)
     if (total > 0)
         record_metric(record, "throughput", total, "samples/s");
     record_mean_of(record, "throughput", "throughput", "samples/s");
-    if (isnan(ranks))
+    if (*failure.text && isnan(total))
+        FAIL_IMPORT(record, ST_CRASHED, "the benchmark failed: %s", failure.text);
+    else if (isnan(ranks))
         FAIL_IMPORT(record, ST_CRASHED,
                     "the log does not say how many ranks there were. Give --ranks");
     else if (!(record_value(record, "throughput") > 0))
@@ -34,13 +36,15 @@ static enum status read_runs(struct tool_log *log, struct error *error)
     (void)error;
     json_t *record = NULL;
     double total = NAN;
+    struct phrase failure = {""};
     while (log_next_line(log)) {
         const char *line = log->line, *model = text_after(line, "Model:"),
                    *last = text_after(line, "Total img/sec on");
         if ((model && log->is_whole) || (!record && recognises(line))) {
-            finish(record, total);
+            finish(record, total, failure);
             record = log_add_record(log, "train");
             total = NAN;
+            *failure.text = '\0';
             set_model(record, model ? model : "");
             set_count(record, "ranks", (double)log->hints->ranks);
             record_set_config(record, "framework", json_string("horovod"));
@@ -48,6 +52,7 @@ static enum status read_runs(struct tool_log *log, struct error *error)
         }
         if (!record)
             continue;
+        failure = python_error(line, failure);
         if (log->is_whole) {
             set_count(record, "batch", number_after(line, "Batch size:"));
             set_count(
@@ -65,7 +70,7 @@ static enum status read_runs(struct tool_log *log, struct error *error)
             total = number_after(last, ":");
         }
     }
-    finish(record, total);
+    finish(record, total, failure);
     return ST_OK;
 }
 

@@ -19,11 +19,12 @@ static enum status find_format(struct tool_log *log, struct error *error)
     log->line[MAX(size, 0)] = '\0';
     log->format = trace_format.recognises(log->line) ? &trace_format : NULL;
     gzrewind(log->file);
-    while (!log->format && gztell(log->file) < MOST_BYTES_SEARCHED && log_next_line(log))
-        for (size_t i = 0; i < COUNT_OF(formats) && !log->format; i++)
-            log->format = formats[i] != &trace_format && formats[i]->recognises(log->line)
-                              ? formats[i]
-                              : NULL;
+    while (log->format != &trace_format && !log->other_format &&
+           gztell(log->file) < MOST_BYTES_SEARCHED && log_next_line(log))
+        for (size_t i = 0; i < COUNT_OF(formats); i++)
+            if (formats[i] != &trace_format && formats[i] != log->format &&
+                formats[i]->recognises(log->line))
+                *(log->format ? &log->other_format : &log->format) = formats[i];
     gzrewind(log->file);
     log->line_number = log->overlong_lines = 0;
     if (log->format)
@@ -50,12 +51,16 @@ static void fill_in(json_t *record, const char *setting, json_t *value)
     json_decref(value);
 }
 
-/* Vendors send a file for each node, named after it. */
-static struct phrase name_of_file(const char *path)
+/* Vendors send a file or a folder for each node, named after it. */
+static struct phrase host_in_path(const char *path, bool is_folder_of_node)
 {
-    const char *name = basename(path);
-    return format_phrase("%.*s",
-                         (int)MIN(strcspn(name + (*name == '.'), ".") + (*name == '.'), 200), name);
+    char *folder = folder_of(path), *whole = real_name(folder);
+    const char *name = basename(is_folder_of_node ? whole : path);
+    const struct phrase host = format_phrase(
+        "%.*s", (int)MIN(strcspn(name + (*name == '.'), ".") + (*name == '.'), 200), name);
+    free(folder);
+    free(whole);
+    return host;
 }
 
 static void complete(const struct tool_log *log, json_t *record, const struct stat *facts)
@@ -72,11 +77,15 @@ static void complete(const struct tool_log *log, json_t *record, const struct st
     }
     if (hints->host || !json_at(system, "host"))
         record_set(system, "host",
-                   json_text(hints->host ? hints->host : name_of_file(log->path).text));
+                   json_text(hints->host ? hints->host
+                                         : host_in_path(log->path, hints->shares_its_name).text));
     json_object_set(system, "gpu", json_at(record, "config.gpu"));
     if (!json_at(record, "run.started"))
         set_started(record, (double)facts->st_mtime);
     record_set(record, "source", json_text(log->path));
+    if (log->other_format)
+        record_warn(record, "The file also has lines of %s. Import those from a file of their own.",
+                    log->other_format->title);
     if (log->overlong_lines)
         record_warn(record, "%ld lines of over 1 MiB were passed over.", log->overlong_lines);
 }
@@ -100,8 +109,8 @@ enum status import_file(const char *path, const struct import_hints *hints, json
     if (file_open_regular(path, &descriptor, &(size_t){0}, error) != ST_OK)
         return error->status = ST_INVALID;
     fstat(descriptor, &facts);
-    struct tool_log log = {
-        path, hints, json_array(), NULL, gzdopen(descriptor, "rb"), xcalloc(MOST_LINE_BYTES, 1)};
+    struct tool_log log = {path, hints, json_array(), .file = gzdopen(descriptor, "rb"),
+                           xcalloc(MOST_LINE_BYTES, 1)};
     if (!log.file)
         BUG("out of memory");
     const enum status status = read_log(&log, error);

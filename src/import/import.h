@@ -9,6 +9,7 @@ struct import_hints {
     const char *host, *gpu, *model, *precision;
     int64_t batch, ranks, nodes;
     int task;
+    bool shares_its_name; /* with a file in another folder */
 };
 extern const char *const import_task_names[];
 

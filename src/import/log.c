@@ -5,10 +5,16 @@
 #include <ctype.h>
 #include <time.h>
 
+const char *past_byte_order_mark(const char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    return starts_with(text, mark) ? text + strlen(mark) : text;
+}
+
 static void strip_escapes(char *line)
 {
     char *kept = line;
-    for (const char *at = line; *at; at++) {
+    for (const char *at = past_byte_order_mark(line); *at; at++) {
         if (at[0] != '\033' || at[1] != '[') {
             *kept++ = *at;
             continue;
@@ -38,6 +44,15 @@ bool log_next_line(struct tool_log *log)
     log->line_number++;
     strip_escapes(log->line);
     return log->is_whole || length;
+}
+
+struct phrase python_error(const char *line, struct phrase so_far)
+{
+    const char *name = strstr(line, "Error: ");
+    while (name && name > line && isalpha((unsigned char)name[-1]))
+        name--;
+    return name && !*so_far.text && !starts_with(name, "Error") ? format_phrase("%.200s", name)
+                                                                : so_far;
 }
 
 const char *text_after(const char *text, const char *mark)

@@ -16,7 +16,7 @@ struct tool_log {
     const char *path;
     const struct import_hints *hints;
     json_t *records;
-    const struct log_format *format;
+    const struct log_format *format, *other_format; /* of which only the first is read */
     gzFile file;
 
     /* Without colours or its end. A launcher's prefix stays, so formats search within it. */
@@ -35,6 +35,9 @@ extern const struct log_format nccl_tests_format, horovod_format, tf_cnn_format,
 
 /* False at the end. */
 bool log_next_line(struct tool_log *);
+const char *past_byte_order_mark(const char *text);
+/* The first exception of a log, such as "RuntimeError: ...". Empty until there is one. */
+struct phrase python_error(const char *line, struct phrase so_far);
 /* What follows `mark` in the text, past any blanks. NULL if it is not there. */
 const char *text_after(const char *text, const char *mark);
 /* NaN if there is none. */

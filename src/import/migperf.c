@@ -41,7 +41,7 @@ static char *next_field(char **rest, char separator)
     size_t length = strlen(field);
     while (length && strchr(" \"", field[length - 1]))
         field[--length] = '\0';
-    while (length && !strchr(" :\"\xbf", field[length - 1]))
+    while (length && !strchr(" :\"", field[length - 1]))
         length--;
     return field + length;
 }
@@ -50,7 +50,7 @@ static void read_header(struct layout_of_rows *layout, char *line)
 {
     const char *after = strcasestr(line, "batch_size");
     after += strcspn(after, ",;\t|");
-    layout->separator = *after ? *after : ',';
+    layout->separator = *(*after ? after : ",");
     memset(layout->places, -1, sizeof layout->places);
     for (layout->count = 0; line; layout->count++) {
         const char *name = next_field(&line, layout->separator);

@@ -2,7 +2,7 @@
  * count wrong values. */
 #include "import/log.h"
 
-enum { MOST_WORDS = 32, COLUMNS_OF_A_PASS = 4, MOST_HOSTS = 1 << 16 };
+enum { MOST_WORDS = 32, COLUMNS_OF_A_PASS = 4, MOST_HOSTS = 1 << 16, MOST_HOST_BYTES = 128 };
 
 struct nccl_run {
     json_t *record, *hosts;
@@ -26,7 +26,7 @@ static bool is_number(const char *word, double *number)
 
 static void read_rank(struct nccl_run *run, const char *line)
 {
-    char host[128];
+    char host[MOST_HOST_BYTES];
     const char *on = text_after(text_after(line, " Pid"), " on "),
                *gpu = text_after(text_after(on, " device"), "]");
     if (!gpu || sscanf(on, "%127s", host) != 1 || json_object_size(run->hosts) >= MOST_HOSTS)
@@ -55,8 +55,10 @@ static void read_row(struct nccl_run *run, char *line)
     for (int i = 0; i < 3; i++)
         if (!is_number(words[first + i], &pass[i]))
             return;
+    /* Old versions allow the most for 16 bits: 0.01 for each other rank. */
+    const double allowed = run->counts_wrong ? 0 : 0.01 * (run->ranks > 1 ? run->ranks - 1 : 100);
     for (int i = first + 3; i < count; i += COLUMNS_OF_A_PASS)
-        run->wrong += run->counts_wrong && is_number(words[i], &wrong) ? wrong : 0;
+        run->wrong += is_number(words[i], &wrong) && wrong > allowed;
     if (first == type + 3)
         is_number(words[type + 2], &root);
     run->sums_everywhere = first > type + 1 && root < 0 && strcmp(words[type + 1], "none") != 0;
@@ -118,17 +120,18 @@ static void record_rates(struct nccl_run *run, double ranks)
 
 static void record_hosts(const struct nccl_run *run)
 {
-    struct phrase all = {""};
+    char *all = xcalloc(json_object_size(run->hosts) + 1, MOST_HOST_BYTES), *end = all;
     const char *host;
     json_t *unused;
     json_object_foreach (run->hosts, host, unused) {
-        if (!*all.text && strcmp(host, "localhost") != 0)
+        if (!*all && strcmp(host, "localhost") != 0)
             record_set(json_at(run->record, "system"), "host", json_text(host));
-        text_append(all.text, sizeof all.text, "%s%s", *all.text ? "," : "", host);
+        end = stpcpy(stpcpy(end, *all ? "," : ""), host);
     }
     set_count(run->record, "nodes", (double)json_object_size(run->hosts));
     if (json_object_size(run->hosts) > 1)
-        record_set_config(run->record, "hosts", json_text(all.text));
+        record_set_config(run->record, "hosts", json_text(all));
+    free(all);
 }
 
 static void finish(struct nccl_run *run)

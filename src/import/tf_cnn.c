@@ -6,6 +6,7 @@ struct tf_run {
     json_t *record;
     double global_batch, total, running, error, steps;
     bool has_lost_loss;
+    struct phrase failure;
 };
 
 static bool recognises(const char *line)
@@ -32,6 +33,8 @@ static void finish(struct tf_run *run)
     }
     if (run->has_lost_loss)
         FAIL_IMPORT(record, ST_WRONG_RESULT, "the loss is not finite");
+    else if (*run->failure.text && isnan(run->total))
+        FAIL_IMPORT(record, ST_CRASHED, "the benchmark failed: %s", run->failure.text);
     else if (!(rate > 0))
         FAIL_IMPORT(record, ST_CRASHED, "the log ends before its first result");
     else if (isnan(run->total))
@@ -94,6 +97,7 @@ static enum status read_runs(struct tool_log *log, struct error *error)
             set_model(run.record, model && log->is_whole ? model : "");
             record_set_config(run.record, "framework", json_string("tensorflow"));
         }
+        run.failure = python_error(line, run.failure);
         if (!run.record || !log->is_whole)
             continue;
         if (*gpu.text)

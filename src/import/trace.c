@@ -19,6 +19,7 @@ struct trace {
 
 static bool recognises(const char *start)
 {
+    start = past_byte_order_mark(start);
     const char first = start[strspn(start, " \t\r\n")];
     return (first == '{' &&
             (strstr(start, "\"traceEvents\"") || strstr(start, "\"schemaVersion\""))) ||

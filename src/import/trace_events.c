@@ -1,5 +1,7 @@
 #include "import/trace_events.h"
 
+#include "import/log.h"
+
 #include <yajl/yajl_parse.h>
 
 enum { CHUNK_BYTES = 1 << 16, MOST_TOKEN_BYTES = 16 << 20, MOST_DEPTH = 256 };
@@ -113,7 +115,10 @@ enum status trace_read_events(struct trace_reader *reader, gzFile file, struct e
     for (int size; status == yajl_status_ok && parsing.silent_bytes <= MOST_TOKEN_BYTES &&
                    (size = gzread(file, chunk, CHUNK_BYTES)) > 0;) {
         parsing.silent_bytes += (size_t)size;
-        status = yajl_parse(parser, chunk, (size_t)size);
+        const size_t skipped = gztell(file) == size
+                                   ? (size_t)(past_byte_order_mark((char *)chunk) - (char *)chunk)
+                                   : 0;
+        status = yajl_parse(parser, chunk + skipped, (size_t)size - skipped);
     }
     reader->is_cut = status != yajl_status_ok || parsing.depth > 0;
     yajl_free(parser);

@@ -87,14 +87,15 @@ void report_explanations(const struct report *report)
 {
     json_t *latest = explained(report->records);
     struct bar_chart chart = {"% of a step"};
-    for (int stage = 0, used = 0; stage < STAGES; stage++) {
+    FOR_EACH (record, latest)
+        chart_add_bar(&chart, case_phrase(record).text)->note =
+            format_seconds(record_value(record, "step_time"));
+    for (int stage = 0, used = 0; chart.bars && stage < STAGES; stage++) {
         bool is_present = false;
         FOR_EACH (record, latest) {
-            struct bar *bar =
-                stage ? &chart.bars[record_index] : chart_add_bar(&chart, case_phrase(record).text);
             const double seconds = stage_figure(record, "exposed", stage).value;
-            bar->note = format_seconds(record_value(record, "step_time"));
-            bar->parts[used] = 100 * fmax(seconds, 0) / record_value(record, "step_time");
+            chart.bars[record_index].parts[used] =
+                100 * fmax(seconds, 0) / record_value(record, "step_time");
             is_present |= !isnan(seconds);
         }
         if (is_present)

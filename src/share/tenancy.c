@@ -267,6 +267,8 @@ void *tenant_work(void *lease)
     for (json_t *order; (order = channel_receive(channel)); json_decref(order)) {
         const enum order what = (enum order)json_integer_value(json_at(order, "do"));
         json_t *reply = record_new("");
+        if (status == ST_OK && what != ORDER_REST && what != ORDER_OPEN && !tenancy.device)
+            BUG("a tenant was given work before it was opened");
         if (status == ST_OK && what != ORDER_REST)
             status = what == ORDER_OPEN      ? open_tenancy(&tenancy, reply, &error)
                      : what == ORDER_WARM    ? warm(&tenancy, &error)

@@ -267,6 +267,16 @@ static void record_job(const struct train_job *job, json_t *record)
     }
 }
 
+static enum status check_mllog(const struct train_job *job, struct error *error)
+{
+    const struct train_config *config = job->config;
+    const char *const others[] = {config->job.weights, config->save};
+    for (size_t i = 0; i < COUNT_OF(others) && config->mllog; i++)
+        if (others[i] && is_same_place(config->mllog, others[i]))
+            return FAIL(error, ST_INVALID, "--mllog %s is also the checkpoint", config->mllog);
+    return feed_check_output(&job->base.feed, "mllog", config->mllog, error);
+}
+
 enum status train_job_init(struct train_job *job, const struct train_config *config,
                            struct team *team, json_t *record, struct progress *progress,
                            struct error *error)
@@ -281,7 +291,7 @@ enum status train_job_init(struct train_job *job, const struct train_config *con
     if (team_rank(team) == 0)
         TRY(feed_check_output(&job->base.feed, "save", config->save, error));
     if (team_rank(team) == 0)
-        TRY(feed_check_output(&job->base.feed, "mllog", config->mllog, error));
+        TRY(check_mllog(job, error));
     if (job->base.feed.dataset) {
         TRY(resolve_epoch(job, error));
         TRY(resolve_target(job, error));

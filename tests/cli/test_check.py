@@ -1,5 +1,7 @@
 """`check`, on generated fleets, and the suite `accept` on one node."""
 
+import copy
+
 import pytest
 
 from fleets import fleet, links
@@ -110,6 +112,9 @@ def test_bad_input(trainmark, tmp_path):
         ("results:\n- {probe: memory, at-least: 3000}", "needs its unit"),
         ("results:\n- {probe: memory, at-least: 3 TFLOP/s}", "is in B/s"),
         ("results:\n- {probe: memory, at-lest: 3}", "'at-least' or 'at-most'"),
+        ("results:\n- {probe: memory, precison: fp16, at-least: 3GB/s}", "setting 'precison'"),
+        ("results:\n- {train: resnet50, at-least: 18,000}", "has no comma"),
+        ("system:\n  nvidia_driver:", "expected a line such as"),
         ("result: []", "only 'results' and 'system'"),
     ):
         (tmp_path / "s.yaml").write_text(text)
@@ -117,6 +122,8 @@ def test_bad_input(trainmark, tmp_path):
     trainmark.refuses("check", "f", "--expect=n[1-", saying="--expect")
     trainmark.refuses("check", "f", "--expect=n[1-60000]x[1-60000]", saying="65536 hosts")
     trainmark.refuses("check", "f", "--bad-hosts=s.yaml", saying="left as it is")
+    (tmp_path / "hosts").write_text("n0000 slots=8\n")
+    trainmark.refuses("check", "f", "--bad-hosts=hosts", saying="left as it is")
     trainmark.refuses("check", "none", saying="none")
 
 
@@ -137,3 +144,81 @@ def test_cases_for_every_node_run_here_and_those_for_all_are_left_out(trainmark,
     assert trainmark.record("check")["fleet"]["hosts"] == [trainmark.saved()[0]["system"]["host"]]
     (tmp_path / "s.yaml").write_text("cases:\n- {probe: memory, on: each}\n")
     trainmark.refuses("run", "s.yaml", saying="s.yaml:2: on")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "speed", "ports"),
+    [
+        (3, lambda *ends: 0.1 if 0 in ends else 1, ["n0000"]),
+        (4, lambda *ends: 0.1 if 0 in ends else 1, ["n0000"]),
+        (16, lambda *ends: 0.1 if min(ends) < 5 else 1, [f"n000{i}" for i in range(5)]),
+        (16, lambda a, b: 0.1 if a // 8 != b // 8 else 1, []),
+    ],
+)
+def test_slow_links_are_found_where_they_are_most(trainmark, nodes, speed, ports):
+    record = check(trainmark, [links(nodes, speed)])
+    assert record["bad_hosts"] == ports
+    assert all(note["rerun"][-1] == "--out=f" for note in record["problems"])
+
+
+def test_slow_nodes_are_found_where_they_are_most_or_measure_nothing(trainmark):
+    speeds = dict.fromkeys(["n0001", "n0002", "n0003", "n0004"], 0.5) | {"n0000": 0}
+    record = check(trainmark, fleet(8, speed=lambda host, *_: speeds.get(host, 1)))
+    assert record["bad_hosts"] == sorted(speeds)
+
+
+def later(record, **config):
+    again = copy.deepcopy(record) | {"status": "ok"}
+    again["config"] |= config
+    again["run"] |= {"id": "again", "invocation": "later", "started": "2099-01-01T00:00:00Z"}
+    return again
+
+
+def test_a_smaller_test_clears_no_failure(trainmark):
+    whole, records = links(8) | {"status": "failed", "message": "it hung"}, fleet(8)
+    for record in records:
+        record["config"]["soak"] = 300
+    records[0] |= {"status": "failed", "message": "a result differed"}
+    smaller = [later(whole, nodes=2, ranks=2, pairs=False), later(records[0], soak=5)]
+    smaller[1]["run"]["id"] = "briefly"
+    problems = found(check(trainmark, [whole, *records, *smaller]))
+    assert {("failed", "all nodes", None), ("failed", "n0000", 0)} <= problems
+
+
+def test_links_that_could_not_be_tested_are_a_doubt(trainmark):
+    untested = links(4) | {"status": "unsupported", "message": "there is no MPI"}
+    assert "no MPI" in check(trainmark, [*fleet(4), untested], code=0)["doubts"][0]["text"]
+
+
+def test_each_path_is_judged_by_itself(trainmark):
+    records = fleet(6, gpus=1, speed=lambda host, *_: 0.1 if host == "n0004" else 1)[1::2]
+    fast = fleet(6, gpus=1, speed=lambda *_: 6)[1::2]
+    for path, some in (("/nfs", records), ("/nvme", fast)):
+        for record in some:
+            record["config"]["path"] = path
+            record["run"]["id"] += path[1:]
+    (problem,) = check(trainmark, records + fast)["problems"]
+    assert problem["host"] == "n0004" and "/nfs" in problem["text"]
+
+
+def test_expected_names_may_lack_the_domain_but_not_have_another(trainmark):
+    records = fleet(3)
+    for record in records:
+        record["system"]["host"] += ".rack1"
+    check(trainmark, records, "--expect=N000[0-2]", code=0)
+    assert check(trainmark, [], "--expect=n0000.rack[1-2]")["bad_hosts"] == ["n0000.rack2"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["results: [{probe: compute, gpu: H200, at-least: 1 TFLOP/s}]", "system: {NVIDIA-driver: 560}"],
+)
+def test_other_hardware_than_was_promised_fails(trainmark, tmp_path, text):
+    (tmp_path / "s.yaml").write_text(text)
+    assert {kind for kind, *_ in found(check(trainmark, fleet(3), "--spec=s.yaml"))} == {"spec"}
+
+
+def test_hosts_that_cannot_be_used_never_mean_this_one(trainmark):
+    trainmark.refuses("run", "accept", "--dry-run", "--hostfile=none", saying="--hostfile")
+    trainmark.refuses("run", "accept", "--dry-run", "--hosts=n[1-", saying="--hosts")
+    assert not trainmark.record("run", "accept", "--dry-run", "--hosts=far")["planned"]

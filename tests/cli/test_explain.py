@@ -56,6 +56,11 @@ def test_a_gpu_has_a_host_and_a_bus(gpu, tmp_path):
     assert_stages_sum_to_the_step(record, ["compute", "host", "bus", "input"])
 
 
+def test_the_fix_is_never_the_same_command(trainmark):
+    record = trainmark.record(*SMALL, "--duration=0.5", "--device=cpu")
+    assert "faster kernels" not in record["advice"]
+
+
 def test_synthetic_data_is_only_arithmetic(trainmark):
     record = trainmark.record(*SMALL, "--duration=0.5", "--device=reference")
     assert_stages_sum_to_the_step(record, ["compute"])
@@ -70,6 +75,7 @@ def test_mllog(trainmark, tmp_path, target, status):
     write_folder(tmp_path / "d", idx_files())
     words = ("train", *SMALL[1:], "--data=d", "--lr=0", "--mllog=m.log")
     trainmark.refuses(*words, saying="--mllog")
+    trainmark.refuses(*words, "--target-accuracy=0.001", "--save=./m.log", saying="the checkpoint")
     code = int(status == "aborted")
     record = trainmark.record(*words, f"--target-accuracy={target}", "--epochs=1", code=code)
     heading, *lines = (tmp_path / "m.log").read_text().splitlines()

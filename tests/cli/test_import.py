@@ -51,6 +51,7 @@ def assert_any_dress_reads_alike(trainmark, name, text):
     for dress in DRESSES:
         dressed = "".join(dress(line) + "\n" for line in text.splitlines())
         assert essence(imported(trainmark, name, dressed)) == essence(clean)
+    assert essence(imported(trainmark, name, "\ufeff" + text)) == essence(clean)
     assert essence(imported(trainmark, name, gzip.compress(text.encode()))) == essence(clean)
     return clean
 
@@ -263,3 +264,43 @@ def test_a_log_compares_with_a_run_only_when_asked(trainmark):
         trainmark.record("compare", "a", "b", "--vary=origin")["comparisons"][0]["ratio"]["value"]
         > 1
     )
+
+
+def test_a_failure_shows_though_the_log_is_cut_short(trainmark, logs):
+    start = (logs / HOROVOD).read_text().split("Iter #3")[0]
+    (record,) = imported(trainmark, "h.log", start + "RuntimeError: CUDA error: ECC\n", code=1)
+    assert "RuntimeError: CUDA error: ECC" in record["message"]
+    old = (logs / "nccl-tests-old-allreduce.log").read_text().split("# Out of bounds")[0]
+    imported(trainmark, "n.log", old.replace("N/A", "2e-07"))
+    imported(trainmark, "n.log", old.replace("N/A", "2e+03"), code=1)
+
+
+def test_a_second_tool_s_lines_are_warned_of(trainmark, logs):
+    (record,) = imported(
+        trainmark, "b.log", (logs / NCCL).read_text() + (logs / HOROVOD).read_text()
+    )
+    assert "lines of Horovod" in record["warnings"][-1]
+
+
+def test_a_trace_may_start_with_a_byte_order_mark(trainmark, logs):
+    text = (logs / "kineto-alexnet-a100.json").read_text()
+    clean = essence(imported(trainmark, "t.json", text))
+    assert essence(imported(trainmark, "t.json", "\ufeff" + text)) == clean
+
+
+def test_logs_of_one_name_are_of_their_folders_hosts(trainmark, tmp_path, logs):
+    for host in ("n1", "n2"):
+        (tmp_path / host).mkdir()
+        shutil.copy(logs / "nccl-tests-old-allreduce.log", tmp_path / host / "nccl.log")
+    records = trainmark.records("import", "n1/nccl.log", "n2/nccl.log")
+    assert [record["system"]["host"] for record in records] == ["n1", "n2"]
+
+
+def test_the_hosts_of_a_log_count_as_present(trainmark, logs):
+    hosts = imported(trainmark, NCCL, (logs / NCCL).read_text())[0]["config"]["hosts"]
+    assert trainmark.record("check", f"--expect={hosts},absent", code=1)["bad_hosts"] == ["absent"]
+
+
+def test_only_small_messages_do_not_give_a_link_s_rate(trainmark, logs):
+    imported(trainmark, NCCL, re.split(r"\n +8192 ", (logs / NCCL).read_text())[0] + "\n")
+    trainmark.refuses("predict", "resnet50", "--throughput=400", "--nodes=8", saying="is not known")

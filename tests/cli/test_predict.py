@@ -143,3 +143,14 @@ def test_it_starts_from_a_record_and_is_never_drawn_as_measured(trainmark, tmp_p
 )
 def test_too_little_or_unclear_input(trainmark, words, saying):
     trainmark.refuses(*words, saying=saying)
+
+
+def test_the_known_run_is_not_moved_to_the_link_that_is_asked_about(trainmark, tmp_path):
+    node = ("predict", "resnet50", "--batch=64", "--node-throughput=7000", "--ranks-per-node=8")
+    slow, fast = rates(trainmark.records(*node, "--ranks=8", "--local-link=1GB/s,230GB/s"))
+    assert slow < 0.5 * fast and fast == pytest.approx(7000, rel=0.01)
+    run = training(3000, model="resnet50", batch=64, ranks=2, nodes=2)
+    store(tmp_path / "trainmark-results", [run])
+    words = ("predict", "resnet50", "--nodes=2", "--network=ib", "--measured-link=100Gbit")
+    slow, same = rates(trainmark.records(*words, "--link=5Gbit,100Gbit"))
+    assert slow < 0.5 * same and same == pytest.approx(3000, rel=0.01)

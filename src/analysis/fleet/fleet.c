@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/statistics.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -58,12 +59,13 @@ struct figure unit_figure(const json_t *runs, const char *metric)
 /* Without what follows from the machine, so that a node with cores offline is among its like. */
 static struct phrase case_name(const json_t *record)
 {
-    static const char *const shown[] = {"precision", "collective", "pattern", "blocks", "slice"};
+    static const char *const shown[] = {"precision", "collective", "pattern",
+                                        "blocks",    "slice",      "path"};
     struct phrase name = format_phrase("%.80s", record_subject(record).text);
     for (size_t i = 0; i < COUNT_OF(shown); i++) {
         const char *value = text_at(json_at(record, "config"), shown[i]);
         if (*value && strcmp(value, "fp32") != 0)
-            text_append(name.text, sizeof name.text, " %.20s", value);
+            text_append(name.text, sizeof name.text, " %.40s", value);
     }
     if (number_at(record, "config.ranks") > 1)
         text_append(name.text, sizeof name.text, " on %.0f ranks",
@@ -80,7 +82,8 @@ static char *work_of(const json_t *record)
            *value;
     const char *key;
     json_object_foreach (json_at(record, "config"), key, value)
-        if (setting_kind(key) == SETTING_OF_WORK && strcmp(key, "small") != 0)
+        if (setting_kind(key) == SETTING_OF_WORK ? strcmp(key, "small") != 0
+                                                 : strcmp(key, "path") == 0)
             json_object_set(settings, key, value);
     char *text = json_dumps(settings, JSON_COMPACT | JSON_SORT_KEYS);
     json_decref(settings);
@@ -90,6 +93,14 @@ static char *work_of(const json_t *record)
 static int by_age(const json_t *record, const json_t *other)
 {
     return strcmp(text_at(record, "run.started"), text_at(other, "run.started"));
+}
+
+/* A short run says nothing of what a long soak found. */
+static bool replaces(const json_t *record, const json_t *other)
+{
+    const double longer =
+        fmax(number_at(record, "config.soak"), 0) - fmax(number_at(other, "config.soak"), 0);
+    return longer > 0 || (longer == 0 && by_age(record, other) >= 0);
 }
 
 static struct phrase unit_name(const json_t *record)
@@ -111,7 +122,7 @@ static void add_run(struct fleet *fleet, json_t *record)
     const json_t *other = json_array_get(runs, 0);
     if (other && strcmp(text_at(other, "run.invocation"), text_at(record, "run.invocation")) == 0)
         json_array_append(runs, record);
-    else if (!other || by_age(record, other) >= 0)
+    else if (!other || replaces(record, other))
         json_object_set_new_nocheck(units, unit_name(record).text, json_pack("[O]", record));
     free(work);
 }
@@ -130,7 +141,21 @@ static void add_node(struct fleet *fleet, const char *host, json_t *record)
 /* A failed run has fewer settings than one that ended, so only these tell what it was. */
 static struct phrase attempt_name(const json_t *record)
 {
-    return format_phrase("%.150s\n%.80s", unit_name(record).text, record_subject(record).text);
+    return format_phrase("%.150s\n%.80s\n%g %d", unit_name(record).text,
+                         record_subject(record).text, fmax(number_at(record, "config.nodes"), 1),
+                         json_is_true(json_at(record, "config.pairs")));
+}
+
+/* An imported log has only their names. */
+static void add_members(struct fleet *fleet, const json_t *record)
+{
+    char *names = xstrdup(record_is_imported(record) ? text_at(record, "config.hosts") : ""),
+         *rest = names;
+    for (const char *host; (host = strsep(&rest, ",")) && *host;)
+        add_node(fleet, host, NULL);
+    FOR_EACH (rank, json_at(record, "ranks"))
+        add_node(fleet, text_at(rank, "host"), NULL);
+    free(names);
 }
 
 static void gather(struct fleet *fleet)
@@ -142,44 +167,58 @@ static void gather(struct fleet *fleet)
             continue;
         if (is_of_one_node(record))
             add_node(fleet, place_of(record), record);
-        FOR_EACH (rank, is_of_one_node(record) ? NULL : json_at(record, "ranks"))
-            add_node(fleet, text_at(rank, "host"), NULL);
+        else
+            add_members(fleet, record);
         last = json_object_get(attempts, attempt_name(record).text);
         /* Within one command, a failure is not made good by a repeat. */
         const bool stands =
             last && !record_ok(last) &&
             strcmp(text_at(last, "run.invocation"), text_at(record, "run.invocation")) == 0;
-        if (!last || (by_age(record, last) >= 0 && !stands))
+        if (!last || (replaces(record, last) && !stands))
             json_object_set_nocheck(attempts, attempt_name(record).text, record);
         if (record_ok(record))
             add_run(fleet, record);
     }
-    json_object_foreach (attempts, name, last)
+    json_object_foreach (attempts, name, last) {
         if (strcmp(text_at(last, "status"), "failed") == 0)
             fleet_note(fleet, "problems", "failed", place_of(last), last, "%s failed: %s",
                        case_name(last).text, text_at(last, "message"));
+        else if (!record_ok(last) && !is_of_one_node(last))
+            fleet_note(fleet, "doubts", "unjudged", NULL, last, "%s did not run: %s",
+                       case_name(last).text, text_at(last, "message"));
+    }
     json_decref(attempts);
 }
 
-static struct phrase short_name(const char *host)
+static struct phrase plain_name(const char *host, bool keeps_domain)
 {
     const bool is_address = !host[strspn(host, "0123456789.")];
-    return format_phrase("%.*s", (int)(is_address ? strlen(host) : strcspn(host, ".")), host);
+    struct phrase name = format_phrase(
+        "%.*s", (int)(is_address || keeps_domain ? strlen(host) : strcspn(host, ".")), host);
+    for (char *letter = name.text; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return name;
 }
 
-/* A scheduler's names lack the domain. */
+/* One side's names may lack the domain, as a scheduler's do. */
 static void find_missing(struct fleet *fleet)
 {
     const struct hosts *expected = fleet->request.expected;
-    json_t *present = json_object(), *node;
+    json_t *whole = json_object(), *shortened = json_object(), *node;
     const char *host;
-    json_object_foreach (fleet->nodes, host, node)
-        json_row(present, short_name(host).text);
-    for (int i = 0; expected && i < expected->count; i++)
-        if (!json_object_get(present, short_name(expected->all[i].name.text).text))
-            record_set(json_row(fleet->nodes, expected->all[i].name.text), "is_expected",
-                       json_true());
-    json_decref(present);
+    json_object_foreach (fleet->nodes, host, node) {
+        json_row(whole, plain_name(host, true).text);
+        json_row(shortened, plain_name(host, false).text);
+    }
+    for (int i = 0; expected && i < expected->count; i++) {
+        host = expected->all[i].name.text;
+        if (!json_object_get(whole, plain_name(host, true).text) &&
+            !json_object_get(whole, plain_name(host, false).text) &&
+            !json_object_get(shortened, plain_name(host, true).text))
+            record_set(json_row(fleet->nodes, host), "is_expected", json_true());
+    }
+    json_decref(whole);
+    json_decref(shortened);
 }
 
 static int by_name(const void *a, const void *b)

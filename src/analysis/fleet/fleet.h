@@ -37,8 +37,8 @@ bool is_of_one_node(const json_t *record);
 json_t *fleet_note(const struct fleet *, const char *list, const char *kind, const char *host,
                    const json_t *source, const char *format, ...) PRINTF_LIKE(6);
 
-/* The median of positive values, and the share of it below which one of `tests` would hardly lie by
- * chance. */
+/* The median of positive values, without any that are far behind, and the share of it below which
+ * one of `tests` would hardly lie by chance. */
 struct norm {
     double median, spread, chance_floor;
 };

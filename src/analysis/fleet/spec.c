@@ -86,6 +86,46 @@ static enum status judge_case(const struct fleet *fleet, const json_t *item, con
     return ST_OK;
 }
 
+/* A record of the item's probe or model, which has that setting, and as it is wanted, if any does.
+ */
+static const json_t *find_kin(const struct fleet *fleet, const json_t *item, const char *setting)
+{
+    const json_t *kin = NULL;
+    const char *subject = json_at(item, "where.probe") ? "probe" : "model";
+    FOR_EACH (record, fleet->request.records) {
+        const json_t *config = json_at(record, "config"), *own = json_object_get(config, setting);
+        if (!record_ok(record) || !record_is(record, text_at(item, "command")) ||
+            strcasecmp(text_at(config, subject), text_at(json_at(item, "where"), subject)) != 0)
+            continue;
+        if (is_named(own, string_of(json_object_get(json_at(item, "where"), setting)), true))
+            return record;
+        kin = own || !kin ? record : kin;
+    }
+    return kin;
+}
+
+/* Nothing was judged by the item. That is no doubt if it is mistyped, or the GPUs are others. */
+static enum status find_cause(const struct fleet *fleet, const json_t *item, bool *is_found,
+                              struct error *error)
+{
+    const char *key;
+    json_t *wanted;
+    json_object_foreach (json_at(item, "where"), key, wanted) {
+        const json_t *kin = find_kin(fleet, item, key),
+                     *own = json_object_get(json_at(kin, "config"), key);
+        if (!kin || strstr(" nodes ranks ", format_phrase(" %s ", key).text))
+            continue;
+        if (strcmp(key, "gpu") != 0 && !own)
+            return FAIL(error, ST_INVALID, "%s: no record of %s has a setting '%s'",
+                        text_at(item, "place"), record_subject(kin).text, key);
+        if (strcmp(key, "gpu") == 0 && (*is_found = !is_named(own, string_of(wanted), true)))
+            fleet_note(fleet, "problems", "spec", NULL, NULL,
+                       "%s asks for the GPU %s, and %s ran on %s", text_at(item, "place"),
+                       string_of(wanted), record_subject(kin).text, own ? string_of(own) : "none");
+    }
+    return ST_OK;
+}
+
 static void note_unmeasured(const struct fleet *fleet, const json_t *item)
 {
     json_t *words = json_pack("[sO]", "trainmark", json_at(item, "command")), *value;
@@ -144,7 +184,10 @@ enum status judge_by_spec(const struct fleet *fleet, struct error *error)
         json_object_foreach (fleet->cases, work, each)
             TRY(judge_case(fleet, item, each, &judged, error));
         json_add(fleet->record, "judged", judged);
+        bool has_cause = false;
         if (judged == 0)
+            TRY(find_cause(fleet, item, &has_cause, error));
+        if (judged == 0 && !has_cause)
             note_unmeasured(fleet, item);
     }
     judge_systems(fleet);

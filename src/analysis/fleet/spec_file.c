@@ -4,6 +4,7 @@
 #include "base/rates.h"
 #include "record/document.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <string.h>
 
@@ -62,7 +63,9 @@ static void read_pair(struct document *file, const yaml_node_t *key, const yaml_
     json_t *where = json_at(item, "where");
     struct error error = {0};
     double bound;
-    if (!text || !*text) {
+    if (isdigit((unsigned char)*name.text)) {
+        COMPLAIN(file, key, "a figure has no comma: write it as 18000 or 3.5");
+    } else if (!text || !*text) {
         COMPLAIN(file, value, "%s takes one value", key_of(key).text);
     } else if (json_object_get(item, name.text) || json_object_get(where, name.text)) {
         COMPLAIN(file, key, "'%s' is given twice. Does a new result lack its '-'?",
@@ -118,8 +121,14 @@ enum status spec_read(const char *path, json_t **spec, struct error *error)
     for (size_t i = 0; i < MIN(pair_count(system), MOST_ITEMS); i++) {
         const char *key = scalar_of(key_at(&file, system, i)),
                    *value = scalar_of(value_at(&file, system, i));
-        if (key && value)
-            json_object_set_new_nocheck(json_at(*spec, "system"), key, json_text(value));
+        /* These two hold names that are not trainmark's. */
+        const bool is_literal =
+            key && (starts_with(key, "environment.") || starts_with(key, "network."));
+        if (key && value && *value)
+            json_object_set_new_nocheck(
+                json_at(*spec, "system"),
+                is_literal ? key : field_name(key_of(key_at(&file, system, i))).text,
+                json_text(value));
         else
             COMPLAIN(&file, key_at(&file, system, i),
                      "expected a line such as 'nvidia_driver: 550.54'");

@@ -12,6 +12,8 @@
 static const double FALSE_ALARM = 0.01;
 /* Of a normal distribution, the deviation over the median distance from the median. */
 static const double NORMAL_SCALE = 1.4826;
+/* Results that lie this many times below the next faster one are a group of their own. */
+static const double GAP = 1.25;
 enum { LEAST_FOR_MEDIAN = 3 };
 
 static double median_of(double *values, size_t count)
@@ -20,16 +22,29 @@ static double median_of(double *values, size_t count)
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
+/* However many the slow ones are, they must not pull the median down or pass for noise. */
+static size_t count_far_behind(const double *rising_logs, size_t count)
+{
+    const size_t least_ahead = MAX(count / 4, 2);
+    for (size_t behind = count - MIN(least_ahead, count); behind > 0; behind--)
+        if (rising_logs[behind] - rising_logs[behind - 1] > log(GAP))
+            return behind;
+    return 0;
+}
+
 struct norm norm_of(const double *values, size_t count, double tests)
 {
-    double *logs = xcalloc(count, sizeof *logs), low = 0, high = 10;
+    double *all = xcalloc(count, sizeof *all), low = 0, high = 10;
     for (size_t i = 0; i < count; i++)
-        logs[i] = log(values[i]);
-    const double middle = median_of(logs, count);
+        all[i] = log(values[i]);
+    sort_rising(all, count);
+    double *logs = all + count_far_behind(all, count);
+    count -= (size_t)(logs - all);
+    const double middle = (logs[(count - 1) / 2] + logs[count / 2]) / 2;
     for (size_t i = 0; i < count; i++)
         logs[i] = fabs(logs[i] - middle);
     const double spread = NORMAL_SCALE * median_of(logs, count);
-    free(logs);
+    free(all);
     while (high - low > 1e-3)
         *(erfc((low + high) / 2 / M_SQRT2) / 2 > FALSE_ALARM / tests ? &low : &high) =
             (low + high) / 2;
@@ -51,7 +66,7 @@ static void judge_unit(const struct fleet *fleet, const struct measure *measure,
                  *number = json_at(json_object_get(fleet->nodes, place_of(record)), "number");
     const struct figure figure = unit_figure(runs, measure->metric);
     const double ratio = figure.value / norm.median;
-    if (!(ratio > 0))
+    if (isnan(ratio))
         return;
     json_add(fleet->record, "judged", 1);
     const json_t *so_far = json_array_get(ratios, (size_t)json_integer_value(number));
@@ -60,13 +75,15 @@ static void judge_unit(const struct fleet *fleet, const struct measure *measure,
                            json_real(rint(1e3 * ratio) / 1e3));
     if (ratio >= 1 - fleet->request.tolerance)
         return;
+    const char *warning = string_of(json_array_get(json_at(record, "warnings"), 0));
     const bool is_sure = ratio < norm.chance_floor && !(figure.high >= norm.median);
     json_t *note =
         fleet_note(fleet, is_sure ? "problems" : "doubts", "slow", place_of(record), record,
-                   "%s is %.0f%% below the median%s", measure->name.text, 100 * (1 - ratio),
+                   "%s is %.0f%% below the median%s%s%s", measure->name.text, 100 * (1 - ratio),
                    is_sure                     ? ""
                    : ratio < norm.chance_floor ? ", within its own noise"
-                                               : ", within the fleet's noise");
+                                               : ", within the fleet's noise",
+                   *warning ? ". " : "", warning);
     record_set(note, "value", json_real(figure.value));
     record_set(note, "expected", json_real(norm.median));
     json_object_set(note, "unit",
@@ -146,9 +163,12 @@ void judge_speeds(const struct fleet *fleet)
     json_object_foreach (fleet->cases, work, each)
         tests += (double)json_object_size(json_at(each, "units"));
     json_object_foreach (fleet->cases, work, each) {
-        json_t *units = json_at(each, "units");
-        const json_t *any = json_array_get(json_object_iter_value(json_object_iter(units)), 0);
-        const char *headline = headline_metric(any);
+        json_t *units = json_at(each, "units"), *runs;
+        const json_t *any = NULL;
+        const char *headline = NULL, *unit;
+        json_object_foreach (units, unit, runs)
+            if (!headline)
+                headline = headline_metric(any = json_array_get(runs, 0));
         if (!headline)
             continue;
         judge_measure(
@@ -194,13 +214,11 @@ static void note_link(const struct fleet *fleet, const json_t *record, struct st
                       double median)
 {
     const char *from = host_of(record, link.from), *to = host_of(record, link.to);
-    json_t *note = fleet_note(fleet, "problems", "link", from, NULL,
+    json_t *note = fleet_note(fleet, "problems", "link", from, record,
                               "its link to %s is %.0f%% below the median", to,
                               100 * (1 - link.bandwidth / median));
-    json_object_update_new(note, json_pack("{s:s, s:f, s:f, s:s, s:[ssso]}", "to", to, "value",
-                                           link.bandwidth, "expected", median, "unit", "B/s",
-                                           "rerun", "trainmark", "probe", "network",
-                                           json_sprintf("--hosts=%s,%s", from, to)));
+    json_object_update_new(note, json_pack("{s:s, s:f, s:f, s:s}", "to", to, "value",
+                                           link.bandwidth, "expected", median, "unit", "B/s"));
 }
 
 static void name_slow_links(const struct fleet *fleet, const json_t *record,
@@ -218,6 +236,12 @@ static void name_slow_links(const struct fleet *fleet, const json_t *record,
             port->slow_sum += link->bandwidth < least ? link->bandwidth : 0;
         }
     }
+    /* Where most nodes seem to be at fault, it is what lies between two groups of them. */
+    size_t slow_ports = 0;
+    for (size_t rank = 0; rank < ranks; rank++)
+        slow_ports += is_slow_port(&ports[rank]);
+    if (2 * slow_ports > ranks)
+        memset(ports, 0, ranks * sizeof *ports);
     for (const struct port *port = ports; port < ports + ranks; port++)
         if (is_slow_port(port))
             fleet_note(fleet, "problems", "port", host_of(record, (double)(port - ports)), record,
@@ -245,6 +269,10 @@ void judge_links(const struct fleet *fleet, const json_t *record)
         !is_of_one_node(record)) {
         const struct norm norm = norm_of(rates, count, (double)count);
         name_slow_links(fleet, record, links, count, norm);
+        if (norm.spread > fleet->request.tolerance)
+            fleet_note(fleet, "doubts", "unjudged", NULL, record,
+                       "the links' spread of %.0f%% could hide one that is %.0f%% below the median",
+                       100 * norm.spread, 100 * (1 - norm.chance_floor));
         json_add(fleet->record, "judged", (double)count);
         json_array_append_new(json_at(fleet->record, "fleet.measures"),
                               json_pack("{s:s, s:s, s:I, s:f, s:f}", "name", "links between nodes",

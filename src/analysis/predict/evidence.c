@@ -5,6 +5,8 @@
 
 /* A kernel's time is taken to be its arithmetic and its traffic, at this many FLOPs for a byte. */
 static const double FLOPS_PER_BYTE = 12;
+/* A test that ends below this size has measured a link's delay, and not its rate. */
+static const double LEAST_MESSAGE = 1 << 20;
 
 static struct cluster cluster_of(const json_t *record)
 {
@@ -111,8 +113,9 @@ struct measured_link find_link(const struct run_groups *groups, const struct anc
         const bool is_of_device = !anchor->group ||
                                   !json_at(anchor->group->latest, "config.device") ||
                                   is_on_gpu(record) == is_on_gpu(anchor->group->latest);
-        if (group_mean(group, "busbw") > 0 && crosses_nodes(record) == is_between_nodes &&
-            is_of_device &&
+        if (group_mean(group, "busbw") > 0 &&
+            !(number_at(record, "config.max_size") < LEAST_MESSAGE) &&
+            crosses_nodes(record) == is_between_nodes && is_of_device &&
             strcmp(text_at(record, "run.started"), text_at(link.record, "run.started")) >= 0)
             link = (struct measured_link){group_mean(group, "busbw"), group_mean(group, "latency"),
                                           record};

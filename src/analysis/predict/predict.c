@@ -217,6 +217,50 @@ static double measured_share(const struct predict_config *config, struct measure
                : 1;
 }
 
+static void warn_of_link(const struct forecast *forecast, struct measured_link far)
+{
+    const struct predict_config *config = forecast->config;
+    const struct anchor *anchor = &forecast->anchor;
+    const bool is_nominal = !isnan(config->link);
+    if (!is_nominal && config->train.placement.network && far.record)
+        record_warn(forecast->record,
+                    "--network was not used: the link is the one that was measured.");
+    const bool crosses = anchor->cluster.ranks > anchor->cluster.ranks_per_node;
+    warn_unused(forecast->record,
+                !isnan(config->measured_link) && (!is_nominal || (!far.record && !crosses)),
+                "measured-link", "it needs --link, and a record of two nodes");
+    if (crosses && !far.record && isnan(config->measured_link))
+        record_warn(forecast->record, "The known run is taken to have had this link too. If it had "
+                                      "another, give that as --measured-link.");
+    FOR_EACH (warning, record_is_imported(far.record) ? json_at(far.record, "warnings") : NULL)
+        record_warn(forecast->record, "Of the link's log: %s", string_of(warning));
+}
+
+static bool has_full_node(const struct anchor *anchor)
+{
+    return anchor->cluster.ranks_per_node > 1 && anchor->cluster.ranks > 1;
+}
+
+/* The links that the known run had. Were they those asked about, every link would predict alike. */
+static void settle_anchor_fabric(struct forecast *forecast, struct measured_link far,
+                                 struct measured_link near, bool is_tcp)
+{
+    const struct predict_config *config = forecast->config;
+    const json_t *run = forecast->anchor.group ? forecast->anchor.group->latest : NULL;
+    struct fabric *then = &forecast->anchor_fabric;
+    *then = forecast->fabric;
+    if (far.rate > 0 || !isnan(config->measured_link))
+        then->rate = far.rate > 0 ? far.rate : usable_rate(config->measured_link, is_tcp);
+    if (near.rate > 0 || has_full_node(&forecast->anchor))
+        then->local_rate = near.rate > 0 ? near.rate : INFINITY;
+    if (!isnan(config->local_link) && isinf(then->local_rate))
+        ASSUME(forecast, "The known run's links within a node cost it nothing.");
+    if (run) {
+        then->overlaps = !json_is_false(json_at(run, "config.overlap"));
+        then->wire_share = strstr(text_at(run, "config.compress"), "16") ? 0.5 : 1;
+    }
+}
+
 static enum status settle_links(struct forecast *forecast, const struct run_groups *groups,
                                 int64_t ranks, struct error *error)
 {
@@ -225,8 +269,7 @@ static enum status settle_links(struct forecast *forecast, const struct run_grou
     const json_t *run = anchor->group ? anchor->group->latest : NULL;
     const struct measured_link far = find_link(groups, anchor, true),
                                near = find_link(groups, anchor, false);
-    const bool is_nominal = !isnan(config->link),
-               is_known_node = anchor->cluster.ranks_per_node > 1 && anchor->cluster.ranks > 1;
+    const bool is_nominal = !isnan(config->link), is_known_node = has_full_node(anchor);
     bool is_tcp;
     TRY(settle_network(forecast, far.record, &is_tcp, error));
     if (!is_nominal && isnan(far.rate) &&
@@ -236,11 +279,7 @@ static enum status settle_links(struct forecast *forecast, const struct run_grou
             error, ST_INVALID,
             "the link between nodes is not known. Give a node's rate, as in --link 25Gbit, or run "
             "'trainmark probe network' on two nodes");
-    if (!is_nominal && config->train.placement.network && far.record)
-        record_warn(forecast->record,
-                    "--network was not used: the link is the one that was measured.");
-    warn_unused(forecast->record, !isnan(config->measured_link) && (!is_nominal || !far.record),
-                "measured-link", "it needs --link, and a record of two nodes");
+    warn_of_link(forecast, far);
     const bool keeps_delay =
         far.delay > 0 &&
         (!is_nominal || is_tcp == (strstr(text_at(far.record, "transport"), "tcp") != NULL));
@@ -261,13 +300,7 @@ static enum status settle_links(struct forecast *forecast, const struct run_grou
                                        config->train.overlap != OVERLAP_NO,
                                        config->train.compression > COMPRESS_NONE ? 0.5 : 1,
                                        USUAL_SPREAD};
-    forecast->anchor_fabric = forecast->fabric;
-    forecast->anchor_fabric.rate = far.rate > 0 ? far.rate : rate;
-    if (run) {
-        forecast->anchor_fabric.overlaps = !json_is_false(json_at(run, "config.overlap"));
-        forecast->anchor_fabric.wire_share =
-            strstr(text_at(run, "config.compress"), "16") ? 0.5 : 1;
-    }
+    settle_anchor_fabric(forecast, far, near, is_tcp);
     if (is_nominal)
         record_set_config(forecast->record, "link", json_real(config->link));
     if (is_nominal)
@@ -410,7 +443,7 @@ static enum status forecast_on(struct forecast *forecast, const struct run_group
         1e-6)
         return FAIL(error, ST_INVALID,
                     "%s samples/s on %ld ranks is more than such links could sum. Check their "
-                    "rates and --batch",
+                    "rates, --measured-link and --batch",
                     format_number(anchor->throughput.value).text, (long)anchor->cluster.ranks);
     record_outcome(forecast, variants, ranks, samples);
     record_curve(forecast, variants, ranks);
