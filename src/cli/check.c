@@ -138,9 +138,10 @@ const struct command check_command = {
     .arguments = "[DIR]",
     .summary = "Judge each node against the fleet and a specification",
     .examples =
-        "  trainmark run accept --out accepted\n"
         "  trainmark check accepted --expect 'node[001-128]' --spec offer.yaml --bad-hosts bad\n\n"
-        "It exits 1 if it finds a problem, or a differing version or setting.\n",
+        "'trainmark run accept --out accepted' makes the records. It exits 1 if it finds a "
+        "problem,\n"
+        "or a differing version or setting.\n",
     .options = (const struct option_def *const[]){check_options, output_options, NULL},
     .run = check,
 };

@@ -56,6 +56,7 @@ def test_every_model_has_a_case(trainmark):
         *SHAPES,
         "vit_b_16",
         *sequence_twins.NAMES,
+        *("faster_rcnn", "wgan_gp", "a3c"),  # in test_other_arithmetic.py
     }
 
 
