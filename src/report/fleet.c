@@ -203,10 +203,12 @@ static void add_check(struct page *page, const json_t *record)
     struct table tables[] = {notes_table(json_at(record, "problems"), "Problems", ROWS_ON_PAGE),
                              notes_table(json_at(record, "doubts"), "In doubt", ROWS_ON_PAGE),
                              odd_table(record, ROWS_ON_PAGE), measures_table(record)};
+    static const char *const titles[] = {"What is wrong", "What is in doubt", "What differs",
+                                         "What is usual"};
     json_t *reruns = list_reruns(record, ROWS_ON_SCREEN);
     add_maps(page, record);
     for (size_t i = 0; i < COUNT_OF(tables); i++)
-        page_table(page, "", &tables[i]);
+        page_table(page, titles[i], &tables[i]);
     FOR_EACH (rerun, reruns)
         page_text(page, "To measure again: %s", string_of(rerun));
     json_decref(reruns);

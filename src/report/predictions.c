@@ -89,6 +89,9 @@ static struct phrase paying_sentence(const json_t *records, const json_t *record
     const struct phrase whose = format_phrase("%.60s with %.100s", model_phrase(record).text,
                                               variant_phrase(records, record).text);
     const double wasted = record_value(record, "half_wasted_ranks");
+    /* Without a link between nodes, there is no curve to speak of. */
+    if (!json_at(record, "metrics.busbw"))
+        return format_phrase("For %s, the limit is %s.", whose.text, text_at(record, "verdict"));
     struct phrase text = isnan(ranks)
                              ? format_phrase("For %s, %s.", whose.text,
                                              text_at(record, "metrics.paying_ranks.reason"))
