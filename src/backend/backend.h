@@ -60,7 +60,8 @@ struct device_settings {
 
 struct backend {
     const char *name;
-    unsigned epilogues; /* those that it wants fused */
+    unsigned epilogues;  /* those that it wants fused */
+    double repeats_from; /* FLOPs for each byte, if it recomputes: see engine/recompute.h */
     bool uses_host_memory;
     const struct collectives *collectives; /* unless it does */
 

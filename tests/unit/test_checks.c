@@ -60,22 +60,24 @@ static enum status train_with(struct test_job *test, const struct op_def *op, en
                               void (*run)(const struct kernel *, const struct operands *))
 {
     const struct kernel_def planted = {op, "planted", .run = run};
-    const struct kernel_def *candidates[64] = {0};
+    const struct kernel_def **candidates = NULL;
     struct device *device = open_device(&cpu_backend, 1);
     const struct kernel_def *const *real = device->candidates;
     int count = 0;
     if (place != LAST)
-        candidates[count++] = &planted;
+        APPEND(candidates, count, &planted);
     for (int i = 0; real[i]; i++)
         if (place != ALONE || real[i]->op != op)
-            candidates[count++] = real[i];
+            APPEND(candidates, count, real[i]);
     if (place == LAST)
-        candidates[count] = &planted;
+        APPEND(candidates, count, &planted);
+    APPEND(candidates, count, NULL);
 
     runs = 0;
     device->candidates = candidates;
     const enum status status = test_job_run(test, device);
     device->candidates = real;
+    free(candidates);
     cpu_backend.close(device);
     return status;
 }

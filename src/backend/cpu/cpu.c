@@ -46,15 +46,14 @@ static void flush_denormals(void)
 
 static const struct kernel_def *const *list_candidates(const struct vector_kernels *vector)
 {
-    const struct kernel_def *const *families[] = {
-        vector->preferred ? vector->kernels : onednn_kernels,
-        vector->preferred ? onednn_kernels : vector->kernels,
-    };
     const struct kernel_def **candidates = NULL;
     int count = 0;
-    for (size_t i = 0; i < COUNT_OF(families); i++)
-        for (const struct kernel_def *const *def = families[i]; *def; def++)
-            APPEND(candidates, count, *def);
+    for (size_t i = 0; i < vector->preferred; i++)
+        APPEND(candidates, count, vector->kernels[i]);
+    for (const struct kernel_def *const *def = onednn_kernels; *def; def++)
+        APPEND(candidates, count, *def);
+    for (const struct kernel_def *const *def = vector->kernels + vector->preferred; *def; def++)
+        APPEND(candidates, count, *def);
     APPEND(candidates, count, NULL);
     return candidates;
 }
@@ -96,6 +95,7 @@ static enum status cpu_open(const struct device_settings *settings, struct devic
 const struct backend cpu_backend = {
     .name = "cpu",
     .epilogues = EPILOGUE_ALL,
+    .repeats_from = 60, /* which adds at most about 4% to a layer's time */
     .open = cpu_open,
     .close = cpu_close,
     HOST_BACKEND_CALLS,

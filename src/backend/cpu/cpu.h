@@ -10,8 +10,9 @@ struct vector_kernels {
     const struct kernel_def *const *kernels; /* ends with NULL */
     /* Applies the call's epilogue to output 0 in place, after adding `bias` if it is not NULL. */
     void (*finish)(const struct call *, const struct operands *, const float *bias);
-    /* Whether these are expected to beat oneDNN where both apply, and so are tried first. */
-    bool preferred;
+    /* So many of the first are expected to beat oneDNN where both apply, and are tried before it.
+     */
+    size_t preferred;
     const struct cpu_loads *loads;
 };
 

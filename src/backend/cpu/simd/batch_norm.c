@@ -101,22 +101,33 @@ INLINE vec scale_and_shift(const struct factors *factors, vec centered, int64_t 
     return centered * load(factors->scale + channel) + load(factors->beta + channel);
 }
 
+/* Calls function(activation, ...) with a constant, so that its loop has no branches. */
+#define FOR_ACTIVATION(activation, function, ...)                                                  \
+    ((activation) == ACTIVATION_RELU    ? function(ACTIVATION_RELU, __VA_ARGS__)                   \
+     : (activation) == ACTIVATION_RELU6 ? function(ACTIVATION_RELU6, __VA_ARGS__)                  \
+                                        : function(ACTIVATION_NONE, __VA_ARGS__))
+
+INLINE void apply_factors(enum activation activation, const struct call *call,
+                          const struct operands *operands, struct factors factors)
+{
+    const int64_t channels = shape_columns(&call->in[BN_X]);
+    const struct epilogue epilogue = {operands->in[IN_ADDEND], NULL, activation};
+    const struct span rows = my_share(shape_rows(&call->in[BN_X]), ROW_GROUP);
+    const float *x = operands->in[BN_X];
+    float *y = operands->out[0];
+    for (int64_t start = rows.first * channels; start < rows.end * channels; start += channels)
+        FOR_VECTORS(c, n, 0, channels, {
+            const vec centered = load_n(x + start + c, n) - load(factors.mean + c);
+            finish_and_store(epilogue, y, start + c, scale_and_shift(&factors, centered, c), n);
+        });
+}
+
 static void run_norm(const struct kernel *kernel, const struct operands *operands)
 {
-    const struct call *call = kernel->call;
 #pragma omp parallel
     {
-        const int64_t channels = shape_columns(&call->in[BN_X]);
-        const struct factors factors = compute_factors(call, operands);
-        const struct epilogue epilogue = epilogue_of(call, operands);
-        const struct span rows = my_share(shape_rows(&call->in[BN_X]), ROW_GROUP);
-        const float *x = operands->in[BN_X];
-        float *y = operands->out[0];
-        for (int64_t start = rows.first * channels; start < rows.end * channels; start += channels)
-            FOR_VECTORS(c, n, 0, channels, {
-                const vec centered = load_n(x + start + c, n) - load(factors.mean + c);
-                finish_and_store(epilogue, y, start + c, scale_and_shift(&factors, centered, c), n);
-            });
+        const struct factors factors = compute_factors(kernel->call, operands);
+        FOR_ACTIVATION(kernel->call->activation, apply_factors, kernel->call, operands, factors);
     }
 }
 
@@ -148,6 +159,13 @@ INLINE struct term_pair affine_terms(const void *context, int64_t at, int64_t ch
     return (struct term_pair){pair.first * pair.second, pair.second};
 }
 
+INLINE void gather_affine(enum activation gate, struct backward backward, struct column_sums sums,
+                          int64_t rows)
+{
+    backward.gate = gate;
+    column_sums_gather(sums, rows, affine_terms, &backward);
+}
+
 static void run_grad_affine(const struct kernel *kernel, const struct operands *operands)
 {
     const struct call *call = kernel->call;
@@ -158,7 +176,7 @@ static void run_grad_affine(const struct kernel *kernel, const struct operands *
         const struct backward backward = backward_of(call, operands);
         const struct column_sums sums =
             column_sums_in((char *)operands->workspace + factor_bytes(channels), channels);
-        column_sums_gather(sums, shape_rows(&call->in[BN_X]), affine_terms, &backward);
+        FOR_ACTIVATION(backward.gate, gather_affine, backward, sums, shape_rows(&call->in[BN_X]));
         const struct span mine = my_share(channels, LINE);
         for (int64_t c = mine.first; c < mine.end; c++) {
             const double inverse = channel_norm_of(call, operands->in, c).inverse_deviation;
@@ -168,24 +186,30 @@ static void run_grad_affine(const struct kernel *kernel, const struct operands *
     }
 }
 
+INLINE void differentiate_rows(enum activation gate, struct backward backward,
+                               const struct shape *shape, float *dx)
+{
+    const int64_t channels = shape_columns(shape);
+    const struct factors *factors = &backward.factors;
+    const struct span rows = my_share(shape_rows(shape), ROW_GROUP);
+    backward.gate = gate;
+    for (int64_t start = rows.first * channels; start < rows.end * channels; start += channels)
+        FOR_VECTORS(c, n, 0, channels, {
+            const struct term_pair pair = centered_and_gated(&backward, start + c, c, n);
+            const vec through_statistics =
+                multiply_add(pair.first, load(factors->slope + c), load(factors->offset + c));
+            store_n(dx + start + c,
+                    multiply_add(pair.second, load(factors->scale + c), through_statistics), n);
+        });
+}
+
 static void run_grad_input(const struct kernel *kernel, const struct operands *operands)
 {
-    const struct call *call = kernel->call;
 #pragma omp parallel
     {
-        const int64_t channels = shape_columns(&call->in[BN_X]);
-        const struct backward backward = backward_of(call, operands);
-        const struct factors *factors = &backward.factors;
-        const struct span rows = my_share(shape_rows(&call->in[BN_X]), ROW_GROUP);
-        float *dx = operands->out[0];
-        for (int64_t start = rows.first * channels; start < rows.end * channels; start += channels)
-            FOR_VECTORS(c, n, 0, channels, {
-                const struct term_pair pair = centered_and_gated(&backward, start + c, c, n);
-                const vec through_statistics =
-                    multiply_add(pair.first, load(factors->slope + c), load(factors->offset + c));
-                store_n(dx + start + c,
-                        multiply_add(pair.second, load(factors->scale + c), through_statistics), n);
-            });
+        const struct backward backward = backward_of(kernel->call, operands);
+        FOR_ACTIVATION(backward.gate, differentiate_rows, backward, &kernel->call->in[BN_X],
+                       operands->out[0]);
     }
 }
 

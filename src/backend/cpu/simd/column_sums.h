@@ -1,8 +1,9 @@
 /*
  * Sums down the columns of a matrix, as batch norm and biases need them.
  *
- * Each thread walks its own rows in memory order and adds in float, moving the sums into doubles
- * every few hundred rows, so the error does not grow with the batch.
+ * Each thread adds its own rows in float, and moves the sums into doubles after every block of a
+ * few hundred, so the error does not grow with the batch. The last block comes first: the pass
+ * before has left it in the cache, and the pass after starts where this one ends.
  */
 #pragma once
 
@@ -74,7 +75,9 @@ INLINE void column_sums_gather(struct column_sums sums, int64_t rows, term_funct
     double *totals = thread_totals(sums, omp_get_thread_num());
     float *partial = (float *)(totals + 2 * sums.stride);
     memset(totals, 0, column_sums_thread_bytes(sums.columns));
-    for (int64_t row = mine.first; row < mine.end;) {
+    for (int64_t block = divide_up(mine.end - mine.first, ROWS_PER_FLUSH) - 1; block >= 0;
+         block--) {
+        int64_t row = mine.first + block * ROWS_PER_FLUSH;
         const int64_t end = MIN(row + ROWS_PER_FLUSH, mine.end);
         for (; row + ROW_GROUP <= end; row += ROW_GROUP)
             add_row_group(sums, partial, row, ROW_GROUP, terms, context);

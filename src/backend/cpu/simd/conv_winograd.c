@@ -1,246 +1,263 @@
 /*
- * 3x3 convolutions of fixed filters by Winograd's F(2x2, 3x3), as Lavin and Gray apply it: a patch
- * of 4x4 pixels gives 2x2 results with 16 multiplications where the direct way needs 36.
+ * A 3x3 convolution and its input gradient, by Winograd's way.
  *
- * Larger patches save more, but round worse than PyTorch does and outgrow the caches at batch 1.
- * A task transforms a block of patches, takes 16 matrix products for each panel of output
- * channels, and transforms that panel back while it is still in the L1 cache.
+ * A task transforms a block of patches, takes a matrix product at each point for one panel of the
+ * result's channels after another, and transforms that panel back while it is still in the cache.
  */
-#include "backend/cpu/simd/tile.h"
-#include "backend/cpu/sweep.h"
+#include "backend/cpu/simd/winograd.h"
 
 enum {
-    SIDE = 4,
-    POINTS = SIDE * SIDE,
-    LEAST_CHANNELS = 16,         /* below this the transforms cost more than they save */
-    BLOCK_FLOATS = 64 * 1024,    /* of transformed patches, which should stay in the L2 cache */
-    LEAST_BLOCK = 6 * TILE_ROWS, /* patches: fewer would wait for the filter to arrive */
-    MOST_BLOCK = 8 * TILE_ROWS,
+    BLOCK_TILES = 8, /* of patches: fewer would wait for the filter to arrive */
+    BLOCK_PATCHES = BLOCK_TILES * TILE_ROWS,
+    GROUP_FLOATS = TILE_ROWS * TILE_COLUMNS,
     TASKS_PER_THREAD = 4,
 };
 
+/* The gradient is a convolution of dy, with the filter turned round. */
 struct winograd {
-    int grid[2]; /* of patches */
-    int64_t patches, panels, patch_blocks, panel_blocks;
-    int64_t stride, plane; /* floats between two patches, and between two points */
-    size_t thread_bytes;
+    int side, grid[2];
+    bool is_gradient;
+    struct patched source;
+    const int *target_size;
+    int64_t target_channels, patches, panels, patch_blocks, panel_blocks;
+    int64_t tile_step,
+        point_step; /* transformed patches are [point][tile][panel][row][TILE_COLUMNS] */
+    size_t zeros_at, threads_at, thread_bytes;
 };
 
 static bool prepare_winograd(struct kernel *kernel)
 {
     const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
     const struct window *window = &conv->window;
-    if (!kernel->call->has_fixed_weights || conv->groups != 1 || window->kernel[0] != 3 ||
-        window->kernel[1] != 3 || window->stride[0] != 1 || window->stride[1] != 1 ||
-        conv->in_channels < LEAST_CHANNELS)
+    const bool is_gradient = kernel->op == &op_conv_grad_input;
+    if (!winograd_pays(kernel, is_gradient ? window->in : window->out))
         return false;
     struct winograd *w = kernel->state = xcalloc(1, sizeof *w);
-    for (int axis = 0; axis < 2; axis++)
-        w->grid[axis] = (int)divide_up(window->out[axis], 2);
-    w->patches = (int64_t)window->batch * w->grid[0] * w->grid[1];
-    w->panels = divide_up(conv->out_channels, TILE_COLUMNS);
-    /* One line more than the channels, so that rows and planes fall into different cache sets. */
-    w->stride = round_up(conv->in_channels, LINE) + LINE;
-    const int64_t fitting = BLOCK_FLOATS / (POINTS * w->stride) / TILE_ROWS * TILE_ROWS;
-    const int64_t block = MIN(MAX(fitting, LEAST_BLOCK), MOST_BLOCK),
-                  threads = kernel->device->threads;
-    w->patch_blocks = divide_up(w->patches, block);
+    *w = is_gradient ? (struct winograd){.source = {.size = window->out,
+                                                    {2 - window->pad[0], 2 - window->pad[1]},
+                                                    conv->out_channels},
+                                         window->in,
+                                         conv->in_channels}
+                     : (struct winograd){.source = {.size = window->in,
+                                                    {window->pad[0], window->pad[1]},
+                                                    conv->in_channels},
+                                         window->out,
+                                         conv->out_channels};
+    w->side = kernel->def->variant;
+    w->is_gradient = is_gradient;
+    w->patches = patch_count(window->batch, w->target_size, w->side, w->grid);
+    w->panels = divide_up(w->target_channels, TILE_COLUMNS);
+    w->patch_blocks = divide_up(w->patches, BLOCK_PATCHES);
     /* Splitting the channels repeats the first transform, so only as far as the threads need. */
+    const int64_t threads = kernel->device->threads, points = (int64_t)w->side * w->side;
     w->panel_blocks = 1;
     while (w->patch_blocks * w->panel_blocks < threads * TASKS_PER_THREAD &&
            w->patch_blocks * w->panel_blocks % threads != 0 && w->panel_blocks < w->panels)
         w->panel_blocks++;
-    w->plane = block * w->stride + LINE;
+    w->tile_step = divide_up(w->source.channels, TILE_COLUMNS) * GROUP_FLOATS;
+    w->point_step =
+        point_step_for(divide_up(divide_up(w->patches, TILE_ROWS), w->patch_blocks) * w->tile_step);
+    const size_t filter_bytes = align_bytes(
+        (size_t)(w->panels * points * w->source.channels * TILE_COLUMNS) * sizeof(float));
+    kernel->packed_bytes = kernel->call->has_fixed_weights && !is_gradient ? filter_bytes : 0;
+    w->zeros_at = filter_bytes - kernel->packed_bytes;
+    w->threads_at = w->zeros_at + align_bytes((size_t)w->source.channels * sizeof(float));
     w->thread_bytes = align_bytes(
-        (size_t)(POINTS * (w->plane + (int64_t)MOST_BLOCK * TILE_COLUMNS)) * sizeof(float));
-    kernel->workspace_bytes = (size_t)threads * w->thread_bytes;
-    kernel->packed_bytes =
-        (size_t)(w->panels * POINTS * conv->in_channels * TILE_COLUMNS) * sizeof(float);
+        (size_t)(points * (w->point_step + (int64_t)BLOCK_TILES * GROUP_FLOATS)) * sizeof(float));
+    kernel->workspace_bytes = w->threads_at + (size_t)threads * w->thread_bytes;
     return true;
 }
 
-static void spread_taps(const double taps[3], double points[SIDE])
+typedef float taps_of_line[LINE][9][TILE_COLUMNS];
+
+/* Each cache line of the filter is used up at once, since all may lie in one set. */
+static void read_taps(const struct winograd *w, const float *filter, struct span depth,
+                      struct span columns, taps_of_line taps)
 {
-    points[0] = taps[0];
-    points[1] = (taps[0] + taps[1] + taps[2]) / 2;
-    points[2] = (taps[0] - taps[1] + taps[2]) / 2;
-    points[3] = taps[2];
+    const int64_t width = columns.end - columns.first;
+    if (width < TILE_COLUMNS)
+        memset(taps, 0, sizeof(taps_of_line));
+    for (int64_t k = depth.first; w->is_gradient && k < depth.end; k++)
+        for (int64_t tap = 0; tap < 9; tap++)
+            FOR_VECTORS(
+                at, n, 0, width,
+                store(
+                    &taps[k - depth.first][8 - tap][at],
+                    load_n(filter + (k * 9 + tap) * w->target_channels + columns.first + at, n)););
+    for (int64_t column = 0; !w->is_gradient && column < width; column++)
+        for (int64_t tap = 0; tap < 9; tap++)
+            for (int64_t k = depth.first; k < depth.end; k++)
+                taps[k - depth.first][tap][column] =
+                    filter[((columns.first + column) * 9 + tap) * w->source.channels + k];
 }
 
-/* The packed filter is [panel][point][channel][TILE_COLUMNS]. */
-static void pack_winograd(const struct kernel *kernel, const struct operands *operands)
+/* The packed filter is [panel][point][source channel][TILE_COLUMNS]. Points may lie in one set of
+ * the cache too, so each gets several lines at a time. */
+INLINE void pack_lines(int side, const struct winograd *w, const float *filter, int64_t panel,
+                       struct span depth, float *packed)
 {
-    const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
-    const int64_t depth = conv->in_channels,
-                  panels = ((const struct winograd *)kernel->state)->panels;
-#pragma omp parallel for
-    for (int64_t at = 0; at < panels * depth * TILE_COLUMNS; at++) {
-        const int64_t column = at % TILE_COLUMNS, channel = at / TILE_COLUMNS % depth,
-                      panel = at / TILE_COLUMNS / depth;
-        const int64_t out = panel * TILE_COLUMNS + column;
-        double rows[3][SIDE] = {0}, points[SIDE];
-        for (int64_t y = 0; y < 3 && out < conv->out_channels; y++) {
-            const float *taps =
-                (const float *)operands->in[1] + (out * 3 + y) * 3 * depth + channel;
-            spread_taps((const double[]){taps[0], taps[depth], taps[2 * depth]}, rows[y]);
-        }
-        float *to =
-            (float *)operands->packed + (panel * POINTS * depth + channel) * TILE_COLUMNS + column;
-        for (int64_t x = 0; x < SIDE; x++) {
-            spread_taps((const double[]){rows[0][x], rows[1][x], rows[2][x]}, points);
-            for (int64_t y = 0; y < SIDE; y++)
-                to[(y * SIDE + x) * depth * TILE_COLUMNS] = (float)points[y];
-        }
+    taps_of_line taps;
+    float points[MOST_POINTS][(LINE + 1) * TILE_COLUMNS];
+    const int64_t length = (depth.end - depth.first) * TILE_COLUMNS;
+    read_taps(
+        w, filter, depth,
+        (struct span){panel * TILE_COLUMNS, MIN((panel + 1) * TILE_COLUMNS, w->target_channels)},
+        taps);
+    for (int64_t at = 0; at < length; at += LANES)
+        TRANSFORM_SQUARE(spread_taps, side, 3, side,
+                         load(&taps[at / TILE_COLUMNS][y * 3 + x][at % TILE_COLUMNS]),
+                         store(&points[y * side + x][at], value););
+    for (int64_t point = 0; point < (int64_t)side * side; point++)
+        memcpy(packed + ((panel * side * side + point) * w->source.channels + depth.first) *
+                            TILE_COLUMNS,
+               points[point], (size_t)length * sizeof(float));
+}
+
+/* For all threads of a parallel region. */
+static void pack_filter(const struct winograd *w, const float *filter, float *packed)
+{
+    const int64_t lines = divide_up(w->source.channels, LINE);
+#pragma omp for
+    for (int64_t i = 0; i < w->panels * lines; i++) {
+        const struct span depth = span_part(w->source.channels, LINE, i % lines, lines);
+        if (w->side == SMALL_SIDE)
+            pack_lines(SMALL_SIDE, w, filter, i / lines, depth, packed);
+        else
+            pack_lines(LARGE_SIDE, w, filter, i / lines, depth, packed);
     }
 }
 
-INLINE void spread_pixels(vec a, vec b, vec c, vec d, vec points[SIDE])
+static void pack_once(const struct kernel *kernel, const struct operands *operands)
 {
-    points[0] = a - c;
-    points[1] = b + c;
-    points[2] = c - b;
-    points[3] = b - d;
+#pragma omp parallel
+    pack_filter(kernel->state, operands->in[1], operands->packed);
 }
 
-INLINE void transform_channels(const float *const pixels[POINTS], int64_t channel, int64_t lanes,
-                               float *to, int64_t plane)
+INLINE void step_tile(struct tile *tile, const float *group, int64_t k, const float *right)
 {
-    vec rows[SIDE][SIDE], points[SIDE];
-    UNROLLED_FOR (int64_t y = 0; y < SIDE; y++) {
-        vec row[SIDE];
-        UNROLLED_FOR (int64_t x = 0; x < SIDE; x++)
-            row[x] =
-                pixels[y * SIDE + x] ? load_n(pixels[y * SIDE + x] + channel, lanes) : (vec){0};
-        spread_pixels(row[0], row[1], row[2], row[3], rows[y]);
-    }
-    UNROLLED_FOR (int64_t x = 0; x < SIDE; x++) {
-        spread_pixels(rows[0][x], rows[1][x], rows[2][x], rows[3][x], points);
-        UNROLLED_FOR (int64_t y = 0; y < SIDE; y++)
-            store(to + (y * SIDE + x) * plane + channel, points[y]);
-    }
+    const float *left[TILE_ROWS];
+    UNROLLED_FOR (int64_t row = 0; row < TILE_ROWS; row++)
+        left[row] = group + row * TILE_COLUMNS;
+    tile_step(tile, 2, left, k, right + k * TILE_COLUMNS);
 }
 
-static void transform_patches(const struct kernel *kernel, const float *x, struct span patches,
-                              float *to)
+/* The products are [patch][point][TILE_COLUMNS]. Rows past the last patch hold rubbish. */
+static __attribute__((noinline)) void multiply_panel(const struct winograd *w, int64_t tiles,
+                                                     const float *patches, const float *filter,
+                                                     float *products)
 {
-    const struct winograd *w = kernel->state;
-    const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
-    const struct window *window = &conv->window;
-    struct grid_point patch = grid_point_at(w->grid, patches.first);
-    for (int64_t i = patches.first; i < patches.end;
-         i++, to += w->stride, grid_point_advance(&patch, w->grid)) {
-        const float *pixels[POINTS];
-        for (int point = 0; point < POINTS; point++) {
-            const int row = 2 * patch.row - window->pad[0] + point / SIDE,
-                      column = 2 * patch.column - window->pad[1] + point % SIDE;
-            const bool inside =
-                row >= 0 && row < window->in[0] && column >= 0 && column < window->in[1];
-            pixels[point] =
-                inside ? x + pixel_index(window->in, patch.sample, row, column) * conv->in_channels
-                       : NULL;
-        }
-        FOR_VECTORS(channel, lanes, 0, conv->in_channels,
-                    transform_channels(pixels, channel, lanes, to, w->plane););
-    }
-}
-
-/* The products are [patch][point][TILE_COLUMNS]. */
-static __attribute__((noinline)) void multiply_panel(const struct winograd *w, int64_t depth,
-                                                     int64_t count, const float *patches,
-                                                     const float *filter, float *products)
-{
-    const int64_t tiles = divide_up(count, TILE_ROWS), size = depth * TILE_COLUMNS;
-    for (int64_t point = 0; point < POINTS; point++, filter += size) {
+    enum { GROUP_LINES = TILE_COLUMNS * TILE_COLUMNS / LINE, LEAD_GROUPS = 4 };
+    const int64_t points = (int64_t)w->side * w->side, depth = w->source.channels,
+                  share = divide_up(GROUP_LINES, tiles);
+    for (int64_t point = 0; point < points; point++, filter += depth * TILE_COLUMNS) {
         /* Each tile fetches its share of the next point's filter. */
-        const int64_t share = divide_up(TILE_COLUMNS, tiles);
-        for (int64_t first = 0; first < count; first += TILE_ROWS) {
-            const float *left[TILE_ROWS],
-                *right = filter, *ahead = filter + size + first / TILE_ROWS * share * depth;
-            UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++)
-                left[row] = patches + point * w->plane + MIN(first + row, count - 1) * w->stride;
+        const float *group = patches + point * w->point_step,
+                    *ahead = filter + depth * TILE_COLUMNS;
+        for (int64_t first = 0; first < tiles * TILE_ROWS; first += TILE_ROWS) {
+            const float *right = filter;
             struct tile tile;
             tile_clear(&tile, 2);
-#pragma GCC unroll 4
-            for (int64_t k = 0; k < depth; k++, right += TILE_COLUMNS, ahead += share) {
-                __builtin_prefetch(ahead, 0, 2);
-                tile_step(&tile, 2, left, k, right);
+            for (int64_t whole = depth / TILE_COLUMNS; whole > 0;
+                 whole--, group += GROUP_FLOATS, right += (int64_t)TILE_COLUMNS * TILE_COLUMNS) {
+                for (int64_t line = 0; line < share; line++, ahead += LINE)
+                    __builtin_prefetch(ahead, 0, 2);
+                UNROLLED_FOR (int64_t at = 0; at < GROUP_FLOATS; at += LINE)
+                    __builtin_prefetch(group + (int64_t)LEAD_GROUPS * GROUP_FLOATS + at);
+                UNROLLED_FOR (int64_t k = 0; k < TILE_COLUMNS; k++)
+                    step_tile(&tile, group, k, right);
             }
+            for (int64_t k = 0; k < depth % TILE_COLUMNS; k++)
+                step_tile(&tile, group, k, right);
+            group += depth % TILE_COLUMNS ? GROUP_FLOATS : 0;
             FOR_TILE (row, v, 2)
-                store(products + ((first + row) * POINTS + point) * TILE_COLUMNS +
+                store(products + ((first + row) * points + point) * TILE_COLUMNS +
                           (int64_t)v * LANES,
                       tile.sum[row][v]);
         }
     }
 }
 
-INLINE void gather_points(vec a, vec b, vec c, vec d, vec results[2])
-{
-    results[0] = a + b + c;
-    results[1] = b - c - d;
-}
-
-INLINE void finish_patch(const struct conv_attrs *conv, const struct operands *operands,
+INLINE void finish_patch(int side, const struct winograd *w, const struct operands *operands,
                          struct epilogue epilogue, struct grid_point patch, const float *products,
-                         int64_t column, int64_t lanes)
+                         struct span columns)
 {
-    const struct window *window = &conv->window;
-    const vec bias =
-        operands->in[2] ? load_n((const float *)operands->in[2] + column, lanes) : (vec){0};
-    vec rows[SIDE][2], results[2];
-    UNROLLED_FOR (int64_t y = 0; y < SIDE; y++) {
-        const float *row = products + y * SIDE * TILE_COLUMNS;
-        gather_points(load(row), load(row + TILE_COLUMNS), load(row + 2L * TILE_COLUMNS),
-                      load(row + 3L * TILE_COLUMNS), rows[y]);
-    }
-    UNROLLED_FOR (int x = 0; x < 2; x++) {
-        gather_points(rows[0][x], rows[1][x], rows[2][x], rows[3][x], results);
-        UNROLLED_FOR (int y = 0; y < 2; y++) {
-            const int row = 2 * patch.row + y, across = 2 * patch.column + x;
-            if (row < window->out[0] && across < window->out[1])
+    const int64_t width = side - 2, top = width * patch.row, left = width * patch.column;
+    const int64_t height = MIN(width, w->target_size[0] - top),
+                  across = MIN(width, w->target_size[1] - left);
+    vec results[LARGE_SIDE][LARGE_SIDE][2];
+    for (int64_t v = 0; v < 2; v++)
+        TRANSFORM_SQUARE(gather_results, side, side, width,
+                         load(products + (y * side + x) * TILE_COLUMNS + v * LANES),
+                         results[y][x][v] = value;);
+    FOR_VECTORS(column, lanes, columns.first, columns.end, {
+        const vec bias =
+            operands->in[2] ? load_n((const float *)operands->in[2] + column, lanes) : (vec){0};
+        for (int64_t y = 0; y < height; y++)
+            for (int64_t x = 0; x < across; x++)
                 finish_and_store(epilogue, operands->out[0],
-                                 pixel_index(window->out, patch.sample, row, across) *
-                                         conv->out_channels +
+                                 pixel_index(w->target_size, patch.sample, top + y, left + x) *
+                                         w->target_channels +
                                      column,
-                                 results[y] + bias, lanes);
-        }
-    }
+                                 results[y][x][(column - columns.first) / LANES] + bias, lanes);
+    });
 }
 
-static void run_task(const struct kernel *kernel, const struct operands *operands, int64_t task,
-                     float *transformed)
+INLINE void run_task(int side, const struct kernel *kernel, const struct operands *operands,
+                     const float *filter, int64_t task, float *transformed)
 {
     const struct winograd *w = kernel->state;
-    const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
     const struct epilogue epilogue = epilogue_of(kernel->call, operands);
     const struct span patches =
         span_part(w->patches, TILE_ROWS, task / w->panel_blocks, w->patch_blocks);
     const struct span columns =
-        span_part(conv->out_channels, TILE_COLUMNS, task % w->panel_blocks, w->panel_blocks);
-    float *products = transformed + POINTS * w->plane;
-    transform_patches(kernel, operands->in[0], patches, transformed);
+        span_part(w->target_channels, TILE_COLUMNS, task % w->panel_blocks, w->panel_blocks);
+    const int64_t count = patches.end - patches.first, points = (int64_t)side * side;
+    float *products = transformed + points * w->point_step;
+    struct patched source = w->source;
+    source.data = operands->in[0];
+    source.zeros = (const float *)((const char *)operands->workspace + w->zeros_at);
+    struct grid_point patch = grid_point_at(w->grid, patches.first);
+    for (int64_t i = 0; i < count; i++, grid_point_advance(&patch, w->grid))
+        spread_patch(spread_pixels, side, side, &source, patch,
+                     (struct spreading){transformed + i / TILE_ROWS * w->tile_step +
+                                            i % TILE_ROWS * TILE_COLUMNS,
+                                        w->point_step, GROUP_FLOATS});
     for (int64_t first = columns.first; first < columns.end; first += TILE_COLUMNS) {
-        multiply_panel(w, conv->in_channels, patches.end - patches.first, transformed,
-                       (const float *)operands->packed + first * POINTS * conv->in_channels,
-                       products);
-        struct grid_point patch = grid_point_at(w->grid, patches.first);
-        for (int64_t i = 0; i < patches.end - patches.first;
-             i++, grid_point_advance(&patch, w->grid))
-            FOR_VECTORS(column, lanes, first, MIN(first + TILE_COLUMNS, columns.end),
-                        finish_patch(conv, operands, epilogue, patch,
-                                     products + i * POINTS * TILE_COLUMNS + column - first, column,
-                                     lanes););
+        multiply_panel(w, divide_up(count, TILE_ROWS), transformed,
+                       filter + first * points * w->source.channels, products);
+        patch = grid_point_at(w->grid, patches.first);
+        for (int64_t i = 0; i < count; i++, grid_point_advance(&patch, w->grid))
+            finish_patch(side, w, operands, epilogue, patch, products + i * points * TILE_COLUMNS,
+                         (struct span){first, MIN(first + TILE_COLUMNS, columns.end)});
     }
 }
 
 static void run_winograd(const struct kernel *kernel, const struct operands *operands)
 {
     const struct winograd *w = kernel->state;
-#pragma omp parallel for schedule(guided)
-    for (int64_t task = 0; task < w->patch_blocks * w->panel_blocks; task++)
-        run_task(kernel, operands, task,
-                 (float *)((char *)operands->workspace +
-                           (size_t)omp_get_thread_num() * w->thread_bytes));
+    char *workspace = operands->workspace;
+    float *filter = kernel->packed_bytes ? operands->packed : operands->workspace;
+    memset(workspace + w->zeros_at, 0, w->threads_at - w->zeros_at);
+#pragma omp parallel
+    {
+        float *mine =
+            (float *)(workspace + w->threads_at + (size_t)omp_get_thread_num() * w->thread_bytes);
+        if (!kernel->packed_bytes)
+            pack_filter(w, operands->in[1], filter);
+#pragma omp for schedule(dynamic)
+        for (int64_t task = 0; task < w->patch_blocks * w->panel_blocks; task++) {
+            if (w->side == SMALL_SIDE)
+                run_task(SMALL_SIDE, kernel, operands, filter, task, mine);
+            else
+                run_task(LARGE_SIDE, kernel, operands, filter, task, mine);
+        }
+    }
 }
 
-VECTOR_KERNEL(conv_winograd, op_conv, "winograd", .prepare = prepare_winograd, .run = run_winograd,
-              .pack = pack_winograd);
+#define WINOGRAD .prepare = prepare_winograd, .run = run_winograd, .pack = pack_once
+VECTOR_KERNEL(conv_winograd4, op_conv, "winograd4", WINOGRAD, .variant = LARGE_SIDE);
+VECTOR_KERNEL(conv_winograd2, op_conv, "winograd2", WINOGRAD, .variant = SMALL_SIDE);
+VECTOR_KERNEL(conv_winograd4_grad_input, op_conv_grad_input, "winograd4", WINOGRAD,
+              .variant = LARGE_SIDE);
+VECTOR_KERNEL(conv_winograd2_grad_input, op_conv_grad_input, "winograd2", WINOGRAD,
+              .variant = SMALL_SIDE);

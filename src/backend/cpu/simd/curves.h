@@ -3,11 +3,6 @@
 
 #include "backend/cpu/simd/vec.h"
 
-INLINE vec larger(vec a, vec b)
-{
-    return choose(a < b, b, a);
-}
-
 INLINE float lane_max(vec value)
 {
     float largest = value[0];

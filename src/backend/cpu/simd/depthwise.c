@@ -1,31 +1,13 @@
-/* Convolutions with one filter for each channel, in all three directions. Lanes are channels. */
-#include "backend/cpu/simd/epilogue.h"
-#include "backend/cpu/sweep.h"
+/* Convolutions with one filter of any size for each channel, in all three directions. */
+#include "backend/cpu/simd/depthwise.h"
 
 /* Vectors that are summed side by side, to hide the latency of the multiply-add. */
 enum { GROUP = 4, GROUP_CHANNELS = GROUP * LANES };
 
-static bool is_depthwise(const struct conv_attrs *conv)
-{
-    return conv->groups > 1 && conv->groups == conv->in_channels &&
-           conv->groups == conv->out_channels;
-}
-
-static int tap_count(const struct conv_attrs *conv)
-{
-    return conv->window.kernel[0] * conv->window.kernel[1];
-}
-
-/* Filters and their gradients are worked on as [tap][channel], padded to whole cache lines. */
-static int64_t tap_stride(const struct conv_attrs *conv)
-{
-    return round_up(conv->groups, LINE);
-}
-
 static bool prepare_sweep(struct kernel *kernel)
 {
     const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
-    kernel->workspace_bytes = (size_t)(tap_count(conv) * tap_stride(conv)) * sizeof(float);
+    kernel->workspace_bytes = by_tap_bytes(conv);
     return is_depthwise(conv) && sweep_count(kernel) > 0;
 }
 
@@ -100,18 +82,12 @@ static void sweep_line(const struct sweep *sweep, struct sweep_operands with, co
 static void run_sweep(const struct kernel *kernel, const struct operands *operands)
 {
     const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
-    const int64_t stride = tap_stride(conv), taps = tap_count(conv);
-    const float *filter = operands->in[1];
     float *weights = operands->workspace;
     const struct sweep_operands with = {operands->in[0], operands->in[2], operands->out[0],
                                         epilogue_of(kernel->call, operands)};
 #pragma omp parallel
     {
-        const struct span channels = my_share(stride, LINE);
-        for (int64_t c = channels.first; c < channels.end; c++)
-            for (int64_t tap = 0; tap < taps; tap++)
-                weights[tap * stride + c] = c < conv->groups ? filter[c * taps + tap] : 0;
-#pragma omp barrier
+        arrange_by_tap(conv, operands->in[1], weights);
         /* Image by image, so that the phases of a stride find their source still in cache. */
         const int phases = sweep_count(kernel);
         const struct span parts = my_share((int64_t)conv->window.batch * omp_get_num_threads(), 1);
@@ -123,7 +99,7 @@ static void run_sweep(const struct kernel *kernel, const struct operands *operan
                     span_part(sweep.grid[1] ? (int64_t)sweep.batch * sweep.grid[0] : 0, 1, part,
                               (int64_t)sweep.batch * omp_get_num_threads());
                 for (int64_t line = lines.first; line < lines.end; line++)
-                    sweep_line(&sweep, with, weights, stride, line);
+                    sweep_line(&sweep, with, weights, tap_stride(conv), line);
             }
         }
     }
@@ -132,8 +108,7 @@ static void run_sweep(const struct kernel *kernel, const struct operands *operan
 static bool prepare_weight(struct kernel *kernel)
 {
     const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
-    kernel->workspace_bytes =
-        (size_t)(tap_count(conv) * tap_stride(conv) * kernel->device->threads) * sizeof(float);
+    kernel->workspace_bytes = by_tap_bytes(conv) * (size_t)kernel->device->threads;
     return is_depthwise(conv);
 }
 
@@ -192,25 +167,15 @@ static void run_weight(const struct kernel *kernel, const struct operands *opera
     enum { STRETCH_PIXELS = 14 };
     const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
     const int *out_size = conv->window.out;
-    const int64_t taps = tap_count(conv), stride = tap_stride(conv);
     const int64_t stretches = divide_up(out_size[1], STRETCH_PIXELS);
-    float *all_sums = operands->workspace, *out = operands->out[0];
 #pragma omp parallel
     {
-        float *sums = all_sums + omp_get_thread_num() * taps * stride;
-        memset(sums, 0, (size_t)(taps * stride) * sizeof(float));
+        float *sums = my_tap_sums(conv, operands->workspace);
         const struct span lines = my_share((int64_t)conv->window.batch * out_size[0], 1);
         for (int64_t line = lines.first; line < lines.end; line++)
             for (int64_t i = 0; i < stretches; i++)
                 add_stretch(conv, operands, line, span_part(out_size[1], 1, i, stretches), sums);
-#pragma omp barrier
-        const struct span mine = my_share(conv->groups * taps, LINE);
-        for (int64_t at = mine.first; at < mine.end; at++) {
-            double total = 0;
-            for (int64_t thread = 0; thread < omp_get_num_threads(); thread++)
-                total += all_sums[(thread * taps + at % taps) * stride + at / taps];
-            out[at] = (float)total;
-        }
+        add_up_tap_sums(conv, operands->workspace, operands->out[0]);
     }
 }
 

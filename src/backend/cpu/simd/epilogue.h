@@ -13,14 +13,14 @@ INLINE struct epilogue epilogue_of(const struct call *call, const struct operand
     return (struct epilogue){operands->in[IN_ADDEND], operands->in[IN_GATE], call->activation};
 }
 
-/* Comparisons with NaN are false, so both of these let it through. */
+/* Both of these let NaN through. */
 INLINE vec activate_vec(enum activation activation, vec value)
 {
     if (activation == ACTIVATION_NONE)
         return value;
     if (activation == ACTIVATION_RELU6)
-        value = choose(value > 6.0F, splat(6), value);
-    return zero_where(value < 0.0F, value);
+        value = smaller(value, splat(6));
+    return larger(value, (vec){0});
 }
 
 INLINE vec gate_vec(enum activation activation, vec activated, vec value)

@@ -1,10 +1,21 @@
 #include "backend/cpu/simd/kernels.h"
 
+enum { WINOGRAD_KERNELS = 6 }; /* which come first */
+
 static const struct kernel_def *const kernels[] = {
-    &ISA(conv_winograd),
+    &ISA(conv_winograd4),
+    &ISA(conv_winograd2),
+    &ISA(conv_winograd4_grad_input),
+    &ISA(conv_winograd2_grad_input),
+    &ISA(conv_winograd4_grad_weight),
+    &ISA(conv_winograd2_grad_weight),
     &ISA(conv_direct),
     &ISA(conv_direct_grad_input),
+    &ISA(conv_narrow_grad_weight),
     &ISA(conv_direct_grad_weight),
+    &ISA(depthwise_3x3),
+    &ISA(depthwise_3x3_grad_input),
+    &ISA(depthwise_3x3_grad_weight),
     &ISA(depthwise),
     &ISA(depthwise_grad_input),
     &ISA(depthwise_grad_weight),
@@ -65,6 +76,6 @@ const struct vector_kernels ISA(vector_kernels) = {
     .kernels = kernels,
     .finish = ISA(finish_in_place),
     .loads = &ISA(loads),
-    /* With AVX-512, oneDNN's convolutions already run near the processor's peak. */
-    .preferred = LANES < 16,
+    /* With AVX-512, oneDNN's direct convolutions already run near the processor's peak. */
+    .preferred = LANES < 16 ? COUNT_OF(kernels) - 1 : WINOGRAD_KERNELS,
 };

@@ -6,9 +6,13 @@
 #include "ops/ops.h"
 
 extern const struct kernel_def ISA(conv_direct), ISA(conv_direct_grad_input);
-extern const struct kernel_def ISA(conv_direct_grad_weight), ISA(conv_winograd);
+extern const struct kernel_def ISA(conv_direct_grad_weight), ISA(conv_narrow_grad_weight);
+extern const struct kernel_def ISA(conv_winograd4), ISA(conv_winograd2),
+    ISA(conv_winograd4_grad_input), ISA(conv_winograd2_grad_input), ISA(conv_winograd4_grad_weight),
+    ISA(conv_winograd2_grad_weight);
 extern const struct kernel_def ISA(depthwise), ISA(depthwise_grad_input);
-extern const struct kernel_def ISA(depthwise_grad_weight);
+extern const struct kernel_def ISA(depthwise_grad_weight), ISA(depthwise_3x3);
+extern const struct kernel_def ISA(depthwise_3x3_grad_input), ISA(depthwise_3x3_grad_weight);
 extern const struct kernel_def ISA(batch_stats), ISA(batch_norm);
 extern const struct kernel_def ISA(batch_norm_grad_affine), ISA(batch_norm_grad_input);
 extern const struct kernel_def ISA(max_pool), ISA(max_pool_grad), ISA(avg_pool), ISA(avg_pool_grad);

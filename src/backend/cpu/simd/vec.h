@@ -152,6 +152,29 @@ INLINE vec choose(ivec mask, vec if_true, vec if_false)
     return (vec)((mask & (ivec)if_true) | (~mask & (ivec)if_false));
 }
 
+/* Both give `a` if either is NaN. */
+INLINE vec larger(vec a, vec b)
+{
+#if USES_AVX512
+    return _mm512_max_ps(b, a);
+#elif USES_AVX2
+    return _mm256_max_ps(b, a);
+#else
+    return choose(a < b, b, a);
+#endif
+}
+
+INLINE vec smaller(vec a, vec b)
+{
+#if USES_AVX512
+    return _mm512_min_ps(b, a);
+#elif USES_AVX2
+    return _mm256_min_ps(b, a);
+#else
+    return choose(a > b, b, a);
+#endif
+}
+
 INLINE float lane_sum(vec value)
 {
     float sum = 0;
