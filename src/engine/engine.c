@@ -4,6 +4,7 @@
 #include "base/statistics.h"
 #include "engine/fuse.h"
 #include "engine/narrow.h"
+#include "engine/recompute.h"
 #include "graph/planner.h"
 
 #include <stdlib.h>
@@ -63,6 +64,8 @@ enum status engine_finish_plan(struct plan *plan, struct error *error)
     const struct graph *graph = &plan->graph;
     plan_fuse(plan);
     TRY(graph_finish(&plan->graph, error));
+    if (engine->backend->repeats_from > 0)
+        recompute_activations(&plan->graph, engine->backend->repeats_from);
     if (engine->activations != DT_F32)
         narrow_graph(&plan->graph, engine->activations);
 

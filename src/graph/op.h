@@ -69,6 +69,7 @@ struct op_def {
 
     unsigned epilogues;     /* those that may be fused into it */
     unsigned may_overwrite; /* bit k: output 0 may take the place of input k */
+    bool repeats;           /* it is one cheap pass, so backward may compute it again */
     bool updates; /* inputs from 0 to the first absent one change in place, and are the outputs */
 };
 

@@ -97,6 +97,7 @@ const struct op_def op_batch_norm = {
     .restrict_inputs = restrict_statistics,
     .epilogues = EPILOGUE_ADDEND | EPILOGUE_ACTIVATION,
     .may_overwrite = 1U << BN_X | 1U << IN_ADDEND,
+    .repeats = true,
     .narrow_inputs = 1U << BN_X,
     .narrow_outputs = 1U << 0,
 };

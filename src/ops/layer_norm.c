@@ -37,6 +37,7 @@ const struct op_def op_layer_norm = {
     PLAIN_OF_OUTPUT(0, layer_norm_plain),
     PLAIN_OF_OUTPUT(1, layer_norm_moments_plain),
     .gradient = layer_norm_gradient,
+    .repeats = true,
     .narrow_inputs = 1U << LN_X,
     .narrow_outputs = 1U << 0,
 };

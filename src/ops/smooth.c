@@ -25,6 +25,7 @@ const struct op_def op_smooth = {
     .name = "activation",
     PLAIN(smooth_plain),
     .gradient = smooth_gradient,
+    .repeats = true,
     .restrict_inputs = restrict_to_the_bend,
     .may_overwrite = 1U << 0,
     .narrow_inputs = 1U << 0,

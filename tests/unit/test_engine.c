@@ -35,11 +35,14 @@ TEST(live_buffers_never_overlap_and_little_is_wasted)
 
 enum { STEPS = 3 };
 
-static size_t train_losses(struct test_job *test, bool reuse, float losses[STEPS])
+static size_t train_losses(struct test_job *test, bool reuse, double repeats_from,
+                           float losses[STEPS])
 {
     struct device *device = open_device(&cpu_backend, 2);
+    struct backend backend = cpu_backend;
     struct engine engine;
-    engine_init(&engine, &cpu_backend);
+    backend.repeats_from = repeats_from;
+    engine_init(&engine, &backend);
     engine.reuses_memory = reuse;
     ASSERT_OK(job_add_plans(&test->job.base, test->job.base.batch, &engine, &error));
     const struct plan *plan = engine.plans[0];
@@ -67,12 +70,52 @@ TEST(reusing_memory_changes_no_bit)
         struct test_job test;
         float with[STEPS], without[STEPS];
         test_job_init(&test, models_to_try[i], "batch=3", "image-size=35", "classes=7", NULL);
-        const size_t reused = train_losses(&test, true, with);
-        assert_true(reused < train_losses(&test, false, without) * 2 / 3);
+        const size_t reused = train_losses(&test, true, 0, with);
+        assert_true(reused < train_losses(&test, false, 0, without) * 2 / 3);
         assert_memory_equal(with, without, sizeof with);
         assert_true(with[0] != with[STEPS - 1]);
         test_job_release(&test);
     }
+}
+
+TEST(recomputing_saves_memory_and_changes_no_bit)
+{
+    const char *const jobs[][2] = {{"model=resnet20", "image-size=19"},
+                                   {"model=gpt2", "size=tiny"}};
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        struct test_job test;
+        float with[STEPS], without[STEPS];
+        test_job_init(&test, jobs[i][0], jobs[i][1], "batch=2", NULL);
+        const size_t recomputed = train_losses(&test, true, 1, with);
+        assert_true(recomputed < train_losses(&test, true, 0, without) * 9 / 10);
+        assert_memory_equal(with, without, sizeof with);
+        test_job_release(&test);
+    }
+}
+
+static size_t workspace_on(int threads, const char *model)
+{
+    struct device *device = open_device(&cpu_backend, threads);
+    struct test_job test;
+    struct engine engine;
+    test_job_init(&test, model, "batch=8", NULL);
+    engine_init(&engine, &cpu_backend);
+    ASSERT_OK(job_add_plans(&test.job.base, test.job.base.batch, &engine, &error));
+    engine_attach(&engine, device);
+    const size_t bytes = choices_workspace_needed(&engine.choices);
+    engine_release(&engine);
+    test_job_release(&test);
+    cpu_backend.close(device);
+    return bytes;
+}
+
+/* Their large filters have 9 MiB, and their large activations far more. */
+TEST(no_thread_has_a_copy_of_a_large_tensor)
+{
+    const char *const names[] = {"model=vgg16", "model=resnet50", "model=bert-base"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        assert_in_range(workspace_on(64, names[i]), 0,
+                        workspace_on(2, names[i]) + 64 * (4UL << 20));
 }
 
 static json_t *losses_on(struct device *device, const char *model, const char *size)
@@ -294,7 +337,8 @@ TEST(checkpoints_map_by_slice_and_transpose)
 }
 
 RUN_TESTS(CASE(live_buffers_never_overlap_and_little_is_wasted),
-          CASE(reusing_memory_changes_no_bit), CASE(every_back_end_takes_the_same_steps),
+          CASE(reusing_memory_changes_no_bit), CASE(recomputing_saves_memory_and_changes_no_bit),
+          CASE(no_thread_has_a_copy_of_a_large_tensor), CASE(every_back_end_takes_the_same_steps),
           CASE(tied_parameters_add_their_gradients_and_frozen_or_unused_ones_stay),
           CASE(gradients_lie_in_the_order_that_backward_makes_them),
           CASE(dropout_keeps_its_share_and_draws_anew_at_each_step),
