@@ -38,13 +38,15 @@ def in_framework(framework: str) -> tuple[str, str]:
     return f"--framework={framework}", f"--python={python}"
 
 
-def beside_pytorch(rounds: int, *arguments: object) -> list[tuple[Json, Json]]:
+def beside_pytorch(
+    rounds: int, *arguments: object, peer_flags: tuple[str, ...] = ()
+) -> list[tuple[Json, Json]]:
     """Records of the native engine and of tuned PyTorch, in turns."""
     return list(
         alternate(
             rounds,
             lambda _: trainmark(*arguments),
-            lambda _: trainmark(*arguments, *in_framework("pytorch")),
+            lambda _: trainmark(*arguments, *in_framework("pytorch"), *peer_flags),
         )
     )
 

@@ -1,34 +1,66 @@
-"""Inference beside the faster of two tuned forms of PyTorch. Exits 1 if a target is missed."""
+"""Inference beside the faster of two tuned forms of PyTorch, and beside ONNX Runtime. Exits 1 if a
+target is missed.
+"""
 
 import argparse
+import json
 import statistics
 import sys
+import tempfile
+from pathlib import Path
 
-from harness import beside_pytorch, describe_machine, metric, spread
+from harness import HERE, Json, describe_machine, in_framework, json_from, metric, spread, trainmark
 
-TARGET_RATIO = 1.1
+TARGET_RATIO, TARGET_MEMORY = 1.25, 0.6
 
 
-def compare(model: str, batch: int, rounds: int) -> bool:
-    pairs = beside_pytorch(rounds, "infer", model, "--batch", batch, "--duration", 3)
-    ours, theirs = ([metric(pair[side], "throughput") for pair in pairs] for side in (0, 1))
-    ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
-    medians = " | ".join(f"{statistics.median(side):.3g}" for side in (ours, theirs))
-    print(f"| {model} | {batch} | {medians} | {spread(ratios)} |", flush=True)
-    return bool(statistics.median(ratios) >= TARGET_RATIO)
+def onnx_peer(action: str, path: Path, record: Json) -> Json:
+    words = [str(HERE / "onnx_peer.py"), action, str(path), json.dumps(record["config"])]
+    return json_from([sys.executable, *words], {})
+
+
+def compare(model: str, batch: int, rounds: int, exported: Path) -> bool:
+    words = ("infer", model, "--batch", batch, "--duration", 3)
+    ours, to_pytorch, to_onnx, memory = [], [], [], []
+    for _ in range(rounds):
+        peer = trainmark(*words, *in_framework("pytorch"))
+        if not exported.exists():
+            onnx_peer("export", exported, peer)
+        record = trainmark(*words)
+        ours.append(metric(record, "throughput"))
+        to_pytorch.append(ours[-1] / metric(peer, "throughput"))
+        to_onnx.append(ours[-1] / onnx_peer("time", exported, record)["throughput"])
+        memory.append(metric(record, "peak_memory") / metric(peer, "peak_memory"))
+    print(
+        f"| {model} | {batch} | {statistics.median(ours):.3g} | {spread(to_pytorch)} "
+        f"| {spread(to_onnx)} | {max(memory):.0%} |",
+        flush=True,
+    )
+    return bool(
+        statistics.median(to_pytorch) >= TARGET_RATIO
+        and statistics.median(to_onnx) >= 1
+        and max(memory) <= TARGET_MEMORY
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", default="resnet18,resnet50,mobilenet_v2")
+    parser.add_argument("--models", default="resnet50,mobilenet_v2,bert-base")
+    parser.add_argument("--batches", default="1,16")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
     print(describe_machine())
-    print("| Model | Batch | trainmark | PyTorch | Ratio |\n|---|---|---|---|---|")
-    cases = [(model, batch) for model in arguments.models.split(",") for batch in (1, 16)]
-    missed = [case for case in cases if not compare(*case, arguments.rounds)]
-    if missed:
-        sys.exit(f"Missed a target: {missed}")
+    print(
+        "| Model | Batch | trainmark | Ratio to PyTorch | To ONNX Runtime | Of PyTorch's memory |"
+    )
+    print("|---|---|---|---|---|---|")
+    missed = []
+    for model in arguments.models.split(","):
+        for batch in map(int, arguments.batches.split(",")):
+            with tempfile.TemporaryDirectory() as folder:
+                if not compare(model, batch, arguments.rounds, Path(folder) / "model.onnx"):
+                    missed.append(f"{model} at {batch}")
+    sys.exit(f"Missed a target: {', '.join(missed)}" if missed else 0)
 
 
 if __name__ == "__main__":

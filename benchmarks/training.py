@@ -6,11 +6,20 @@ import sys
 
 from harness import beside_pytorch, describe_machine, metric, spread
 
-TARGET_RATIO = 1.1
+# The least ratio of throughputs, and the most of PyTorch's memory.
+TARGETS = {
+    "resnet50": (1.5, 0.6),
+    "vgg16": (2.0, 0.85),
+    "mobilenet_v2": (2.0, 0.6),
+    "squeezenet1_1": (1.6, 0.6),
+    "gpt2": (1.4, 0.85),
+    "bert-base": (1.4, 0.85),
+}
+USUAL_TARGET = (1.25, 0.85)
 STARTUP_LIMITS = {"resnet50": 3.0}
 
 # Two are warm-up. The rest take a few seconds at least.
-STEPS = {"resnet50": 5, "mobilenet_v2": 14, "squeezenet1_1": 18, "vgg16": 4}
+STEPS = {"resnet50": 5, "mobilenet_v2": 14, "squeezenet1_1": 18, "vgg16": 5}
 STEPS |= {"faster_rcnn": 3, "wgan_gp": 3, "a3c": 200}
 SEQUENCE_STEPS = {
     "gpt2": 5,
@@ -26,9 +35,10 @@ FLAGS = {model: ["--dropout=0"] for model in SEQUENCE_STEPS}
 FLAGS["deepspeech2"] += ["--batch=4", "--seq=60"]
 
 
-def compare(model: str, rounds: int) -> bool:
+def compare(model: str, rounds: int, compiles: bool) -> bool:
     steps = (STEPS | SEQUENCE_STEPS).get(model, 6)
-    pairs = beside_pytorch(rounds, "train", model, "--steps", steps, *FLAGS.get(model, []))
+    words = ("train", model, "--steps", steps, *FLAGS.get(model, []))
+    pairs = beside_pytorch(rounds, *words, peer_flags=("--compile",) * compiles)
     ours, theirs = ([metric(pair[side], "throughput") for pair in pairs] for side in (0, 1))
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     our_memory = max(metric(record, "peak_memory") for record, _ in pairs) / 2**30
@@ -40,9 +50,10 @@ def compare(model: str, rounds: int) -> bool:
         f"| {our_memory:.2f} / {their_memory:.2f} | {spread(startups, 1)} |",
         flush=True,
     )
+    least_ratio, most_memory = (1, 1) if compiles else TARGETS.get(model, USUAL_TARGET)
     return bool(
-        statistics.median(ratios) >= TARGET_RATIO
-        and our_memory < their_memory
+        statistics.median(ratios) >= least_ratio
+        and our_memory <= most_memory * their_memory
         and statistics.median(startups) <= STARTUP_LIMITS.get(model, float("inf"))
     )
 
@@ -51,12 +62,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", default=",".join(STEPS | SEQUENCE_STEPS))
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--compile", action="store_true", help="the peer uses torch.compile")
     arguments = parser.parse_args()
     print(describe_machine())
     print("| Model | Batch | trainmark | PyTorch | Ratio | Peak GiB | Start-up, s |")
     print("|---|---|---|---|---|---|---|")
     models = arguments.models.split(",")
-    missed = [model for model in models if not compare(model, arguments.rounds)]
+    missed = [model for model in models if not compare(model, arguments.rounds, arguments.compile)]
     if missed:
         sys.exit(f"Missed a target: {', '.join(missed)}")
 
