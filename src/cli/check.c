@@ -42,7 +42,8 @@ static enum status check_bad_hosts(const struct check_config *config, struct err
     struct mapped_file earlier = {0};
     bool is_other = access(path, F_OK) == 0 && mapped_file_open(&earlier, path, error) != ST_OK;
     for (size_t i = 0; i < earlier.size && !is_other; i++)
-        is_other = !isalnum(earlier.bytes[i]) && !memchr("._-\n", earlier.bytes[i], 4);
+        is_other =
+            !earlier.bytes[i] || (!isalnum(earlier.bytes[i]) && !strchr("._-\n", earlier.bytes[i]));
     mapped_file_release(&earlier);
     if (is_other || (config->expected && is_same_file(path, config->expected)))
         return FAIL(error, ST_INVALID, "--bad-hosts %s holds something else, and is left as it is",
