@@ -1,7 +1,9 @@
 """Runs the program as a user would, and holds every record that it makes against the schema."""
 
 import json
+import math
 import os
+import re
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,6 +45,19 @@ def parse_record(text):
 
 def value(record, metric):
     return record["metrics"][metric]["value"]
+
+
+def model_flops(kernel):
+    """Of a profile's row. Winograd's are checked against the textbook's count on the way."""
+    if not kernel["kernel"].startswith("winograd"):
+        return kernel["flops"]
+    shapes = [[int(n) for n in s.split("x")] for s in re.findall(r"\d[\dx]*", kernel["shapes"])]
+    batch, _, height, width = shapes[0]
+    pairs = math.prod(shapes[-1 if "weight" in kernel["name"] else 1][:2])
+    each, tile = 2 * kernel["calls"] * batch * pairs, int(kernel["kernel"][len("winograd")])
+    patches = math.ceil(height / tile) * math.ceil(width / tile)
+    assert kernel["flops"] == each * patches * (tile + 2) ** 2
+    return each * height * width * 9
 
 
 @dataclass

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from running import MODEST_PEAK, value
+from running import MODEST_PEAK, model_flops, value
 
 SMALL = ("train", "resnet20", "--batch", 4, "--image-size", 16)
 
@@ -64,10 +64,11 @@ def test_probes_refuse_what_they_cannot_do(trainmark):
 
 @pytest.mark.alone
 def test_training_names_its_share_of_the_ceiling(trainmark):
-    record = trainmark.record(*SMALL, "--steps=4")
-    share = record["metrics"]["ceiling_share"]
+    record = trainmark.record(*SMALL, "--steps=4", "--profile")
+    share, kernels = record["metrics"]["ceiling_share"], record["profile"]["kernels"]
+    carried_out = sum(kernel["flops"] for kernel in kernels) / sum(map(model_flops, kernels))
     assert share["value"] == pytest.approx(
-        value(record, "flop_rate") / value(record, share["denominator"])
+        carried_out * value(record, "flop_rate") / value(record, share["denominator"])
     )
     # The sanitizers slow the ceiling's loop, which is ours, and not oneDNN's kernels.
     assert 0 < share["value"] < 1
@@ -99,7 +100,7 @@ def test_a_profiles_parts_sum_to_the_step(trainmark):
     assert value(record, "device_busy") == pytest.approx(busy / profile["step_seconds"])
     for table in ("operators", "layers", "kernels"):
         assert sum(row.get("seconds", 0) for row in profile[table]) == pytest.approx(busy)
-    assert sum(k["flops"] for k in profile["kernels"]) == 4 * value(record, "training_flops")
+    assert sum(map(model_flops, profile["kernels"])) == 4 * value(record, "training_flops")
     for role in ("weights", "gradients", "optimizer", "activations"):
         assert sum(row.get(role, 0) for row in profile["layers"]) == value(record, f"memory_{role}")
     layers = {row["name"]: row for row in profile["layers"]}

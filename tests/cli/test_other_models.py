@@ -8,7 +8,7 @@ from PIL import Image
 
 from files import idx_files, write_folder
 from gpu_doubles import environment
-from running import SANITIZED, value
+from running import SANITIZED, model_flops, value
 from stored import store
 from test_ranks import pytestmark as needs_mpi
 
@@ -30,7 +30,7 @@ def test_rates_and_the_profile_cover_the_whole_step(trainmark, model):
     record = trainmark.record(*words_for(model), "--profile")
     samples, (seconds,) = MODELS[model][1], record["series"]["step_seconds"]
     assert value(record, "throughput") == pytest.approx(samples / seconds) and record["sample"]
-    counted = sum(row["flops"] for row in record["profile"]["operators"])
+    counted = sum(map(model_flops, record["profile"]["kernels"]))
     assert counted == pytest.approx(samples * value(record, "training_flops"), rel=1e-6)
     assert value(record, "flop_rate") == pytest.approx(counted / seconds, rel=1e-6)
     calls = sum(row["calls"] for row in record["profile"]["operators"])
