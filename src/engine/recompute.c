@@ -28,8 +28,10 @@ static bool can_repeat(const struct graph *graph, const struct node *node, int a
                        const int *last_use, const int32_t *copy_of)
 {
     const struct value *output = &graph->values[node->out[0]];
-    bool can = node->op->repeats && node->pass == PASS_FORWARD && output->home == HOME_ARENA &&
-               !output->name && !node->in[IN_ADDEND];
+    if (!node->op->repeats || node->pass != PASS_FORWARD || output->home != HOME_ARENA ||
+        output->name || node->in[IN_ADDEND])
+        return false;
+    bool can = true;
     for (int slot = 0; slot < MAX_INPUTS; slot++) {
         const int32_t id = node->in[slot];
         can &= !id || graph->values[id].home != HOME_ARENA || (last_use[id] >= at && !copy_of[id]);

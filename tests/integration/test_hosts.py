@@ -175,6 +175,7 @@ def test_idle_infiniband_is_warned_of(hosts):
     assert any("InfiniBand is up but idle: rank 1" in warning for warning in record["warnings"])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("hosts", [3], indirect=True)
 def test_a_suite_on_every_host_and_the_slow_port_that_check_finds(hosts):
     (hosts.folder / "s.yaml").write_text(
