@@ -19,7 +19,7 @@ TEST(opens_every_instruction_set_that_runs_here)
 {
     add_target(cpu_vector_kernels(NULL), 2);
     add_target(cpu_vector_kernels(NULL), 1);
-    add_target(cpu_vector_kernels(NULL), 64);
+    add_target(cpu_vector_kernels("baseline"), 64); /* which the sanitizers see into */
     add_target(&vector_kernels_wide, 3);
     for (const char *const *isa = cpu_isa_names; *isa; isa++)
         if (cpu_vector_kernels(*isa))
