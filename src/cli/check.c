@@ -84,15 +84,8 @@ static enum status show(const struct session *session, const struct check_config
     TRY(session_emit(session, record, session_stamp(session), error));
     print_check(session->text, record);
     struct page page;
-    char *path = xformat("%s/check.html", session->output.out);
-    json_t *written = json_array();
     check_page(&page, record);
-    const enum status status = page_save(&page, path, written, error);
-    print_sentences(session->text, "Page: ", written);
-    page_release(&page);
-    json_decref(written);
-    free(path);
-    return status;
+    return session_save_page(session, &page, "check.html", error);
 }
 
 static enum status check_results(const struct session *given, struct inputs *inputs, json_t *record,

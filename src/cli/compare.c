@@ -71,15 +71,8 @@ static enum status show(const struct session *session, json_t *record, struct er
     print_comparison(session->text, record);
 
     struct page page;
-    char *path = xformat("%s/compare.html", session->output.out);
-    json_t *written = json_array();
     comparison_page(&page, record);
-    const enum status status = page_save(&page, path, written, error);
-    print_sentences(session->text, "Page: ", written);
-    page_release(&page);
-    json_decref(written);
-    free(path);
-    return status;
+    return session_save_page(session, &page, "compare.html", error);
 }
 
 static enum status compare_sides(const struct session *session, struct stored_records stored[2],

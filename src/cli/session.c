@@ -1,7 +1,9 @@
 #include "cli/session.h"
 
 #include "analysis/groups.h"
+#include "base/memory.h"
 #include "record/results.h"
+#include "report/page.h"
 #include "report/terminal.h"
 #include "system/inventory.h"
 #include "workloads/devices.h"
@@ -145,4 +147,17 @@ enum exit_code exit_with(const struct error *error)
     default:
         return EXIT_FAILED;
     }
+}
+
+enum status session_save_page(const struct session *session, struct page *page, const char *name,
+                              struct error *error)
+{
+    char *path = xformat("%s/%s", session->output.out, name);
+    json_t *written = json_array();
+    const enum status status = page_save(page, path, written, error);
+    print_sentences(session->text, "Page: ", written);
+    page_release(page);
+    json_decref(written);
+    free(path);
+    return status;
 }

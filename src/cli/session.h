@@ -56,3 +56,8 @@ enum status session_print_as_is(const struct session *, const json_t *record, st
 
 /* Prints the error and returns its exit code. */
 enum exit_code exit_with(const struct error *);
+
+struct page;
+/* Saves it in --out, says where, and releases it. */
+enum status session_save_page(const struct session *, struct page *, const char *name,
+                              struct error *);
