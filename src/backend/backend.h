@@ -62,6 +62,7 @@ struct backend {
     const char *name;
     unsigned epilogues;  /* those that it wants fused */
     double repeats_from; /* FLOPs for each byte, if it recomputes: see engine/recompute.h */
+    int class_multiple;  /* if its products want the logits of a loss padded to one */
     bool uses_host_memory;
     const struct collectives *collectives; /* unless it does */
 

@@ -1,9 +1,8 @@
 #include "ops/ops.h"
 
-tensor cross_entropy(tensor logits, tensor target, double smoothing)
+static tensor emit_cross_entropy(tensor logits, tensor target, struct cross_entropy_attrs attrs)
 {
     struct graph *graph = logits.graph;
-    const struct cross_entropy_attrs attrs = {smoothing};
     const struct shape scores = shape_of(logits), targets = shape_of(target);
     const struct shape rows = SHAPE(DT_F32, shape_rows(&scores));
     if (targets.dtype != DT_I64 || shape_elements(&targets) != rows.dim[0])
@@ -15,6 +14,19 @@ tensor cross_entropy(tensor logits, tensor target, double smoothing)
         graph_add(graph, &(struct node_spec){&op_cross_entropy, WITH_ATTRS(&attrs),
                                              .in = {logits, target, count}, .out = {rows, rows}});
     return sum_rows(shares, SCALAR(DT_F32));
+}
+
+tensor cross_entropy(tensor logits, tensor target, double smoothing)
+{
+    return emit_cross_entropy(logits, target, (struct cross_entropy_attrs){smoothing});
+}
+
+tensor padded_cross_entropy(tensor logits, tensor target, double smoothing, int64_t multiple)
+{
+    const tensor padded = pad_product(logits, multiple);
+    const struct shape before = shape_of(logits), after = shape_of(padded);
+    const int64_t padding = shape_columns(&after) - shape_columns(&before);
+    return emit_cross_entropy(padded, target, (struct cross_entropy_attrs){smoothing, padding});
 }
 
 static void cross_entropy_gradient(const struct gradient_rule *rule)
@@ -31,15 +43,15 @@ static void cross_entropy_gradient(const struct gradient_rule *rule)
 
 static void restrict_loss_inputs(const struct call *call, struct range *by_slot)
 {
-    by_slot[CE_TARGET] = (struct range){0, (double)shape_columns(&call->in[CE_LOGITS])};
+    by_slot[CE_TARGET] = (struct range){0, (double)classes_of(call)};
     by_slot[CE_COUNT] = (struct range){1, 2};
     by_slot[CE_LOG_SUM] = (struct range){8, 9};
 }
 
 static int64_t target_of_row(const struct call *call, void *const *in, int64_t index)
 {
-    const int64_t classes = shape_columns(&call->in[CE_LOGITS]);
-    return index - index % classes + (int64_t)INPUT(CE_TARGET, index / classes);
+    const int64_t columns = shape_columns(&call->in[CE_LOGITS]);
+    return index - index % columns + (int64_t)INPUT(CE_TARGET, index / columns);
 }
 
 const struct op_def op_count_targets = {

@@ -21,6 +21,8 @@ tensor convolve(tensor x, tensor filter, tensor bias, struct window_args, int gr
 extern const struct op_def op_matmul;
 /* An operand of rank 3 has its first two axes for rows, and the product keeps those of `a`. */
 tensor matmul(tensor a, bool transpose_a, tensor b, bool transpose_b, tensor bias);
+/* A product anew, with columns of zeros up to a multiple. Any other tensor is returned as it is. */
+tensor pad_product(tensor product, int64_t multiple);
 
 extern const struct op_def op_max_pool, op_max_pool_grad, op_avg_pool, op_avg_pool_grad;
 tensor pool_max(tensor x, struct window_args);
@@ -84,6 +86,8 @@ tensor bias_gradient(tensor dy, tensor bias);
 extern const struct op_def op_count_targets, op_cross_entropy, op_cross_entropy_grad;
 /* The mean over the rows whose target is not IGNORED_TARGET. */
 tensor cross_entropy(tensor logits, tensor target, double smoothing);
+/* The same loss by way of pad_product, so that the logits are never copied to align their rows. */
+tensor padded_cross_entropy(tensor logits, tensor target, double smoothing, int64_t multiple);
 
 extern const struct op_def op_binary_cross_entropy, op_binary_cross_entropy_grad;
 /* The mean over all logits, each with a target of 0 or 1. */

@@ -89,6 +89,7 @@ struct planning {
     struct graph *graph;
     int64_t batch;
     struct bucket_shape shape;
+    int class_multiple;
     struct sequence_inputs in;
 };
 
@@ -129,8 +130,13 @@ static tensor add_loss(const struct planning *p, tensor logits)
     if (task == TASK_TRANSCRIBE)
         return ctc_loss(logits, p->in.output_lengths, target,
                         graph_input(p->graph, "target_lengths", SHAPE(DT_I64, p->batch)));
-    return attributes ? binary_cross_entropy(logits, target)
-                      : cross_entropy(logits, target, p->job->settings.label_smoothing);
+    if (attributes)
+        return binary_cross_entropy(logits, target);
+    /* Only logits for every token outweigh the copy of the weights that padding takes. */
+    const double smoothing = p->job->settings.label_smoothing;
+    return task > TASK_CLASSIFY && p->class_multiple
+               ? padded_cross_entropy(logits, target, smoothing, p->class_multiple)
+               : cross_entropy(logits, target, smoothing);
 }
 
 static tensor add_forward_and_loss(struct planning *p, enum purpose purpose)
@@ -178,7 +184,8 @@ static enum status add_plan(const struct job *job, int64_t batch, enum plan_kind
     struct plan *plan = engine_begin_plan(engine, kind == PLAN_TRAINING || kind == PLAN_CLOSING);
     plan->closes_step = kind == PLAN_CLOSING;
     struct planning planning = {job, &plan->graph, batch,
-                                sequences ? sequences->buckets[bucket] : (struct bucket_shape){0}};
+                                sequences ? sequences->buckets[bucket] : (struct bucket_shape){0},
+                                engine->backend->class_multiple};
     if (plan->graph.training)
         add_training(&planning, plan);
     else if (kind == PLAN_SCORING)

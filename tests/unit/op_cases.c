@@ -92,6 +92,12 @@ static tensor loss(const tensor *x, const struct op_case *c)
     return cross_entropy(x[0], graph_input(x[0].graph, "target", rows), c->number / 10.0);
 }
 
+static tensor padded_loss(const tensor *x, const struct op_case *c)
+{
+    const tensor target = graph_input(x[0].graph, "target", SHAPE(DT_I64, c->inputs[0].dim[0]));
+    return padded_cross_entropy(product(x, c), target, 0.1, 16);
+}
+
 static tensor attribute_loss(const tensor *x, const struct op_case *c)
 {
     struct shape bits = c->inputs[0];
@@ -343,6 +349,8 @@ const struct op_case op_cases[] = {
     {"column sums, again", column_sums, {F(4, 5)}, .again = 1},
     {"cross entropy", loss, {F(5, 37)}},
     {"cross entropy, few classes", loss, {F(6, 2)}},
+    {"cross entropy, padded", padded_loss, {F(5, 8), F(8, 19), F(19)}},
+    {"cross entropy, padded table", padded_loss, {F(5, 8), F(19, 8)}, .number = 2},
     {"binary cross entropy", attribute_loss, {F(5, 7)}},
     {"standardize", plus_bytes, {F(2, 3, 5, 3)}},
     {"standardize, grey", plus_bytes, {F(2, 1, 3, 3)}},

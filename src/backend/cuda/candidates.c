@@ -3,9 +3,11 @@
 #include "base/memory.h"
 
 static const struct kernel_def *const families[] = {
-    cuda_conv_kernels,      cuda_matmul_kernels,    cuda_fused_attention_kernels,
-    cuda_attention_kernels, cuda_recurrent_kernels, cuda_elementwise_kernels,
-    cuda_reduction_kernels, cuda_sample_kernels};
+    cuda_conv_kernels,        cuda_conv_product_kernels,
+    cuda_matmul_kernels,      cuda_fused_attention_kernels,
+    cuda_attention_kernels,   cuda_recurrent_kernels,
+    cuda_elementwise_kernels, cuda_reduction_kernels,
+    cuda_sample_kernels};
 
 const struct kernel_def *const *cuda_list_candidates(void)
 {

@@ -343,6 +343,7 @@ static void cuda_replay(struct device *device, void *captured)
 const struct backend cuda_backend = {
     .name = "cuda",
     .epilogues = EPILOGUE_ALL,
+    .class_multiple = 64,
     .collectives = &nccl_collectives,
     .open = cuda_open,
     .close = cuda_close,

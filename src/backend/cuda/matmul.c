@@ -144,3 +144,11 @@ const struct kernel_def cuda_matmul_kernels[] = {
     MATMUL("cublaslt, then epilogue", BARE),
     {0},
 };
+
+const struct kernel_def *cuda_ranked_product(int rank)
+{
+    const struct kernel_def *def = cuda_matmul_kernels;
+    while (def->variant != rank)
+        def++;
+    return def;
+}

@@ -26,8 +26,8 @@ struct ctc_attrs {
 /* logits -> scores */
 PLAIN_KERNEL(log_softmax_plain)
 {
-    out[0] =
-        INPUT(0, index) - log_sum_of_row(call, in, 0, index - index % shape_columns(&call->in[0]));
+    const int64_t columns = shape_columns(&call->in[0]);
+    out[0] = INPUT(0, index) - log_sum_of_row(call, in, 0, index - index % columns, columns);
 }
 
 PORTABLE double log_add(double a, double b)

@@ -6,6 +6,7 @@
 struct matmul_attrs {
     int64_t rows, columns, depth;
     int transpose_a, transpose_b;
+    int64_t idle_terms; /* those with zeros of padding, which are not among the model's FLOPs */
 };
 
 /* (a, b, bias?) -> a b + bias */

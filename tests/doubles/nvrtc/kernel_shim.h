@@ -81,6 +81,7 @@ extern "C" float fmaf(float, float, float) noexcept;
 #define isfinite(x) (__builtin_isfinite(x) != 0)
 #define __expf(x) expf(x)
 #define __logf(x) logf(x)
+#define __fdividef(x, y) ((float)(x) / (y))
 #define rsqrtf(x) (1 / sqrtf(x))
 #define rsqrt(x) (1 / sqrt(x))
 

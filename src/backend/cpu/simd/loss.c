@@ -51,5 +51,11 @@ static void run_gradient(const struct kernel *kernel, const struct operands *ope
     }
 }
 
-VECTOR_KERNEL(cross_entropy, op_cross_entropy, "vector", .run = run_loss);
-VECTOR_KERNEL(cross_entropy_grad, op_cross_entropy_grad, "vector", .run = run_gradient);
+static bool is_unpadded(struct kernel *kernel)
+{
+    return !ATTRS(cross_entropy_attrs, kernel->call)->padding;
+}
+
+VECTOR_KERNEL(cross_entropy, op_cross_entropy, "vector", .prepare = is_unpadded, .run = run_loss);
+VECTOR_KERNEL(cross_entropy_grad, op_cross_entropy_grad, "vector", .prepare = is_unpadded,
+              .run = run_gradient);

@@ -54,15 +54,20 @@ PORTABLE struct running_softmax over_row(const void *logits, int64_t start, int6
     return running;
 }
 
+PORTABLE int64_t classes_in(const struct node_arguments *a)
+{
+    return a->columns - ATTRS(cross_entropy_attrs, a)->padding;
+}
+
 /* A block for each row. */
 NODE_KERNEL(cross_entropy)
 {
     const float smoothing = (float)ATTRS(cross_entropy_attrs, &a)->smoothing;
-    const int64_t row = blockIdx.x, start = row * a.columns;
-    struct running_softmax running = over_row(a.in[CE_LOGITS], start, start + a.columns);
+    const int64_t row = blockIdx.x, start = row * a.columns, classes = classes_in(&a);
+    struct running_softmax running = over_row(a.in[CE_LOGITS], start, start + classes);
     raise_to(&running, block_max(running.largest));
     const float log_sum = running.largest + logf(block_sum(running.exponentials));
-    const float mean = smoothing == 0 ? 0 : block_sum(running.logits) / (float)a.columns;
+    const float mean = smoothing == 0 ? 0 : block_sum(running.logits) / (float)classes;
     if (threadIdx.x != 0)
         return;
     const int64_t target = load_number(a.in[CE_TARGET], row);
@@ -91,8 +96,9 @@ PORTABLE struct scored_row scored_row_of(const struct node_arguments *a, int64_t
 /* A pack may span rows. */
 NODE_KERNEL(cross_entropy_grad)
 {
+    const int64_t classes = classes_in(&a);
     const float smoothing = (float)ATTRS(cross_entropy_attrs, &a)->smoothing,
-                spread = smoothing / (float)a.columns;
+                spread = smoothing / (float)classes;
     FOR_ITEMS (i, a.count) {
         int64_t row = i * WIDTH / a.columns, column = i * WIDTH - row * a.columns;
         struct scored_row scored = scored_row_of(&a, row);
@@ -102,8 +108,9 @@ NODE_KERNEL(cross_entropy_grad)
                 scored = scored_row_of(&a, ++row);
                 column = 0;
             }
-            const float wanted = column++ == scored.target ? 1 - smoothing + spread : spread;
-            x.at[k] = scored.share * (__expf(x.at[k] - scored.log_sum) - wanted);
+            const float wanted = column == scored.target ? 1 - smoothing + spread : spread;
+            x.at[k] =
+                column++ < classes ? scored.share * (__expf(x.at[k] - scored.log_sum) - wanted) : 0;
         }
         store(a.out[0], i, x);
     }

@@ -85,7 +85,7 @@ PORTABLE float let_through(int64_t curve, float x)
 {
     const float inner = x * fmaf((float)GELU_CUBIC * x, x, (float)GELU_LINEAR);
     return curve == CURVE_GELU ? fmaf(0.5F, erff(x * 0.70710678F), 0.5F)
-                               : 1 / (1 + __expf(-2 * inner));
+                               : __fdividef(1, 1 + __expf(-2 * inner));
 }
 
 NODE_KERNEL(smooth)
