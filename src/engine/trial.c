@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
+#include "ops/ops.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,6 +18,10 @@ static const struct range DEFAULT_RANGE = {-8, 8}, HALF_RANGE = {-2, 2};
 
 /* Samples are cut back, to no fewer than the minimum, until they cost this many terms. */
 enum { MIN_SAMPLES = 12, SAMPLE_BUDGET = 1 << 18 };
+
+/* A look-up is tried on so many rows of its table. All would take more memory than a small batch.
+ */
+enum { TABLE_ROWS = 2048 };
 
 enum { EVENT_START, EVENT_END };
 enum { SMALLEST_PAGE = 4096 };
@@ -40,11 +45,26 @@ void scratch_release(struct scratch *scratch)
     *scratch = (struct scratch){0};
 }
 
+/* As much of an input as a trial reads. */
+static struct shape input_shape(const struct op_def *op, const struct call *call, int slot)
+{
+    struct shape shape = call->in[slot];
+    if (op == &op_embedding && slot == 0)
+        shape.dim[0] = MIN(shape.dim[0], TABLE_ROWS);
+    return shape;
+}
+
+static size_t input_bytes(const struct op_def *op, const struct call *call, int slot)
+{
+    const struct shape shape = input_shape(op, call, slot);
+    return align_bytes(shape_bytes(&shape));
+}
+
 size_t trial_bytes(const struct op_def *op, const struct call *call)
 {
     size_t bytes = 0;
     for (int slot = 0; slot < MAX_INPUTS; slot++)
-        bytes += align_bytes(shape_bytes(&call->in[slot]));
+        bytes += input_bytes(op, call, slot);
     for (int slot = 0; !op->updates && slot < call->outputs; slot++)
         bytes += align_bytes(shape_bytes(&call->out[slot]));
     return bytes;
@@ -71,6 +91,8 @@ struct range trial_range(const struct op_def *op, const struct call *call, int s
                         : usual_range(call->in[i].dtype);
     if (op->restrict_inputs)
         op->restrict_inputs(call, ranges);
+    if (op == &op_embedding)
+        ranges[1].high = fmin(ranges[1].high, TABLE_ROWS);
     return ranges[slot];
 }
 
@@ -114,10 +136,10 @@ static void fill_randoms(const struct scratch *scratch, size_t at, enum dtype dt
 
 static void fill_own_input(const struct trial *trial, int slot)
 {
-    const struct shape *shape = &trial->call->in[slot];
-    fill_randoms(trial->scratch, trial->in_at[slot], shape->dtype,
+    const struct shape shape = input_shape(trial->op, trial->call, slot);
+    fill_randoms(trial->scratch, trial->in_at[slot], shape.dtype,
                  trial_range(trial->op, trial->call, slot),
-                 random_key((uint64_t)slot, "trial input"), 0, shape_elements(shape));
+                 random_key((uint64_t)slot, "trial input"), 0, shape_elements(&shape));
 }
 
 /* Shared inputs go at the front; everything that is written goes at the back. */
@@ -129,7 +151,7 @@ static void lay_out(struct trial *trial)
     if (trial_bytes(trial->op, call) > scratch->bytes)
         BUG("the scratch is too small for %s", trial->op->name);
     for (int slot = 0; slot < MAX_INPUTS; slot++) {
-        const size_t bytes = align_bytes(shape_bytes(&call->in[slot]));
+        const size_t bytes = input_bytes(trial->op, call, slot);
         if (reads_shared_randoms(trial, slot)) {
             trial->in_at[slot] = front;
             front += bytes;
