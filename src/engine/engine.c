@@ -5,6 +5,7 @@
 #include "engine/fuse.h"
 #include "engine/narrow.h"
 #include "engine/recompute.h"
+#include "engine/sample_groups.h"
 #include "graph/planner.h"
 
 #include <stdlib.h>
@@ -65,9 +66,11 @@ enum status engine_finish_plan(struct plan *plan, struct error *error)
     plan_fuse(plan);
     TRY(graph_finish(&plan->graph, error));
     if (engine->backend->repeats_from > 0)
-        recompute_activations(&plan->graph, engine->backend->repeats_from);
+        recompute_activations(&plan->graph, engine->backend->repeats_from, engine->cache_bytes);
     if (engine->activations != DT_F32)
         narrow_graph(&plan->graph, engine->activations);
+    if (engine->cache_bytes)
+        group_samples(&plan->graph, engine->cache_bytes);
 
     plan->offsets = xcalloc((size_t)graph->value_count, sizeof *plan->offsets);
     plan->arena_bytes = plan_arena(graph, engine->reuses_memory, plan->offsets);
@@ -75,11 +78,15 @@ enum status engine_finish_plan(struct plan *plan, struct error *error)
     size_t own = engine->input_bytes - engine->borrowed_bytes, borrowed = 0;
     size_t *end = plan->borrows_inputs ? &borrowed : &own;
     for (int id = 1; id < graph->value_count; id++) {
-        if (graph->values[id].home == HOME_INPUT) {
+        if (graph->values[id].home == HOME_INPUT && !graph->values[id].whole) {
             plan->offsets[id] = *end;
             *end += align_bytes(shape_bytes(&graph->values[id].shape));
         }
     }
+    for (int id = 1; id < graph->value_count; id++)
+        if (graph->values[id].whole)
+            plan->offsets[id] =
+                plan->offsets[graph->values[id].whole] + graph->values[id].part_offset;
     engine->borrowed_bytes = MAX(engine->borrowed_bytes, borrowed);
     engine->input_bytes = own + engine->borrowed_bytes;
     return ST_OK;
@@ -103,12 +110,28 @@ void engine_attach(struct engine *engine, struct device *device)
     engine->arena_bytes = MAX(engine->arena_bytes, choices_scratch_needed(&engine->choices));
 }
 
+/* The first node that packs the same weights in the same way, as each group of samples does. */
+static int first_to_pack(const struct plan *plan, int node)
+{
+    int first = 0;
+    while (plan->steps[first].choice != plan->steps[node].choice ||
+           plan->graph.nodes[first]->in[1] != plan->graph.nodes[node]->in[1])
+        first++;
+    return first;
+}
+
+static size_t own_packed_bytes(const struct plan *plan, int node)
+{
+    const size_t bytes = plan->steps ? plan->steps[node].choice->kernel.packed_bytes : 0;
+    return bytes && first_to_pack(plan, node) == node ? align_bytes(bytes) : 0;
+}
+
 static size_t packed_bytes_needed(const struct engine *engine)
 {
     size_t bytes = 0;
-    for (int i = 0; i < engine->choices.count; i++)
-        bytes += (size_t)engine->choices.all[i]->uses *
-                 align_bytes(engine->choices.all[i]->kernel.packed_bytes);
+    for (int p = 0; p < engine->plan_count; p++)
+        for (int i = 0; i < engine->plans[p]->graph.node_count; i++)
+            bytes += own_packed_bytes(engine->plans[p], i);
     return bytes;
 }
 
@@ -214,7 +237,9 @@ static void bind_plan(struct plan *plan, char **packed)
             operands->out[slot] = tensor_address(plan, node->out[slot]);
         operands->workspace = engine->choices.workspace;
         operands->packed = *packed;
-        *packed += align_bytes(plan->steps[i].choice->kernel.packed_bytes);
+        if (plan->steps[i].choice->kernel.packed_bytes)
+            operands->packed = plan->steps[first_to_pack(plan, i)].operands.packed;
+        *packed += own_packed_bytes(plan, i);
     }
     if (engine->backend->capture_begin && !engine->device->is_eager) {
         engine->backend->capture_begin(engine->device);
@@ -249,7 +274,7 @@ enum status engine_pack_weights(struct engine *engine, struct error *error)
     for (int p = 0; p < engine->plan_count; p++) {
         for (int i = 0; i < engine->plans[p]->graph.node_count; i++) {
             const struct plan_step *step = &engine->plans[p]->steps[i];
-            if (step->choice->kernel.packed_bytes)
+            if (own_packed_bytes(engine->plans[p], i))
                 step->choice->kernel.def->pack(&step->choice->kernel, &step->operands);
         }
     }

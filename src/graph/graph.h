@@ -20,7 +20,9 @@ struct value {
     enum home home;
     struct store_place place; /* for HOME_STORE */
     struct node *producer;
-    char *name; /* inputs and outputs have one */
+    char *name;    /* inputs and outputs have one */
+    int32_t whole; /* if it lies within that tensor, `part_offset` bytes in */
+    size_t part_offset;
 };
 
 enum pass { PASS_FORWARD, PASS_BACKWARD, PASS_UPDATE };

@@ -63,9 +63,16 @@ int *find_last_uses(const struct graph *graph)
         for (int slot = 0; slot < MAX_OUTPUTS; slot++)
             last_use[graph->nodes[i]->out[slot]] = i;
     }
-    for (int id = 1; id < graph->value_count; id++)
+    for (int id = 1; id < graph->value_count; id++) {
+        const int32_t whole = graph->values[id].whole;
         if (graph->values[id].name)
             last_use[id] = graph->node_count;
+        if (whole)
+            last_use[whole] = MAX(last_use[whole], last_use[id]);
+    }
+    for (int id = 1; id < graph->value_count; id++)
+        if (graph->values[id].whole)
+            last_use[id] = last_use[graph->values[id].whole];
     return last_use;
 }
 
@@ -75,8 +82,8 @@ static int32_t overwritable_input(const struct graph *graph, int at, const int *
     const struct node *node = graph->nodes[at];
     for (int slot = 0; slot < MAX_INPUTS; slot++) {
         const int32_t id = node->in[slot];
-        bool safe = id && graph->values[id].home == HOME_ARENA && last_use[id] == at &&
-                    shape_equal(&node->call.in[slot], &node->call.out[0]);
+        bool safe = id && graph->values[id].home == HOME_ARENA && !graph->values[id].whole &&
+                    last_use[id] == at && shape_equal(&node->call.in[slot], &node->call.out[0]);
         for (int other = 0; safe && other < MAX_INPUTS; other++)
             safe = node->in[other] != id || node->op->may_overwrite & 1U << other;
         if (safe)
@@ -96,15 +103,17 @@ size_t plan_arena(const struct graph *graph, bool reuse, size_t *offsets)
     for (int i = 0; i < graph->node_count; i++) {
         const struct node *node = graph->nodes[i];
         for (int slot = 0; slot < node->call.outputs; slot++) {
-            const int32_t id = node->out[slot];
-            if (graph->values[id].home != HOME_ARENA)
+            const int32_t whole = graph->values[node->out[slot]].whole;
+            const int32_t id = whole ? whole : node->out[slot];
+            if (graph->values[id].home != HOME_ARENA || buffer_of[id])
                 continue;
-            const int32_t donor = reuse && slot == 0 ? overwritable_input(graph, i, last_use) : 0;
+            const int32_t donor =
+                reuse && slot == 0 && !whole ? overwritable_input(graph, i, last_use) : 0;
             buffer_of[id] = donor ? buffer_of[donor] : count++;
             struct lifetime *buffer = &buffers[buffer_of[id]];
             if (!donor)
                 *buffer = (struct lifetime){
-                    .bytes = align_bytes(shape_bytes(&node->call.out[slot])), .first = i};
+                    .bytes = align_bytes(shape_bytes(&graph->values[id].shape)), .first = i};
             buffer->last = reuse ? last_use[id] : graph->node_count;
         }
     }

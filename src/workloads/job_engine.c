@@ -10,6 +10,9 @@
 /* Left for what is not planned: generated code, thread stacks, staging buffers and the record. */
 enum { RESERVE_BYTES = 96 << 20 };
 
+/* Its own cache and its share of the last level, on servers of recent years. */
+enum { CACHE_BYTES_OF_CORE = 4 << 20 };
+
 /* cuDNN takes long to prepare each engine that is tried. */
 static const double TUNE_SECONDS = 1.5, GPU_TUNE_SECONDS = 30;
 
@@ -18,6 +21,8 @@ enum status job_build(const struct job *job, int64_t batch, struct engine *engin
 {
     engine_init(engine, job->device.backend);
     engine->activations = precision_dtype(job->device.settings.precision);
+    if (engine->backend == &cpu_backend)
+        engine->cache_bytes = (size_t)job->device.settings.threads * CACHE_BYTES_OF_CORE;
     if (job_add_plans(job, batch, engine, error) == ST_OK)
         return ST_OK;
     if (task_takes_sequences(job->model->task))

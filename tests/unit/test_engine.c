@@ -1,6 +1,7 @@
 /* Whole graphs: the store, the planner, fusion, streams and checkpoints working together. */
 #include "data/checkpoint.h"
 #include "deferred_device.h"
+#include "engine/freeze.h"
 #include "graph/planner.h"
 #include "nn/control.h"
 #include "nn/nn.h"
@@ -35,15 +36,21 @@ TEST(live_buffers_never_overlap_and_little_is_wasted)
 
 enum { STEPS = 3 };
 
-static size_t train_losses(struct test_job *test, bool reuse, double repeats_from,
-                           float losses[STEPS])
+struct savings {
+    bool reuses;
+    double repeats_from;
+    size_t cache_bytes;
+};
+
+static size_t train_losses(struct test_job *test, struct savings savings, float losses[STEPS])
 {
     struct device *device = open_device(&cpu_backend, 2);
     struct backend backend = cpu_backend;
     struct engine engine;
-    backend.repeats_from = repeats_from;
+    backend.repeats_from = savings.repeats_from;
     engine_init(&engine, &backend);
-    engine.reuses_memory = reuse;
+    engine.reuses_memory = savings.reuses;
+    engine.cache_bytes = savings.cache_bytes;
     ASSERT_OK(job_add_plans(&test->job.base, test->job.base.batch, &engine, &error));
     const struct plan *plan = engine.plans[0];
     engine_attach(&engine, device);
@@ -70,8 +77,8 @@ TEST(reusing_memory_changes_no_bit)
         struct test_job test;
         float with[STEPS], without[STEPS];
         test_job_init(&test, models_to_try[i], "batch=3", "image-size=35", "classes=7", NULL);
-        const size_t reused = train_losses(&test, true, 0, with);
-        assert_true(reused < train_losses(&test, false, 0, without) * 2 / 3);
+        const size_t reused = train_losses(&test, (struct savings){true, 0}, with);
+        assert_true(reused < train_losses(&test, (struct savings){false, 0}, without) * 2 / 3);
         assert_memory_equal(with, without, sizeof with);
         assert_true(with[0] != with[STEPS - 1]);
         test_job_release(&test);
@@ -86,10 +93,80 @@ TEST(recomputing_saves_memory_and_changes_no_bit)
         struct test_job test;
         float with[STEPS], without[STEPS];
         test_job_init(&test, jobs[i][0], jobs[i][1], "batch=2", NULL);
-        const size_t recomputed = train_losses(&test, true, 1, with);
-        assert_true(recomputed < train_losses(&test, true, 0, without) * 9 / 10);
+        const size_t recomputed = train_losses(&test, (struct savings){true, 1}, with);
+        assert_true(recomputed < train_losses(&test, (struct savings){true, 0}, without) * 9 / 10);
         assert_memory_equal(with, without, sizeof with);
         test_job_release(&test);
+    }
+}
+
+/* Five samples make groups of two sizes. Sums are taken in another order, and so round otherwise.
+ */
+TEST(grouping_samples_keeps_the_losses)
+{
+    const char *const names[] = {"model=resnet20", "model=squeezenet1_1", "model=convnet"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct test_job test;
+        float with[STEPS], without[STEPS];
+        test_job_init(&test, names[i], "batch=5", "image-size=48", "classes=7", "optimizer=sgd",
+                      "lr=0.01", NULL);
+        const size_t grouped = train_losses(&test, (struct savings){true, 60, 320 << 10}, with);
+        assert_true(grouped != train_losses(&test, (struct savings){true, 60}, without));
+        const double learnt = fabsf(without[STEPS - 1] - without[0]);
+        for (int step = 0; step < STEPS; step++)
+            assert_near(with[step], without[step], 1e-3 * learnt);
+        test_job_release(&test);
+    }
+}
+
+enum { SAMPLES = 5, SIDE = 64, CLASSES = 7 };
+
+static struct memory_use infer_logits(const char *name, size_t cache_bytes, int *nodes,
+                                      float logits[SAMPLES * CLASSES])
+{
+    const struct model *model;
+    ASSERT_OK(model_find(name, &model, &error));
+    struct model_settings settings = model->defaults;
+    settings.classes = CLASSES;
+    struct device *device = open_device(&cpu_backend, 2);
+    struct engine engine;
+    engine_init(&engine, &cpu_backend);
+    engine.cache_bytes = cache_bytes;
+    struct plan *plan = engine_begin_plan(&engine, false);
+    const struct shape images = SHAPE(DT_F32, SAMPLES, 3, SIDE, SIDE);
+    graph_output(model->forward(graph_input(&plan->graph, "input", images), &settings), "output");
+    plan_freeze(plan);
+    ASSERT_OK(engine_finish_plan(plan, &error));
+    engine_attach(&engine, device);
+    ASSERT_OK(engine_start(&engine, 0, 0, &error));
+    ASSERT_OK(plan_freeze_weights(plan, &error));
+    random_fill_uniform(plan_address(plan, "input"), 1, 0, shape_elements(&images), -2, 2);
+    plan_run(plan);
+    memcpy(logits, plan_address(plan, "output"), sizeof *logits * SAMPLES * CLASSES);
+    *nodes = plan->graph.node_count;
+    const struct memory_use use = engine_memory(&engine);
+    engine_release(&engine);
+    cpu_backend.close(device);
+    return use;
+}
+
+/* A group may get other kernels than the whole batch, which round differently. */
+TEST(grouping_samples_saves_memory_and_keeps_the_logits)
+{
+    const char *const names[] = {"resnet20", "squeezenet1_1"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        float whole[SAMPLES * CLASSES], grouped[SAMPLES * CLASSES];
+        int few, many;
+        const struct memory_use before = infer_logits(names[i], 0, &few, whole),
+                                after = infer_logits(names[i], 1700 << 10 >> i, &many, grouped);
+        assert_true(many > few);
+        assert_true(after.by_role[ROLE_ACTIVATIONS] < before.by_role[ROLE_ACTIVATIONS]);
+        float between_samples = 0;
+        for (int at = 0; at < CLASSES; at++)
+            between_samples = fmaxf(between_samples, fabsf(whole[at] - whole[CLASSES + at]));
+        assert_true(between_samples > 0);
+        for (int at = 0; at < SAMPLES * CLASSES; at++)
+            assert_near(grouped[at], whole[at], 1e-2 * between_samples);
     }
 }
 
@@ -338,6 +415,8 @@ TEST(checkpoints_map_by_slice_and_transpose)
 
 RUN_TESTS(CASE(live_buffers_never_overlap_and_little_is_wasted),
           CASE(reusing_memory_changes_no_bit), CASE(recomputing_saves_memory_and_changes_no_bit),
+          CASE(grouping_samples_keeps_the_losses),
+          CASE(grouping_samples_saves_memory_and_keeps_the_logits),
           CASE(no_thread_has_a_copy_of_a_large_tensor), CASE(every_back_end_takes_the_same_steps),
           CASE(tied_parameters_add_their_gradients_and_frozen_or_unused_ones_stay),
           CASE(gradients_lie_in_the_order_that_backward_makes_them),
