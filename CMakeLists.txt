@@ -95,25 +95,39 @@ if(TRAINMARK_HAS_CUDA)
         src/ops/plain/*.h src/graph/plain.h src/base/portable.h src/base/counter_random.h)
 endif()
 
-# One build of the vector kernels. The remaining arguments are its compiler flags.
-function(add_vector_kernels target isa lanes)
+# A bf16 build leaves out the kernels that are only for floats.
+set(narrow_sources ${vector_sources})
+list(FILTER narrow_sources EXCLUDE REGEX
+    "/(boxes|conv_weight_narrow|conv_winograd.*|ctc|optimizer|picking)[.]c$")
+
+# One build of the vector kernels, for activations of that many bits. The remaining arguments are
+# its compiler flags.
+function(add_vector_kernels target isa lanes bits)
+    if(bits EQUAL 16)
+        set(vector_sources ${narrow_sources})
+    endif()
     add_library(vector_${isa} OBJECT ${vector_sources})
     target_link_libraries(vector_${isa} PRIVATE common)
-    target_compile_definitions(vector_${isa} PRIVATE ISA_NAME=${isa} LANES=${lanes})
+    target_compile_definitions(vector_${isa} PRIVATE ISA_NAME=${isa} LANES=${lanes}
+        NARROW=$<EQUAL:${bits},16>)
     target_compile_options(vector_${isa} PRIVATE ${ARGN})
     # Editors and clang-tidy need to see each file only once.
-    if(NOT isa STREQUAL avx2 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    if(bits EQUAL 16 OR (NOT isa STREQUAL avx2 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64))
         set_target_properties(vector_${isa} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     endif()
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:vector_${isa}>)
 endfunction()
 
-add_vector_kernels(trainmark_core baseline 4)
+add_vector_kernels(trainmark_core baseline 4 32)
+# With the lanes of the processors that it stands in for, so that it takes their paths.
+add_vector_kernels(trainmark_core emulated 16 16 -Wno-psabi -O1 -g1)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-    add_vector_kernels(trainmark_core avx2 8 -mavx2 -mfma)
-    add_vector_kernels(trainmark_core avx512 16 -mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma)
+    set(avx512 -mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma)
+    add_vector_kernels(trainmark_core avx2 8 32 -mavx2 -mfma)
+    add_vector_kernels(trainmark_core avx512 16 32 ${avx512})
+    add_vector_kernels(trainmark_core avx512bf16 16 16 ${avx512} -mavx512bf16)
     # The sanitizers would slow every training sixtyfold. They see the same source at 4 and 16 lanes.
-    set_target_properties(vector_avx2 vector_avx512 PROPERTIES UNSANITIZED ON)
+    set_target_properties(vector_avx2 vector_avx512 vector_avx512bf16 PROPERTIES UNSANITIZED ON)
 endif()
 
 add_executable(trainmark src/cli/main.c)

@@ -39,13 +39,16 @@ def in_framework(framework: str) -> tuple[str, str]:
 
 
 def beside_pytorch(
-    rounds: int, *arguments: object, peer_flags: tuple[str, ...] = ()
+    rounds: int,
+    *arguments: object,
+    own_flags: tuple[str, ...] = (),
+    peer_flags: tuple[str, ...] = (),
 ) -> list[tuple[Json, Json]]:
     """Records of the native engine and of tuned PyTorch, in turns."""
     return list(
         alternate(
             rounds,
-            lambda _: trainmark(*arguments),
+            lambda _: trainmark(*arguments, *own_flags),
             lambda _: trainmark(*arguments, *in_framework("pytorch"), *peer_flags),
         )
     )

@@ -16,6 +16,7 @@ TARGETS = {
     "bert-base": (1.4, 0.85),
 }
 USUAL_TARGET = (1.25, 0.85)
+BF16_TARGETS = dict.fromkeys(("resnet50", "gpt2", "bert-base"), (1.3, 0.85))
 STARTUP_LIMITS = {"resnet50": 3.0}
 
 # Two are warm-up. The rest take a few seconds at least.
@@ -35,10 +36,16 @@ FLAGS = {model: ["--dropout=0"] for model in SEQUENCE_STEPS}
 FLAGS["deepspeech2"] += ["--batch=4", "--seq=60"]
 
 
-def compare(model: str, rounds: int, compiles: bool) -> bool:
+def compare(model: str, arguments: argparse.Namespace) -> bool:
     steps = (STEPS | SEQUENCE_STEPS).get(model, 6)
-    words = ("train", model, "--steps", steps, *FLAGS.get(model, []))
-    pairs = beside_pytorch(rounds, *words, peer_flags=("--compile",) * compiles)
+    words = ("train", model, "--steps", steps, *FLAGS.get(model, []), *arguments.flags)
+    pairs = beside_pytorch(
+        arguments.rounds,
+        *words,
+        f"--precision={arguments.precision}",
+        own_flags=("--isa=baseline",) * arguments.emulate,
+        peer_flags=("--compile",) * arguments.compile,
+    )
     ours, theirs = ([metric(pair[side], "throughput") for pair in pairs] for side in (0, 1))
     ratios = [a / b for a, b in zip(ours, theirs, strict=True)]
     our_memory = max(metric(record, "peak_memory") for record, _ in pairs) / 2**30
@@ -50,7 +57,8 @@ def compare(model: str, rounds: int, compiles: bool) -> bool:
         f"| {our_memory:.2f} / {their_memory:.2f} | {spread(startups, 1)} |",
         flush=True,
     )
-    least_ratio, most_memory = (1, 1) if compiles else TARGETS.get(model, USUAL_TARGET)
+    targets = BF16_TARGETS if arguments.precision == "bf16" else TARGETS
+    least_ratio, most_memory = (1, 1) if arguments.compile else targets.get(model, USUAL_TARGET)
     return bool(
         statistics.median(ratios) >= least_ratio
         and our_memory <= most_memory * their_memory
@@ -60,15 +68,21 @@ def compare(model: str, rounds: int, compiles: bool) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", default=",".join(STEPS | SEQUENCE_STEPS))
+    parser.add_argument("flags", nargs="*", help="for both sides, after --")
+    parser.add_argument("--models", help="(default: all that have a target in the precision)")
+    parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32")
+    parser.add_argument("--emulate", action="store_true", help="try bf16 on a CPU that lacks it")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--compile", action="store_true", help="the peer uses torch.compile")
     arguments = parser.parse_args()
     print(describe_machine())
     print("| Model | Batch | trainmark | PyTorch | Ratio | Peak GiB | Start-up, s |")
     print("|---|---|---|---|---|---|---|")
-    models = arguments.models.split(",")
-    missed = [model for model in models if not compare(model, arguments.rounds, arguments.compile)]
+    usual = BF16_TARGETS if arguments.precision == "bf16" else STEPS | SEQUENCE_STEPS
+    models = arguments.models.split(",") if arguments.models else list(usual)
+    missed = [model for model in models if not compare(model, arguments)]
+    if arguments.emulate:
+        sys.exit("bf16 was emulated, so these speeds mean nothing.")
     if missed:
         sys.exit(f"Missed a target: {', '.join(missed)}")
 

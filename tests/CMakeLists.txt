@@ -4,7 +4,7 @@ add_library(test_support STATIC unit/support.c unit/op_cases.c unit/comparison.c
 target_link_libraries(test_support PUBLIC trainmark_core PkgConfig::CMOCKA)
 
 # Sixteen lanes on any processor, so that AVX-512's code paths are tested where it cannot run.
-add_vector_kernels(test_support wide 16 -Wno-psabi -O1)
+add_vector_kernels(test_support wide 16 32 -Wno-psabi -O1)
 
 file(GLOB tests CONFIGURE_DEPENDS unit/test_*.c)
 foreach(source ${tests})

@@ -16,6 +16,7 @@ SANITIZED = "TRAINMARK_SANITIZED" in os.environ
 # The compute probe sizes its matrices by the peak rate, which the sanitizers hardly slow, while
 # they slow the products sixtyfold. A lower peak gives smaller matrices.
 MODEST_PEAK = ("--isa=baseline",) if SANITIZED else ()
+HAS_BF16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 VALIDATOR = jsonschema.Draft7Validator(
     json.loads((ROOT / "docs" / "record.schema.json").read_text())

@@ -3,9 +3,24 @@
 
 #include <stdlib.h>
 
+static enum dtype narrowest_type(const struct call *call)
+{
+    for (int slot = 0; slot < MAX_INPUTS + MAX_OUTPUTS; slot++) {
+        const enum dtype dtype =
+            slot < MAX_INPUTS ? call->in[slot].dtype : call->out[slot - MAX_INPUTS].dtype;
+        if (dtype == DT_BF16 || dtype == DT_F16)
+            return dtype;
+    }
+    return DT_F32;
+}
+
 bool kernel_prepare(struct kernel *kernel, const struct kernel_def *def, struct device *device,
                     const struct op_def *op, const struct call *call)
 {
+    if (def->activations && def->activations != narrowest_type(call)) {
+        *kernel = (struct kernel){0};
+        return false;
+    }
     *kernel = (struct kernel){.def = def,
                               .device = device,
                               .op = op,

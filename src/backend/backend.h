@@ -30,6 +30,8 @@ struct kernel_def {
     /* For a kernel that asks for `packed_bytes`: enqueues filling them from its fixed weights. */
     void (*pack)(const struct kernel *, const struct operands *);
     int variant; /* tells apart defs that share their functions */
+    /* Optional: it declines a call whose narrowest real operand has another type. */
+    enum dtype activations;
 };
 
 /* A kernel_def prepared for one call. Nodes with equal calls share it. */

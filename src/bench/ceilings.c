@@ -13,12 +13,6 @@ enum { STEP_FLOPS_PER_THREAD = 200 * 1000 * 1000, STEP_BYTES_PER_THREAD = 64 << 
 enum { SMALLEST_PLATEAU = 512 << 20, CACHES_IN_PLATEAU = 8 };
 static const double ARITHMETIC_GLANCE_SECONDS = 0.04, MEMORY_GLANCE_SECONDS = 0.2;
 
-/* The reference back end runs on the same processor, and has the same ceilings. */
-static const struct cpu_loads *loads_of(const struct device *device)
-{
-    return cpu_vector_kernels(device->isa)->loads;
-}
-
 static enum status time_for(double seconds, enum status (*step)(void *, struct error *),
                             void *context, struct rate *rate, struct error *error)
 {
@@ -48,7 +42,7 @@ static enum status arithmetic_step(void *context, struct error *error)
 enum status measure_arithmetic(const struct device *device, double seconds, struct rate *rate,
                                struct error *error)
 {
-    struct arithmetic work = {loads_of(device)};
+    struct arithmetic work = {cpu_loads_of(device)};
     work.loads->prepare_arithmetic(&work.load);
     work.rounds = (int64_t)(STEP_FLOPS_PER_THREAD / work.load.flops);
     rate->amount = work.load.flops * (double)work.rounds * device->threads;
@@ -169,7 +163,7 @@ enum status measure_traffic(const struct memory_bench *bench, enum traffic traff
 {
     const int64_t arrays = (int64_t)traffic_arrays(traffic);
     const int64_t mine = MIN((int64_t)(bytes / sizeof(float)) / bench->threads, bench->part);
-    struct stream_work work = {bench, loads_of(bench->device), traffic, .passes = 1};
+    struct stream_work work = {bench, cpu_loads_of(bench->device), traffic, .passes = 1};
     work.count = MAX(mine / arrays / LOAD_UNIT, 1) * LOAD_UNIT;
     if (traffic == TRAFFIC_READ) {
         work.passes = divide_up(STEP_BYTES_PER_THREAD, work.count * (int64_t)sizeof(float));
@@ -211,6 +205,12 @@ static enum status glance_at_gpu(struct device *device, struct ceiling *ceiling,
 enum status raise_peak_flop_rate(struct device *device, struct ceiling *ceiling,
                                  struct error *error)
 {
+    if (cpu_uses_tiles(device)) {
+        if (ceiling->flop_rate == 0)
+            *ceiling = (struct ceiling){
+                NAN, {"only oneDNN's products reach AMX, so its ceiling is not measured"}};
+        return ST_OK;
+    }
     if (!cuda_facts(device))
         return glance_at_arithmetic(device, &ceiling->flop_rate, error);
     if (ceiling->flop_rate != 0)

@@ -62,9 +62,25 @@ static enum status sweep_products(const struct probe *probe, struct ceiling peak
     return ST_OK;
 }
 
+/* Only a product reaches AMX. A short one tells how large a product the time allows. */
+static enum status sustain_tiles(struct device *device, double seconds, struct rate *rate,
+                                 struct error *error)
+{
+    enum { GLANCE_SIDE = 1024 };
+    struct rate glance = {0};
+    const enum status status = measure_product(device, GLANCE_SIDE, seconds / 10, &glance, error);
+    const double flop_rate = rate_peak(&glance);
+    timing_release(&glance.timing);
+    TRY(status);
+    const int64_t side = SMALLEST_SIDE << (size_count(device, flop_rate, seconds / 12) - 1);
+    return measure_product(device, side, seconds, rate, error);
+}
+
 static enum status sustain(struct device *device, double seconds, struct ceiling *peak,
                            struct rate *rate, struct error *error)
 {
+    if (cpu_uses_tiles(device))
+        return sustain_tiles(device, seconds, rate, error);
     if (!cuda_facts(device))
         return measure_arithmetic(device, seconds, rate, error);
     if (device->precision == PRECISION_FP32)

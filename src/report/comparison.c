@@ -94,9 +94,10 @@ static struct phrase ceiling_name(const json_t *pair)
 {
     const char *name = text_at(pair, "name"), *precision = text_at(pair, "precision");
     const bool is_on_gpu = json_at(pair, "a.gpu") && json_at(pair, "b.gpu");
+    const bool names_precision = is_on_gpu || strcmp(precision, "bf16") == 0;
     if (strcmp(text_at(pair, "metric"), "bandwidth") != 0)
         return format_phrase("%sarithmetic ceiling%s%s", is_on_gpu ? "GPU " : "",
-                             is_on_gpu ? " in " : "", is_on_gpu ? precision : "");
+                             names_precision ? " in " : "", names_precision ? precision : "");
     return format_phrase("%s bandwidth", starts_with(name, "probe storage")   ? "storage"
                                          : starts_with(name, "probe bus")     ? "bus"
                                          : starts_with(name, "probe network") ? "network"

@@ -27,10 +27,11 @@ struct range_of_groups {
 static struct phrase ceiling_kind(const json_t *record)
 {
     const bool is_compute = strcmp(text_at(record, "config.probe"), "compute") == 0;
+    const char *precision = text_at(record, "config.precision");
     return format_phrase("%s%s%s", record_subject(record).text,
                          *record_gpu_name(record) ? " on a GPU" : "",
-                         is_compute && *record_gpu_name(record)
-                             ? format_phrase(" in %s", text_at(record, "config.precision")).text
+                         is_compute && (*record_gpu_name(record) || strcmp(precision, "bf16") == 0)
+                             ? format_phrase(" in %s", precision).text
                              : "");
 }
 
@@ -93,6 +94,7 @@ void find_speeds(json_t *sentences, const struct run_groups *groups, bool names_
 {
     static const char *const ceilings[][3] = {
         {"probe compute", "The cores sustain", "FLOP/s"},
+        {"probe compute in bf16", "In bf16 the cores sustain", "FLOP/s"},
         {"probe compute on a GPU in fp32", "In fp32 the GPU sustains", "FLOP/s"},
         {"probe compute on a GPU in tf32", "In TF32 the GPU sustains", "FLOP/s"},
         {"probe compute on a GPU in bf16", "In bf16 the GPU sustains", "FLOP/s"},

@@ -123,6 +123,24 @@ static enum status assume_backend(const struct device_config *config, struct dev
     return ST_OK;
 }
 
+static enum status check_cpu_precision(const struct device_choice *choice, bool is_here,
+                                       json_t *record, struct error *error)
+{
+    const struct device_settings *settings = &choice->settings;
+    const struct vector_kernels *narrow;
+    if (settings->precision != PRECISION_FP32 && settings->precision != PRECISION_BF16)
+        return FAIL(error, ST_UNSUPPORTED, "--precision %s: a CPU computes in fp32 or bf16",
+                    precision_names[settings->precision]);
+    if (settings->precision == PRECISION_FP32 || choice->is_for_framework)
+        return ST_OK;
+    if (cpu_emulates_bf16(settings->isa)) {
+        record_set(record, "origin", json_string("emulated"));
+        record_warn(record, "bf16 was emulated, as --isa baseline asks. The results are bf16's, "
+                            "but the speeds are those of no hardware.");
+    }
+    return is_here ? cpu_narrow_kernels(settings->isa, &narrow, error) : ST_OK;
+}
+
 enum status device_choose(const struct device_config *config, int ranks_here,
                           struct device_choice *choice, json_t *record, struct error *error)
 {
@@ -155,16 +173,8 @@ enum status device_choose(const struct device_config *config, int ranks_here,
                     "OMP_NUM_THREADS was not used: %d threads ran. --threads sets their number.",
                     cpus.threads);
     TRY(status);
-    if (config->is_for_framework && choice->backend == &cpu_backend)
-        return config->precision == PRECISION_FP32 || config->precision == PRECISION_BF16
-                   ? ST_OK
-                   : FAIL(error, ST_UNSUPPORTED,
-                          "--precision %s: on a CPU, a framework computes in fp32 or bf16",
-                          precision_names[config->precision]);
-    if (config->precision != PRECISION_FP32 && choice->backend == &cpu_backend)
-        return FAIL(error, ST_UNSUPPORTED, "--precision %s: the %s back end computes only in fp32",
-                    precision_names[config->precision], choice->backend->name);
-    return ST_OK;
+    return choice->backend == &cpu_backend ? check_cpu_precision(choice, is_here, record, error)
+                                           : ST_OK;
 }
 
 void record_gpu(json_t *record, const struct gpu_facts *gpu)

@@ -9,7 +9,7 @@ struct device_config {
     const char *name;
     int64_t threads;
     int isa, precision;
-    bool is_for_framework; /* which brings its own libraries, and has bf16 on a CPU */
+    bool is_for_framework; /* which brings its own libraries, and has bf16 on any CPU */
 };
 
 extern const char *const precision_names[];
@@ -23,7 +23,7 @@ extern const char *const precision_names[];
     {"isa", "NAME", CHOICE_AT(S, device.isa), .choices = cpu_isa_names, .flags = OPTION_SWEEP,     \
      .help = "hold the CPU to an instruction set"},                                                \
     {"precision", "TYPE", "fp32", CHOICE_AT(S, device.precision), .choices = precision_names,      \
-     .flags = OPTION_SWEEP, .help = "of activations and products; the CPU has only fp32"}
+     .flags = OPTION_SWEEP, .help = "of activations and products; a CPU has fp32, and perhaps bf16"}
 /* clang-format on */
 
 struct device_choice {

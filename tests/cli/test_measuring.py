@@ -58,7 +58,7 @@ def test_probes_refuse_what_they_cannot_do(trainmark):
     trainmark.refuses("probe", saying="compute, memory, bus, storage or network")
     trainmark.refuses("probe", "compute", "--soak", "ten", saying="--soak: 'ten' is not a number")
     trainmark.refuses("probe", "memroy", saying="Did you mean memory?")
-    record = trainmark.record("probe", "compute", "--precision=bf16", code=3)
+    record = trainmark.record("probe", "compute", "--precision=fp16", code=3)
     assert value(record, "flop_rate") is None
 
 

@@ -209,7 +209,7 @@ def test_the_fingerprint_covers_every_pixel(trainmark):
     def fingerprint(pixels):
         content = batch([0, 1]) | {"input": ("F32", [2, 1, 1024, 1024], pixels)}
         (trainmark.folder / "d").write_bytes(safetensors(content))
-        words = ("train", "convnet", "--data=d", "--precision=bf16")
+        words = ("train", "convnet", "--data=d", "--precision=fp16")
         return trainmark.record(*words, code=3)["config"]["data_fingerprint"]
 
     assert fingerprint(bytes(2**23)) != fingerprint(bytes(2**23 - 1) + b"\1")

@@ -77,7 +77,7 @@ def test_a_sweep_has_a_limit(trainmark):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--device cuda", "--precision bf16", "--nodes 2", "--framework jax"]
+    "flags", ["--device cuda", "--precision fp16", "--nodes 2", "--framework jax"]
 )
 def test_what_this_version_lacks_is_unsupported(trainmark, flags):
     record = trainmark.record(*SMALL, *flags.split(), code=3)
@@ -86,7 +86,7 @@ def test_what_this_version_lacks_is_unsupported(trainmark, flags):
 
 
 def test_a_sweep_goes_on_past_an_unsupported_case(trainmark):
-    words = (*SMALL, "--precision", "bf16,fp32")
+    words = (*SMALL, "--precision", "fp16,fp32")
     assert [r["status"] for r in trainmark.records(*words)] == ["unsupported", "ok"]
     assert trainmark(*words, "--strict").code == 3
 

@@ -136,6 +136,14 @@ static double largest_magnitude(const struct shape *shape, const void *data)
     return largest;
 }
 
+/* Then each element is within one step of the type from the plain kernel's, however small it is. */
+static bool rounds_once(const struct kernel *kernel)
+{
+    const struct op_def *op = kernel->op;
+    return kernel->device->backend == &cpu_backend && !starts_with(kernel->name, "onednn") &&
+           !op->direction && op != &op_attention && op != &op_attention_grad;
+}
+
 static void compare(const struct node *node, const struct kernel *kernel, int overwritten,
                     const struct operands *expected)
 {
@@ -156,7 +164,10 @@ static void compare(const struct node *node, const struct kernel *kernel, int ov
         for (int64_t i = 0; i < shape_elements(shape); i++) {
             const double value = element_load(shape->dtype, got.out[slot], i);
             const double right = element_load(shape->dtype, expected->out[slot], i);
-            if (value != right && !(fabs(value - right) <= (TOLERANCE + rounding) * scale))
+            const double step = shape->dtype == DT_BF16 ? 0x1p-7 * fabs(right) : 0;
+            const double allowed =
+                TOLERANCE * scale + (rounds_once(kernel) ? step : rounding * scale);
+            if (value != right && !(fabs(value - right) <= allowed))
                 fail_test("%s (%s) by %s on %d threads: output %d[%ld] is %.8g, not %.8g",
                           call_name(node->op, call).text, call_shapes(call).text, kernel->name,
                           kernel->device->threads, slot, (long)i, value, right);

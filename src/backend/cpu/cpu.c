@@ -8,9 +8,10 @@
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
-extern const struct vector_kernels vector_kernels_avx512, vector_kernels_avx2;
+extern const struct vector_kernels vector_kernels_avx512, vector_kernels_avx2,
+    vector_kernels_avx512bf16;
 #endif
-extern const struct vector_kernels vector_kernels_baseline;
+extern const struct vector_kernels vector_kernels_baseline, vector_kernels_emulated;
 
 const char *const cpu_isa_names[] = {"avx512", "avx2", "baseline", NULL};
 
@@ -33,6 +34,49 @@ const struct vector_kernels *cpu_vector_kernels(const char *isa)
     return NULL;
 }
 
+bool cpu_emulates_bf16(const char *isa)
+{
+    return isa && strcmp(isa, vector_kernels_baseline.isa) == 0;
+}
+
+enum status cpu_narrow_kernels(const char *isa, const struct vector_kernels **narrow,
+                               struct error *error)
+{
+    *narrow = cpu_emulates_bf16(isa) ? &vector_kernels_emulated : NULL;
+#ifdef __x86_64__
+    if (cpu_vector_kernels(isa) == &vector_kernels_avx512 && __builtin_cpu_supports("avx512bf16"))
+        *narrow = &vector_kernels_avx512bf16;
+#endif
+    if (*narrow)
+        return ST_OK;
+    return FAIL(error, ST_UNSUPPORTED,
+                "--precision bf16: %s AVX512_BF16 instructions. --isa baseline emulates them, to "
+                "check results and not speed",
+                isa && strcmp(isa, "avx2") == 0 ? "--isa avx2 has no" : "this processor lacks the");
+}
+
+static const struct vector_kernels *narrow_of(const struct device *device)
+{
+    return device->backend == &cpu_backend ? ((const struct cpu_device *)device)->narrow : NULL;
+}
+
+bool cpu_uses_tiles(const struct device *device)
+{
+    return narrow_of(device) && onednn_has_tiles();
+}
+
+const struct cpu_loads *cpu_loads_of(const struct device *device)
+{
+    return (narrow_of(device) ? narrow_of(device) : cpu_vector_kernels(device->isa))->loads;
+}
+
+void cpu_finish(const struct kernel *kernel, const struct operands *operands, const void *bias)
+{
+    const struct cpu_device *cpu = (const struct cpu_device *)kernel->device;
+    (kernel->call->out[0].dtype == DT_BF16 ? cpu->narrow : cpu->vector)
+        ->finish(kernel->call, operands, bias);
+}
+
 /* On many x86 cores a denormal costs a hundred times a normal number, so step times would depend
  * on how small the gradients had become. Values below 1e-38 are treated as zero instead. */
 static void flush_denormals(void)
@@ -44,16 +88,24 @@ static void flush_denormals(void)
 #endif
 }
 
-static const struct kernel_def *const *list_candidates(const struct vector_kernels *vector)
+static void list_build(const struct kernel_def ***candidates, int *count,
+                       const struct vector_kernels *build, const struct kernel_def *const *rivals)
+{
+    for (size_t i = 0; i < build->preferred; i++)
+        APPEND(*candidates, *count, build->kernels[i]);
+    for (const struct kernel_def *const *def = rivals; *def; def++)
+        APPEND(*candidates, *count, *def);
+    for (const struct kernel_def *const *def = build->kernels + build->preferred; *def; def++)
+        APPEND(*candidates, *count, *def);
+}
+
+static const struct kernel_def *const *list_candidates(const struct cpu_device *cpu)
 {
     const struct kernel_def **candidates = NULL;
     int count = 0;
-    for (size_t i = 0; i < vector->preferred; i++)
-        APPEND(candidates, count, vector->kernels[i]);
-    for (const struct kernel_def *const *def = onednn_kernels; *def; def++)
-        APPEND(candidates, count, *def);
-    for (const struct kernel_def *const *def = vector->kernels + vector->preferred; *def; def++)
-        APPEND(candidates, count, *def);
+    if (cpu->narrow)
+        list_build(&candidates, &count, cpu->narrow, onednn_bf16_kernels);
+    list_build(&candidates, &count, cpu->vector, onednn_kernels);
     APPEND(candidates, count, NULL);
     return candidates;
 }
@@ -69,16 +121,21 @@ enum status cpu_open_with(const struct vector_kernels *vector,
                           const struct device_settings *settings, struct device **device,
                           struct error *error)
 {
+    const struct vector_kernels *narrow = NULL;
     struct onednn *onednn;
+    if (settings->precision == PRECISION_BF16)
+        TRY(cpu_narrow_kernels(vector->isa, &narrow, error));
     TRY(onednn_open(settings->isa, &onednn, error));
     struct cpu_device *cpu = xcalloc(1, sizeof *cpu);
     host_device_init(&cpu->host, &cpu_backend, settings->threads);
     flush_denormals();
     cpu->vector = vector;
+    cpu->narrow = narrow;
     cpu->onednn = onednn;
     *device = &cpu->host.device;
     (*device)->isa = vector->isa;
-    (*device)->candidates = list_candidates(vector);
+    (*device)->precision = narrow ? PRECISION_BF16 : PRECISION_FP32;
+    (*device)->candidates = list_candidates(cpu);
     return ST_OK;
 }
 

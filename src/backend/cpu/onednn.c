@@ -21,6 +21,13 @@ struct phrase onednn_version(void)
     return format_phrase("%d.%d.%d", version->major, version->minor, version->patch);
 }
 
+bool onednn_has_tiles(void)
+{
+    /* An instruction set's bits include those of all that it extends. */
+    return (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core_amx) ==
+           dnnl_cpu_isa_avx512_core_amx;
+}
+
 void onednn_close(struct onednn *onednn)
 {
     dnnl_primitive_attr_destroy(onednn->attributes);
@@ -72,6 +79,23 @@ static void latch(const struct kernel *kernel, dnnl_status_t status)
                   dnnl_status2str(status));
 }
 
+static dnnl_data_type_t type_of(const struct shape *shape)
+{
+    return shape->dtype == DT_BF16 ? dnnl_bf16 : dnnl_f32;
+}
+
+/* oneDNN's own reference code is no faster than a plain kernel, and would pass for tuned. */
+static bool name_if_tuned(struct kernel *kernel, const_dnnl_primitive_desc_t description)
+{
+    const char *implementation;
+    if (dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, &implementation) !=
+            dnnl_success ||
+        starts_with(implementation, "ref"))
+        return false;
+    text_append(kernel->name, sizeof kernel->name, ":%s", implementation);
+    return true;
+}
+
 /* oneDNN picks the filter's layout, so each run repacks a filter that is not fixed, or unpacks its
  * gradient. */
 enum { MEMORY_X, MEMORY_Y, MEMORY_BIAS, MEMORY_FILTER, MEMORY_PACKED, MEMORY_SCRATCH, MEMORIES };
@@ -83,20 +107,21 @@ struct convolution {
     size_t packed_bytes; /* at the front of the workspace */
 };
 
-static onednn_layout filter_layout(const struct conv_attrs *conv, bool stored)
+static onednn_layout filter_layout(const struct conv_attrs *conv, dnnl_data_type_t type,
+                                   bool stored)
 {
     const int *kernel = conv->window.kernel;
     const dnnl_dims_t dims = {conv->groups, conv->out_channels / conv->groups,
                               conv->in_channels / conv->groups, kernel[0], kernel[1]};
     const dnnl_dims_t ungrouped = {dims[1], dims[2], dims[3], dims[4]};
     if (conv->groups > 1)
-        return onednn_layout_new(5, dims, stored ? dnnl_gohwi : dnnl_format_tag_any);
-    return onednn_layout_new(4, ungrouped, stored ? dnnl_ohwi : dnnl_format_tag_any);
+        return onednn_layout_new(5, dims, type, stored ? dnnl_gohwi : dnnl_format_tag_any);
+    return onednn_layout_new(4, ungrouped, type, stored ? dnnl_ohwi : dnnl_format_tag_any);
 }
 
-static onednn_layout image_layout(int batch, int channels, const int size[2])
+static onednn_layout image_layout(int batch, int channels, const int size[2], dnnl_data_type_t type)
 {
-    return onednn_layout_new(4, (dnnl_dims_t){batch, channels, size[0], size[1]}, dnnl_nhwc);
+    return onednn_layout_new(4, (dnnl_dims_t){batch, channels, size[0], size[1]}, type, dnnl_nhwc);
 }
 
 static bool create_repack(struct convolution *state, dnnl_engine_t engine, onednn_layout stored,
@@ -117,13 +142,8 @@ static bool create_primitives(struct kernel *kernel, const struct onednn_convolu
 {
     struct convolution *state = kernel->state;
     dnnl_engine_t engine = cpu_of(kernel)->onednn->engine;
-    const char *implementation;
-    /* oneDNN's own reference code is no faster than a plain kernel, and would pass for tuned. */
-    if (dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, &implementation) !=
-            dnnl_success ||
-        starts_with(implementation, "ref"))
+    if (!name_if_tuned(kernel, description))
         return false;
-    text_append(kernel->name, sizeof kernel->name, ":%s", implementation);
 
     const dnnl_query_t filter =
         state->direction == DIRECTION_WEIGHT ? dnnl_query_diff_weights_md : dnnl_query_weights_md;
@@ -177,15 +197,17 @@ static bool prepare_convolution(struct kernel *kernel)
                        : kernel->op == &op_conv_grad_input ? DIRECTION_INPUT
                                                            : DIRECTION_WEIGHT;
     const bool biased = has_input(kernel->call, 2);
+    const dnnl_data_type_t type = type_of(&kernel->call->out[0]); /* of every operand */
     const struct onednn_convolution problem = {
-        .x = image_layout(window->batch, conv->in_channels, window->in),
-        .filter = filter_layout(conv, false),
-        .bias = biased ? onednn_layout_new(1, (dnnl_dims_t){conv->out_channels}, dnnl_x) : NULL,
-        .y = image_layout(window->batch, conv->out_channels, window->out),
+        .x = image_layout(window->batch, conv->in_channels, window->in, type),
+        .filter = filter_layout(conv, type, false),
+        .bias =
+            biased ? onednn_layout_new(1, (dnnl_dims_t){conv->out_channels}, type, dnnl_x) : NULL,
+        .y = image_layout(window->batch, conv->out_channels, window->out, type),
         .stride = {window->stride[0], window->stride[1]},
         .pad = {window->pad[0], window->pad[1]},
     };
-    const onednn_layout stored = filter_layout(conv, true);
+    const onednn_layout stored = filter_layout(conv, type, true);
     const bool accepted = problem.x && problem.filter && (problem.bias || !biased) && problem.y &&
                           stored && describe_and_create(kernel, &problem, stored);
     const onednn_layout layouts[] = {problem.x, problem.filter, problem.bias, problem.y, stored};
@@ -263,7 +285,7 @@ static void run_convolution(const struct kernel *kernel, const struct operands *
     if (state->direction == DIRECTION_WEIGHT)
         run_repack(kernel, MEMORY_PACKED, MEMORY_FILTER);
     latch(kernel, dnnl_stream_wait(stream));
-    cpu_of(kernel)->vector->finish(kernel->call, operands, NULL);
+    cpu_finish(kernel, operands, NULL);
 }
 
 /* oneDNN generates its code in the first product, which must not be a timed one. */
@@ -286,20 +308,113 @@ static void run_matmul(const struct kernel *kernel, const struct operands *opera
                      m->depth, 1, operands->in[0], m->transpose_a ? m->rows : m->depth,
                      operands->in[1], m->transpose_b ? m->depth : m->columns, 0, operands->out[0],
                      m->columns));
-    cpu_of(kernel)->vector->finish(kernel->call, operands, operands->in[2]);
+    cpu_finish(kernel, operands, operands->in[2]);
 }
 
-#define CONVOLUTION(op)                                                                            \
+/* bf16 has no call like dnnl_sgemm, only the primitive. It reads its operands as they are stored.
+ */
+enum { PRODUCT_A, PRODUCT_B, PRODUCT_BIAS, PRODUCT_OUT, PRODUCT_SCRATCH, PRODUCT_MEMORIES };
+
+struct primitive_product {
+    dnnl_primitive_t multiply;
+    dnnl_memory_t memory[PRODUCT_MEMORIES];
+};
+
+static onednn_layout matrix_layout(const struct shape *shape, int64_t rows, int64_t columns,
+                                   bool is_transposed)
+{
+    return onednn_layout_new(2, (dnnl_dims_t){rows, columns}, type_of(shape),
+                             is_transposed ? dnnl_ba : dnnl_ab);
+}
+
+static bool create_product(struct kernel *kernel, const struct onednn_matmul *problem,
+                           const_dnnl_primitive_desc_t description)
+{
+    struct primitive_product *state = kernel->state;
+    const onednn_layout layouts[PRODUCT_MEMORIES] = {
+        problem->a, problem->b, problem->bias, problem->out,
+        dnnl_primitive_desc_query_md(description, dnnl_query_scratchpad_md, 0)};
+    for (int i = 0; i < PRODUCT_MEMORIES; i++)
+        if (layouts[i] && dnnl_memory_create(&state->memory[i], layouts[i],
+                                             cpu_of(kernel)->onednn->engine, NULL) != dnnl_success)
+            return false;
+    kernel->workspace_bytes = dnnl_memory_desc_get_size(layouts[PRODUCT_SCRATCH]);
+    return dnnl_primitive_create(&state->multiply, description) == dnnl_success;
+}
+
+static bool prepare_product(struct kernel *kernel)
+{
+    const struct call *call = kernel->call;
+    const struct matmul_attrs *m = ATTRS(matmul_attrs, call);
+    const struct onednn *onednn = cpu_of(kernel)->onednn;
+    kernel->state = xcalloc(1, sizeof(struct primitive_product));
+    const struct onednn_matmul problem = {
+        matrix_layout(&call->in[0], m->rows, m->depth, m->transpose_a),
+        matrix_layout(&call->in[1], m->depth, m->columns, m->transpose_b),
+        has_input(call, 2) ? matrix_layout(&call->in[2], 1, m->columns, false) : NULL,
+        matrix_layout(&call->out[0], m->rows, m->columns, false),
+    };
+    dnnl_primitive_desc_t description = NULL;
+    if (problem.a && problem.b && (problem.bias || !has_input(call, 2)) && problem.out)
+        description = onednn_describe_matmul(onednn->engine, &problem, onednn->attributes);
+    const bool accepted = description && name_if_tuned(kernel, description) &&
+                          create_product(kernel, &problem, description);
+    dnnl_primitive_desc_destroy(description);
+    const onednn_layout layouts[] = {problem.a, problem.b, problem.bias, problem.out};
+    for (size_t i = 0; i < COUNT_OF(layouts); i++)
+        onednn_layout_free(layouts[i]);
+    return accepted;
+}
+
+static void release_product(struct kernel *kernel)
+{
+    struct primitive_product *state = kernel->state;
+    for (int i = 0; i < PRODUCT_MEMORIES; i++)
+        dnnl_memory_destroy(state->memory[i]);
+    dnnl_primitive_destroy(state->multiply);
+    free(state);
+}
+
+static void run_product(const struct kernel *kernel, const struct operands *operands)
+{
+    static const int roles[PRODUCT_MEMORIES] = {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS,
+                                                DNNL_ARG_DST, DNNL_ARG_SCRATCHPAD};
+    const struct primitive_product *state = kernel->state;
+    void *const addresses[PRODUCT_MEMORIES] = {operands->in[0], operands->in[1], operands->in[2],
+                                               operands->out[0], operands->workspace};
+    dnnl_exec_arg_t args[PRODUCT_MEMORIES];
+    for (int i = 0; i < PRODUCT_MEMORIES; i++) {
+        args[i] = (dnnl_exec_arg_t){roles[i], state->memory[i]};
+        if (state->memory[i])
+            latch(kernel, dnnl_memory_set_data_handle(state->memory[i], addresses[i]));
+    }
+    dnnl_stream_t stream = cpu_of(kernel)->onednn->stream;
+    latch(kernel, dnnl_primitive_execute(state->multiply, stream, PRODUCT_MEMORIES, args));
+    latch(kernel, dnnl_stream_wait(stream));
+    cpu_finish(kernel, operands, NULL);
+}
+
+#define CONVOLUTION(op, type)                                                                      \
     &(const struct kernel_def)                                                                     \
     {                                                                                              \
         (op), "onednn", prepare_convolution, run_convolution, release_convolution,                 \
-            pack_convolution                                                                       \
+            pack_convolution, .activations = (type)                                                \
     }
 
 const struct kernel_def *const onednn_kernels[] = {
-    CONVOLUTION(&op_conv),
-    CONVOLUTION(&op_conv_grad_input),
-    CONVOLUTION(&op_conv_grad_weight),
-    &(const struct kernel_def){&op_matmul, "onednn:sgemm", prepare_matmul, run_matmul},
+    CONVOLUTION(&op_conv, DT_F32),
+    CONVOLUTION(&op_conv_grad_input, DT_F32),
+    CONVOLUTION(&op_conv_grad_weight, DT_F32),
+    &(const struct kernel_def){&op_matmul, "onednn:sgemm", prepare_matmul, run_matmul,
+                               .activations = DT_F32},
+    NULL,
+};
+
+const struct kernel_def *const onednn_bf16_kernels[] = {
+    CONVOLUTION(&op_conv, DT_BF16),
+    CONVOLUTION(&op_conv_grad_input, DT_BF16),
+    CONVOLUTION(&op_conv_grad_weight, DT_BF16),
+    &(const struct kernel_def){&op_matmul, "onednn", prepare_product, run_product, release_product,
+                               .activations = DT_BF16},
     NULL,
 };

@@ -10,5 +10,8 @@ enum status onednn_open(const char *isa, struct onednn **, struct error *);
 void onednn_close(struct onednn *);
 struct phrase onednn_version(void);
 
-/* Ends with NULL. */
-extern const struct kernel_def *const onednn_kernels[];
+/* Whether it may use AMX. */
+bool onednn_has_tiles(void);
+
+/* Both end with NULL. */
+extern const struct kernel_def *const onednn_kernels[], *const onednn_bf16_kernels[];

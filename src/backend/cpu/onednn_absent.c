@@ -2,6 +2,7 @@
 #include "backend/cpu/onednn.h"
 
 const struct kernel_def *const onednn_kernels[] = {NULL};
+const struct kernel_def *const onednn_bf16_kernels[] = {NULL};
 
 enum status onednn_open(const char *isa, struct onednn **onednn, struct error *error)
 {
@@ -19,4 +20,9 @@ void onednn_close(struct onednn *onednn)
 struct phrase onednn_version(void)
 {
     return format_phrase("none");
+}
+
+bool onednn_has_tiles(void)
+{
+    return false;
 }

@@ -6,11 +6,11 @@
 
 #if DNNL_VERSION_MAJOR >= 3
 
-onednn_layout onednn_layout_new(int rank, const dnnl_dims_t dims, dnnl_format_tag_t tag)
+onednn_layout onednn_layout_new(int rank, const dnnl_dims_t dims, dnnl_data_type_t type,
+                                dnnl_format_tag_t tag)
 {
     dnnl_memory_desc_t layout;
-    const dnnl_status_t status =
-        dnnl_memory_desc_create_with_tag(&layout, rank, dims, dnnl_f32, tag);
+    const dnnl_status_t status = dnnl_memory_desc_create_with_tag(&layout, rank, dims, type, tag);
     return status == dnnl_success ? layout : NULL;
 }
 
@@ -43,12 +43,22 @@ dnnl_primitive_desc_t onednn_describe_convolution(dnnl_engine_t engine, enum dir
     return status == dnnl_success ? result : NULL;
 }
 
+dnnl_primitive_desc_t onednn_describe_matmul(dnnl_engine_t engine, const struct onednn_matmul *m,
+                                             const_dnnl_primitive_attr_t attributes)
+{
+    dnnl_primitive_desc_t result;
+    const dnnl_status_t status =
+        dnnl_matmul_primitive_desc_create(&result, engine, m->a, m->b, m->bias, m->out, attributes);
+    return status == dnnl_success ? result : NULL;
+}
+
 #else
 
-onednn_layout onednn_layout_new(int rank, const dnnl_dims_t dims, dnnl_format_tag_t tag)
+onednn_layout onednn_layout_new(int rank, const dnnl_dims_t dims, dnnl_data_type_t type,
+                                dnnl_format_tag_t tag)
 {
     dnnl_memory_desc_t *layout = xcalloc(1, sizeof *layout);
-    if (dnnl_memory_desc_init_by_tag(layout, rank, dims, dnnl_f32, tag) == dnnl_success)
+    if (dnnl_memory_desc_init_by_tag(layout, rank, dims, type, tag) == dnnl_success)
         return layout;
     free(layout);
     return NULL;
@@ -80,6 +90,17 @@ dnnl_primitive_desc_t onednn_describe_convolution(dnnl_engine_t engine, enum dir
                                                              NULL, c->y, c->stride, c->pad, c->pad);
     if (status == dnnl_success)
         status = dnnl_primitive_desc_create(&result, &operation, attributes, engine, forward);
+    return status == dnnl_success ? result : NULL;
+}
+
+dnnl_primitive_desc_t onednn_describe_matmul(dnnl_engine_t engine, const struct onednn_matmul *m,
+                                             const_dnnl_primitive_attr_t attributes)
+{
+    dnnl_primitive_desc_t result;
+    dnnl_matmul_desc_t operation;
+    dnnl_status_t status = dnnl_matmul_desc_init(&operation, m->a, m->b, m->bias, m->out);
+    if (status == dnnl_success)
+        status = dnnl_primitive_desc_create(&result, &operation, attributes, engine, NULL);
     return status == dnnl_success ? result : NULL;
 }
 

@@ -9,7 +9,7 @@ typedef const_dnnl_memory_desc_t onednn_layout;
 typedef const dnnl_memory_desc_t *onednn_layout;
 #endif
 
-onednn_layout onednn_layout_new(int rank, const dnnl_dims_t, dnnl_format_tag_t);
+onednn_layout onednn_layout_new(int rank, const dnnl_dims_t, dnnl_data_type_t, dnnl_format_tag_t);
 void onednn_layout_free(onednn_layout);
 
 enum direction { DIRECTION_FORWARD, DIRECTION_INPUT, DIRECTION_WEIGHT };
@@ -24,3 +24,10 @@ dnnl_primitive_desc_t onednn_describe_convolution(dnnl_engine_t, enum direction,
                                                   const struct onednn_convolution *,
                                                   const_dnnl_primitive_attr_t,
                                                   const_dnnl_primitive_desc_t forward);
+
+struct onednn_matmul {
+    onednn_layout a, b, bias, out; /* bias may be NULL */
+};
+
+dnnl_primitive_desc_t onednn_describe_matmul(dnnl_engine_t, const struct onednn_matmul *,
+                                             const_dnnl_primitive_attr_t);

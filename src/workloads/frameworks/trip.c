@@ -140,8 +140,10 @@ enum status trip_measure_ceiling(struct trip *trip, struct error *error)
     struct error obstacle;
     if (isnan(trip->ceiling.flop_rate) || (is_on_gpu && trip->ceiling.flop_rate > 0))
         return ST_OK;
-    if (!is_on_gpu && job->device.settings.precision != PRECISION_FP32) {
-        trip->ceiling = (struct ceiling){NAN, {"the CPU's ceiling is measured only in fp32"}};
+    const struct vector_kernels *narrow;
+    if (!is_on_gpu && job->device.settings.precision == PRECISION_BF16 &&
+        cpu_narrow_kernels(NULL, &narrow, &obstacle) != ST_OK) {
+        trip->ceiling = (struct ceiling){NAN, {"this processor has no bf16 instructions"}};
         return ST_OK;
     }
     if (is_on_gpu)

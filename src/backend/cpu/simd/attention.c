@@ -6,7 +6,7 @@ enum { FEWEST_QUERIES = 11 * TILE_ROWS, BLOCK_PAIRS = 40 * 1024 };
 
 /* One thread's workspace. */
 struct desk {
-    float *weights, *d_weights, *kept, *scratch;
+    float *weights, *d_weights, *kept, *sums, *scratch;
     int64_t step; /* between the rows of the first two */
 };
 
@@ -37,9 +37,18 @@ static int64_t row_step(const struct call *call)
     return round_up(attention_keys(call), LINE) + LINE;
 }
 
+/* In a NARROW build, room for a block's results and for the gradients of a head's keys and values.
+ */
+static int64_t sums_floats(const struct call *call)
+{
+    const int64_t head_size = attention_width(call) / ATTRS(attention_attrs, call)->heads;
+    return NARROW ? round_up((block_queries(call) + 2 * attention_keys(call)) * head_size, LINE)
+                  : 0;
+}
+
 static int64_t desk_floats(const struct call *call)
 {
-    return (2 * block_queries(call) + 1) * row_step(call) +
+    return (2 * block_queries(call) + 1) * row_step(call) + sums_floats(call) +
            product_scratch_floats(MAX(attention_keys(call), block_queries(call)));
 }
 
@@ -47,7 +56,30 @@ static struct desk my_desk(const struct call *call, float *workspace)
 {
     const int64_t step = row_step(call), block = block_queries(call) * step;
     float *mine = workspace + omp_get_thread_num() * desk_floats(call);
-    return (struct desk){mine, mine + block, mine + 2 * block, mine + 2 * block + step, step};
+    float *sums = mine + 2 * block + step;
+    return (struct desk){mine, mine + block, mine + 2 * block, sums, sums + sums_floats(call),
+                         step};
+}
+
+/* One head's part of an output. Products add up in `sums`, which in fp32 is that part itself. */
+struct outlet {
+    element *rows;
+    int64_t step;
+    float *sums;
+    int64_t sums_step;
+};
+
+INLINE struct outlet outlet_at(const struct head *head, element *rows, int64_t step, float *room)
+{
+    return (struct outlet){rows, step, NARROW ? room : (float *)rows, NARROW ? head->size : step};
+}
+
+INLINE void deliver(const struct head *head, struct outlet outlet, int64_t rows)
+{
+    for (int64_t row = 0; NARROW && row < rows; row++)
+        FOR_VECTORS(c, n, 0, head->size,
+                    store_n(outlet.rows + row * outlet.step + c,
+                            load_n(outlet.sums + row * outlet.sums_step + c, n), n););
 }
 
 static bool prepare_attention(struct kernel *kernel)
@@ -78,7 +110,7 @@ static struct block block_of(const struct kernel *kernel, const struct operands 
                              int64_t number, int64_t first)
 {
     const struct head head = attention_head(kernel->call, operands->in, number);
-    const float *queries = operands->in[ATTENTION_QUERIES], *memory = operands->in[head.key_slot];
+    const element *queries = operands->in[ATTENTION_QUERIES], *memory = operands->in[head.key_slot];
     const int64_t end = MIN(first + block_queries(kernel->call), head.queries);
     return (struct block){kernel->call,
                           head,
@@ -101,32 +133,32 @@ static void pair_up(const struct block *block, struct matrix by_query, struct ma
              block->desk.scratch);
 }
 
+/* Each row of a desk is finished in place, as elements from its start. */
+INLINE struct matrix finished_rows(const struct block *block, const float *pairs,
+                                   bool is_transposed)
+{
+    return (struct matrix){(const element *)pairs, block->desk.step * PER_TERM, is_transposed};
+}
+
 /* to[query] = the sum over keys of pairs[query][key] times by_key[key] */
 static void gather_keys(const struct block *block, const float *pairs, struct matrix by_key,
-                        float *to, int64_t step)
+                        element *to, int64_t step)
 {
-    multiply(&(struct product){block->queries,
-                               block->head.size,
-                               block->keys,
-                               {pairs, block->desk.step},
-                               by_key,
-                               .out = to,
-                               .out_step = step},
+    const struct outlet outlet = outlet_at(&block->head, to, step, block->desk.sums);
+    multiply(&(struct product){block->queries, block->head.size, block->keys,
+                               finished_rows(block, pairs, false), by_key, .out = outlet.sums,
+                               .out_step = outlet.sums_step},
              block->desk.scratch);
+    deliver(&block->head, outlet, block->queries);
 }
 
 /* to[key] += the sum over queries of pairs[query][key] times by_query[query] */
 static void gather_queries(const struct block *block, const float *pairs, struct matrix by_query,
-                           float *to)
+                           struct outlet to)
 {
-    multiply(&(struct product){block->keys,
-                               block->head.size,
-                               block->queries,
-                               {pairs, block->desk.step, true},
-                               by_query,
-                               .out = to,
-                               .out_step = block->head.key_stride,
-                               .accumulates = true},
+    multiply(&(struct product){block->keys, block->head.size, block->queries,
+                               finished_rows(block, pairs, true), by_query, .out = to.sums,
+                               .out_step = to.sums_step, .accumulates = true},
              block->desk.scratch);
 }
 
@@ -141,7 +173,7 @@ static const float *draw_kept(const struct block *block, int64_t query, int64_t 
     return block->desk.kept;
 }
 
-static void clear_from(float *row, int64_t first, int64_t end)
+static void clear_from(element *row, int64_t first, int64_t end)
 {
     memset(row + first, 0, (size_t)(end - first) * sizeof *row);
 }
@@ -160,8 +192,8 @@ static float soften_row(const struct block *block, int64_t query, float *row)
     });
     const float sum = lane_sum(sums), share = 1 / sum;
     for (int64_t key = 0; key < seen; key += LANES)
-        store(row + key, load(row + key) * share);
-    clear_from(row, seen, block->keys);
+        store((element *)row + key, load(row + key) * share);
+    clear_from((element *)row, seen, block->keys);
     return largest * scale + logf(sum);
 }
 
@@ -179,7 +211,8 @@ static void run_attention(const struct kernel *kernel, const struct operands *op
             log_sums[i] =
                 soften_row(&block, block.first + i, block.desk.weights + i * block.desk.step);
         gather_keys(&block, block.desk.weights, block.value_rows,
-                    (float *)operands->out[0] + head->result_at + block.first * head->result_stride,
+                    (element *)operands->out[0] + head->result_at +
+                        block.first * head->result_stride,
                     head->result_stride);
     }
 }
@@ -190,8 +223,8 @@ static void differentiate_row(const struct block *block, const struct operands *
     const struct head *head = &block->head;
     const int64_t query = block->first + i, seen = keys_seen_by(block->call, head, query);
     const int64_t at = head->result_at + query * head->result_stride;
-    const float *result = (const float *)operands->in[ATTENTION_RESULT] + at,
-                *d_result = (const float *)operands->in[ATTENTION_D_RESULT] + at;
+    const element *result = (const element *)operands->in[ATTENTION_RESULT] + at,
+                  *d_result = (const element *)operands->in[ATTENTION_D_RESULT] + at;
     const float log_sum =
         ((const float *)operands->in[ATTENTION_LOG_SUMS])[head->log_sum_at + query];
     const float *kept = draw_kept(block, query, seen), scale = (float)head->scale;
@@ -205,11 +238,11 @@ static void differentiate_row(const struct block *block, const struct operands *
         const vec weight =
             exponential(multiply_add(load_logits(row + key, n), splat(scale), splat(-log_sum)));
         const vec factor = kept ? load_n(kept + key, n) : splat(1);
-        store(row + key, weight * factor);
-        store(d_row + key, scale * weight * (load_n(d_row + key, n) * factor - mean));
+        store((element *)row + key, weight * factor);
+        store((element *)d_row + key, scale * weight * (load_n(d_row + key, n) * factor - mean));
     });
-    clear_from(row, seen, block->keys);
-    clear_from(d_row, seen, block->keys);
+    clear_from((element *)row, seen, block->keys);
+    clear_from((element *)d_row, seen, block->keys);
 }
 
 /* A head is one task, so that its keys' gradients are summed in one order. */
@@ -218,26 +251,34 @@ static void run_gradient(const struct kernel *kernel, const struct operands *ope
 #pragma omp parallel for schedule(guided)
     for (int64_t number = 0; number < head_count(kernel->call); number++) {
         const struct head head = attention_head(kernel->call, operands->in, number);
-        float *d_queries = operands->out[ATTENTION_QUERIES],
-              *d_memory = operands->out[head.key_slot];
+        element *d_queries = operands->out[ATTENTION_QUERIES],
+                *d_memory = operands->out[head.key_slot];
+        float *room = my_desk(kernel->call, operands->workspace).sums +
+                      block_queries(kernel->call) * head.size;
+        const struct outlet d_keys =
+                                outlet_at(&head, d_memory + head.key_at, head.key_stride, room),
+                            d_values = outlet_at(&head, d_memory + head.value_at, head.key_stride,
+                                                 room + head.keys * head.size);
         for (int64_t key = 0; key < head.keys; key++) {
-            clear_from(d_memory + head.key_at + key * head.key_stride, 0, head.size);
-            clear_from(d_memory + head.value_at + key * head.key_stride, 0, head.size);
+            memset(d_keys.sums + key * d_keys.sums_step, 0, (size_t)head.size * sizeof(float));
+            memset(d_values.sums + key * d_values.sums_step, 0, (size_t)head.size * sizeof(float));
         }
         for (int64_t first = 0; first < head.queries; first += block_queries(kernel->call)) {
             const struct block block = block_of(kernel, operands, number, first);
-            const struct matrix d_results = {(const float *)operands->in[ATTENTION_D_RESULT] +
+            const struct matrix d_results = {(const element *)operands->in[ATTENTION_D_RESULT] +
                                                  head.result_at + first * head.result_stride,
                                              head.result_stride};
             pair_up(&block, block.query_rows, block.key_rows, block.desk.weights);
             pair_up(&block, d_results, block.value_rows, block.desk.d_weights);
             for (int64_t i = 0; i < block.queries; i++)
                 differentiate_row(&block, operands, i);
-            gather_queries(&block, block.desk.weights, d_results, d_memory + head.value_at);
-            gather_queries(&block, block.desk.d_weights, block.query_rows, d_memory + head.key_at);
+            gather_queries(&block, block.desk.weights, d_results, d_values);
+            gather_queries(&block, block.desk.d_weights, block.query_rows, d_keys);
             gather_keys(&block, block.desk.d_weights, block.key_rows,
                         d_queries + head.query_at + first * head.query_stride, head.query_stride);
         }
+        deliver(&head, d_keys, head.keys);
+        deliver(&head, d_values, head.keys);
     }
 }
 

@@ -46,7 +46,8 @@ static struct factors compute_factors(const struct call *call, const struct oper
 }
 
 struct moments {
-    const float *x, *origin;
+    const element *x;
+    const float *origin;
 };
 
 INLINE struct term_pair moment_terms(const void *context, int64_t at, int64_t channel, int64_t n)
@@ -57,7 +58,7 @@ INLINE struct term_pair moment_terms(const void *context, int64_t at, int64_t ch
 }
 
 /* Squares are taken about a guess at the mean, or a large mean would cancel the variance away. */
-static void guess_means(const float *x, int64_t rows, int64_t channels, float *guess)
+static void guess_means(const element *x, int64_t rows, int64_t channels, float *guess)
 {
     const int64_t samples = MIN(rows, 16);
     const struct span mine = my_share(channels, LINE);
@@ -113,8 +114,8 @@ INLINE void apply_factors(enum activation activation, const struct call *call,
     const int64_t channels = shape_columns(&call->in[BN_X]);
     const struct epilogue epilogue = {operands->in[IN_ADDEND], NULL, activation};
     const struct span rows = my_share(shape_rows(&call->in[BN_X]), ROW_GROUP);
-    const float *x = operands->in[BN_X];
-    float *y = operands->out[0];
+    const element *x = operands->in[BN_X];
+    element *y = operands->out[0];
     for (int64_t start = rows.first * channels; start < rows.end * channels; start += channels)
         FOR_VECTORS(c, n, 0, channels, {
             const vec centered = load_n(x + start + c, n) - load(factors.mean + c);
@@ -132,7 +133,7 @@ static void run_norm(const struct kernel *kernel, const struct operands *operand
 }
 
 struct backward {
-    const float *x, *dy;
+    const element *x, *dy;
     struct factors factors;
     enum activation gate;
 };
@@ -187,7 +188,7 @@ static void run_grad_affine(const struct kernel *kernel, const struct operands *
 }
 
 INLINE void differentiate_rows(enum activation gate, struct backward backward,
-                               const struct shape *shape, float *dx)
+                               const struct shape *shape, element *dx)
 {
     const int64_t channels = shape_columns(shape);
     const struct factors *factors = &backward.factors;

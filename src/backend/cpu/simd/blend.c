@@ -5,8 +5,9 @@ enum { WORTH_THREADS = 1 << 14 };
 
 struct blending {
     struct epilogue epilogue;
-    const float *x;
-    float *out, scale;
+    const element *x;
+    element *out;
+    float scale;
 };
 
 INLINE void blend_at(const struct blending *b, int64_t at, int64_t n, vec factor, vec offset)
@@ -59,7 +60,7 @@ struct block_sums {
 };
 
 /* The first `width` elements of each row of `step`, up to `length`. The last row may be short. */
-static struct block_sums sum_block(const float *a, const float *b, int64_t length, int64_t step,
+static struct block_sums sum_block(const element *a, const element *b, int64_t length, int64_t step,
                                    int64_t width)
 {
     struct block_sums sums = {0};
@@ -85,7 +86,7 @@ static void run_sums(const struct kernel *kernel, const struct operands *operand
     const struct blend_attrs *attrs = ATTRS(blend_attrs, kernel->call);
     const int64_t elements = shape_elements(&kernel->call->in[0]), each = elements / attrs->samples;
     const int64_t columns = attrs->columns, blocks = divide_up(columns, BLOCK_COLUMNS);
-    const float *a = operands->in[0], *b = operands->in[1];
+    const element *a = operands->in[0], *b = operands->in[1];
 #pragma omp parallel for if (elements >= WORTH_THREADS)
     for (int64_t task = 0; task < attrs->samples * blocks; task++) {
         const int64_t sample = task / blocks, column = task % blocks * BLOCK_COLUMNS;

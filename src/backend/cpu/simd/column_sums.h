@@ -12,7 +12,7 @@
 enum { ROW_GROUP = 4, ROWS_PER_FLUSH = 256 };
 
 /* For terms to read with: the hardware's prefetchers lose track of interleaved rows. */
-INLINE vec load_streaming(const float *from, int64_t n)
+INLINE vec load_streaming(const element *from, int64_t n)
 {
     enum { LEAD = 2048 };
     __builtin_prefetch(from + LEAD);

@@ -3,14 +3,15 @@
  *
  * Source pixels are read where they lie, through a table of pointers. Only the filter is packed.
  * A task is a block of pixels by a block of channels; it adds up the source channels one chunk at
- * a time, so that its part of the packed filter stays in the L2 cache.
+ * a time, so that its part of the packed filter stays in the L2 cache. In bf16 there is one chunk,
+ * so that a sum is rounded once: its filter is half the size, and those processors' caches twice.
  */
 #include "backend/cpu/simd/patch.h"
-#include "backend/cpu/simd/tile.h"
+#include "backend/cpu/simd/product.h"
 
 enum {
-    CHUNK_TERMS = 576,        /* taps times channels: six such rows fit the L1 cache */
-    FILTER_BLOCK = 48 * 1024, /* floats of packed filter in one task and chunk */
+    CHUNK_TERMS = 576, /* taps times channels: six such rows fit the L1 cache */
+    FILTER_BLOCK = (NARROW ? 96 : 48) * 1024, /* terms of packed filter in one task and chunk */
     MAX_TASK_TILES = 32,
     TASKS_PER_THREAD = 12,
     LEAD_TILES = 2, /* the hardware's prefetchers do not follow six interleaved rows */
@@ -45,8 +46,8 @@ static void choose_blocking(const struct kernel *kernel, int phase, struct block
     const int merged = b->by_rows ? ATTRS(conv_attrs, kernel->call)->window.kernel[1] : 1;
     b->taps = sweep->tap_count / merged;
     b->depth = (int64_t)sweep->source_channels * merged;
-    const int64_t terms = MAX(b->depth * b->taps, 1);
-    b->chunks = MIN(divide_up(terms, CHUNK_TERMS), divide_up(b->depth, LINE));
+    const int64_t terms = MAX(terms_in(b->depth) * b->taps, 1);
+    b->chunks = NARROW ? 1 : MIN(divide_up(terms, CHUNK_TERMS), divide_up(b->depth, LINE));
     b->panels = divide_up(sweep->target_channels, TILE_COLUMNS);
     b->tiles = divide_up(sweep_points(sweep), TILE_ROWS);
 
@@ -76,7 +77,7 @@ static bool prepare_direct(struct kernel *kernel)
     for (int phase = 0; phase < phases; phase++) {
         struct blocking *b = &direct->blocking[phase];
         choose_blocking(kernel, phase, b);
-        packed = MAX(packed, (size_t)(b->depth * b->taps * b->panels * TILE_COLUMNS));
+        packed = MAX(packed, (size_t)(terms_in(b->depth) * b->taps * b->panels * TILE_COLUMNS));
         taps = MAX(taps, (size_t)b->taps);
     }
     const struct blocking *first = &direct->blocking[0];
@@ -84,34 +85,40 @@ static bool prepare_direct(struct kernel *kernel)
     const size_t patches = first->by_rows ? rows * (size_t)patch_stride(first) : 0;
     kernel->packed_bytes = kernel->call->has_fixed_weights ? packed * sizeof(float) : 0;
     direct->zeros_at = kernel->packed_bytes ? 0 : align_bytes(packed * sizeof(float));
-    direct->threads_at = direct->zeros_at + align_bytes((size_t)first->depth * sizeof(float));
+    direct->threads_at = direct->zeros_at + align_bytes((size_t)first->depth * sizeof(element));
     direct->pointers_at = align_bytes(rows * sizeof(int64_t));
-    direct->patches_at = direct->pointers_at + align_bytes(rows * taps * sizeof(float *));
-    direct->thread_bytes = direct->patches_at + align_bytes(patches * sizeof(float));
+    direct->patches_at = direct->pointers_at + align_bytes(rows * taps * sizeof(element *));
+    direct->thread_bytes = direct->patches_at + align_bytes(patches * sizeof(element));
     kernel->workspace_bytes =
         direct->threads_at + (size_t)kernel->device->threads * direct->thread_bytes;
     return true;
 }
 
-/* The packed filter is [chunk][panel][tap][channel of the chunk][TILE_COLUMNS]. */
+/* The packed filter is [chunk][panel][tap][term of the chunk][TILE_COLUMNS]. */
 static int64_t packed_offset(const struct blocking *b, struct span chunk, int64_t panel)
 {
-    return (chunk.first * b->panels + panel * (chunk.end - chunk.first)) * b->taps * TILE_COLUMNS;
+    return (chunk.first * b->panels + panel * terms_in(chunk.end - chunk.first)) * b->taps *
+           TILE_COLUMNS;
 }
 
-static void pack_panel(const struct kernel *kernel, const struct blocking *b, const float *filter,
-                       struct span chunk, int64_t panel, float *to)
+static void pack_panel(const struct kernel *kernel, const struct blocking *b, const element *filter,
+                       struct span chunk, int64_t panel, term *to)
 {
     const struct conv_attrs *conv = ATTRS(conv_attrs, kernel->call);
     const int64_t filter_stride = patch_length(conv), length = chunk.end - chunk.first;
     const int64_t first = panel * TILE_COLUMNS;
     const int64_t columns = MIN(TILE_COLUMNS, b->sweep.target_channels - first);
-    if (columns < TILE_COLUMNS)
-        clear_run(to, length * b->taps * TILE_COLUMNS);
-    for (int tap = 0; tap < b->taps; tap++, to += length * TILE_COLUMNS) {
-        const float *from =
+    if (!NARROW && columns < TILE_COLUMNS)
+        clear_run((element *)to, length * b->taps * TILE_COLUMNS);
+    for (int tap = 0; tap < b->taps; tap++, to += terms_in(length) * TILE_COLUMNS) {
+        const element *from =
             filter +
             (b->by_rows ? tap * b->depth : (int64_t)b->sweep.taps[tap].index * conv->in_channels);
+
+#if NARROW
+        const struct matrix of_tap = {from, filter_stride, kernel->op == &op_conv};
+        pack_right(matrix_from(of_tap, chunk.first, first), length, columns, to);
+#else
         if (kernel->op == &op_conv_grad_input) {
             for (int64_t k = 0; k < length; k++)
                 copy_run(to + k * TILE_COLUMNS, from + (chunk.first + k) * filter_stride + first,
@@ -122,22 +129,23 @@ static void pack_panel(const struct kernel *kernel, const struct blocking *b, co
             for (int64_t k = 0; k < length; k++)
                 to[k * TILE_COLUMNS + column] =
                     from[(first + column) * filter_stride + chunk.first + k];
+#endif
     }
 }
 
 /* One row of tiles and one chunk. */
 struct row_pass {
-    const float *const *sources; /* [tap][TILE_ROWS] */
+    const element *const *sources; /* [tap][TILE_ROWS] */
     int taps;
     struct span chunk;
     bool is_first, is_last;
     int64_t source_lead, target_lead; /* how far ahead to prefetch */
-    float *out;
-    const float *bias;
+    element *out;
+    const element *bias;
     struct epilogue epilogue;
 };
 
-INLINE void multiply_tile(const struct row_pass *pass, const float *packed, int vectors,
+INLINE void multiply_tile(const struct row_pass *pass, const term *packed, int vectors,
                           struct tile_place place)
 {
     tile_prefetch(pass->out + pass->target_lead, place);
@@ -149,31 +157,36 @@ INLINE void multiply_tile(const struct row_pass *pass, const float *packed, int 
     struct tile tile;
     tile_clear(&tile, vectors);
     for (int tap = 0; tap < pass->taps; tap++) {
-        const float *left[TILE_ROWS];
+        const element *left[TILE_ROWS];
         UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++)
             left[row] = pass->sources[tap * TILE_ROWS + row];
         int64_t k = pass->chunk.first;
-        for (; k + LINE <= pass->chunk.end; k += LINE) {
+        for (; k + LINE_ELEMENTS <= pass->chunk.end; k += LINE_ELEMENTS) {
             UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++)
                 __builtin_prefetch(left[row] + k + pass->source_lead);
             UNROLLED_FOR (int i = 0; i < LINE; i++, packed += TILE_COLUMNS)
-                tile_step(&tile, vectors, left, k + i, packed);
+                tile_step(&tile, vectors, left, k + (int64_t)i * PER_TERM, packed);
         }
 #pragma GCC unroll 2
-        for (; k < pass->chunk.end; k++, packed += TILE_COLUMNS)
+        for (; k + PER_TERM <= pass->chunk.end; k += PER_TERM, packed += TILE_COLUMNS)
             tile_step(&tile, vectors, left, k, packed);
+        if (NARROW && k < pass->chunk.end) {
+            tile_step_n(&tile, vectors, left, k, 1, packed);
+            packed += TILE_COLUMNS;
+        }
     }
-    if (!pass->is_first)
+    if (!NARROW && !pass->is_first)
         tile_add(&tile, vectors, pass->out, place);
     if (pass->is_last)
         tile_finish(&tile, vectors, pass->bias, &pass->epilogue, place);
     tile_store(&tile, vectors, pass->out, place);
 }
 
-static __attribute__((noinline)) void multiply_row(const struct row_pass *pass, const float *packed,
+static __attribute__((noinline)) void multiply_row(const struct row_pass *pass, const term *packed,
                                                    const int64_t *row_offsets, struct span columns)
 {
-    const int64_t panel_size = (pass->chunk.end - pass->chunk.first) * pass->taps * TILE_COLUMNS;
+    const int64_t panel_size =
+        terms_in(pass->chunk.end - pass->chunk.first) * pass->taps * TILE_COLUMNS;
     for (int64_t at = columns.first; at < columns.end; at += TILE_COLUMNS, packed += panel_size) {
         const struct tile_place place = {row_offsets, at, columns.end - at};
         FOR_TILE_WIDTH(multiply_tile, place, pass, packed);
@@ -183,14 +196,14 @@ static __attribute__((noinline)) void multiply_row(const struct row_pass *pass, 
 /* One thread's tables for the pixels of its current task. */
 struct pixel_tables {
     int64_t *targets;
-    const float **sources; /* [tile][tap][TILE_ROWS] */
-    float *patches;
-    const float *zeros;
+    const element **sources; /* [tile][tap][TILE_ROWS] */
+    element *patches;
+    const element *zeros;
 };
 
 /* A window that crosses the left or right edge is no run of the image, and is copied to `patch`. */
-INLINE void point_at_rows(const struct conv_attrs *conv, const float *x, struct grid_point point,
-                          const float *zeros, float *patch, const float **sources)
+INLINE void point_at_rows(const struct conv_attrs *conv, const element *x, struct grid_point point,
+                          const element *zeros, element *patch, const element **sources)
 {
     const struct window *window = &conv->window;
     const int left = point.column * window->stride[1] - window->pad[1];
@@ -208,14 +221,14 @@ INLINE void point_at_rows(const struct conv_attrs *conv, const float *x, struct 
     }
 }
 
-static void fill_tables(const struct kernel *kernel, const struct blocking *b, const float *source,
-                        struct span tiles, const struct pixel_tables *tables)
+static void fill_tables(const struct kernel *kernel, const struct blocking *b,
+                        const element *source, struct span tiles, const struct pixel_tables *tables)
 {
     const struct sweep *sweep = &b->sweep;
     const int64_t first = tiles.first * TILE_ROWS, last = sweep_points(sweep) - 1;
     struct grid_point point = grid_point_at(sweep->grid, first);
     for (int64_t row = 0; row < (tiles.end - tiles.first) * TILE_ROWS; row++) {
-        const float **sources =
+        const element **sources =
             tables->sources + row / TILE_ROWS * b->taps * TILE_ROWS + row % TILE_ROWS;
         tables->targets[row] = sweep_target(sweep, point);
         if (b->by_rows)
@@ -230,7 +243,7 @@ static void fill_tables(const struct kernel *kernel, const struct blocking *b, c
     }
 }
 
-static float *packed_filter(const struct kernel *kernel, const struct operands *operands)
+static term *packed_filter(const struct kernel *kernel, const struct operands *operands)
 {
     return kernel->packed_bytes ? operands->packed : operands->workspace;
 }
@@ -273,8 +286,8 @@ static void run_task(const struct kernel *kernel, const struct operands *operand
         pass.chunk = span_part(b->depth, LINE, chunk, b->chunks);
         pass.is_first = chunk == 0;
         pass.is_last = chunk + 1 == b->chunks;
-        const float *packed = packed_filter(kernel, operands) +
-                              packed_offset(b, pass.chunk, columns.first / TILE_COLUMNS);
+        const term *packed = packed_filter(kernel, operands) +
+                             packed_offset(b, pass.chunk, columns.first / TILE_COLUMNS);
         for (int64_t tile = 0; tile < tiles.end - tiles.first; tile++) {
             pass.sources = tables->sources + tile * b->taps * TILE_ROWS;
             multiply_row(&pass, packed, tables->targets + tile * TILE_ROWS, columns);
@@ -293,9 +306,9 @@ static void run_direct(const struct kernel *kernel, const struct operands *opera
             workspace + direct->threads_at + (size_t)omp_get_thread_num() * direct->thread_bytes;
         const struct pixel_tables tables = {
             .targets = (int64_t *)mine,
-            .sources = (const float **)(mine + direct->pointers_at),
-            .patches = (float *)(mine + direct->patches_at),
-            .zeros = (const float *)(workspace + direct->zeros_at),
+            .sources = (const element **)(mine + direct->pointers_at),
+            .patches = (element *)(mine + direct->patches_at),
+            .zeros = (const element *)(workspace + direct->zeros_at),
         };
         for (int phase = 0; phase < direct->phases; phase++) {
             const struct blocking *b = &direct->blocking[phase];

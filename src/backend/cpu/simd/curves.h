@@ -1,7 +1,7 @@
 /* Functions beyond the exponential, each within a few roundings. NaN passes through all of them. */
 #pragma once
 
-#include "backend/cpu/simd/vec.h"
+#include "backend/cpu/simd/element.h"
 
 INLINE float lane_max(vec value)
 {
@@ -69,19 +69,22 @@ INLINE vec log_up_to_three(vec x)
 }
 
 /* Lanes past the end of the row read as minus infinity. */
-INLINE vec load_logits(const float *from, int64_t n)
+INLINE vec pad_logits(vec logits, int64_t n)
 {
-    return n >= LANES ? load(from) : choose(lanes_from(n), splat(-INFINITY), load_n(from, n));
+    return n >= LANES ? logits : choose(lanes_from(n), splat(-INFINITY), logits);
 }
+#define load_logits(from, n) pad_logits(load_n(from, n), (n))
 
-INLINE float row_max(const float *row, int64_t count)
+INLINE float row_max_as(bool is_bfloat, const void *row, int64_t count)
 {
     vec largest = splat(-INFINITY);
-    FOR_VECTORS(c, n, 0, count, largest = larger(largest, load_logits(row + c, n)););
+    FOR_VECTORS(c, n, 0, count,
+                largest = larger(largest, pad_logits(load_as(is_bfloat, row, c, n), n)););
     return lane_max(largest);
 }
+#define row_max(row, count) row_max_as(IS_BFLOAT(row), (row), (count))
 
-static inline double log_sum_exp(const float *row, int64_t count)
+static inline double log_sum_exp(const element *row, int64_t count)
 {
     const float largest = row_max(row, count);
     vec sum = {0};

@@ -19,8 +19,8 @@ struct pixel_taps {
 };
 
 struct sweep_operands {
-    const float *source, *bias;
-    float *out;
+    const element *source, *bias;
+    element *out;
     struct epilogue epilogue;
 };
 
@@ -31,7 +31,7 @@ INLINE void sum_taps(const struct sweep_operands *with, const struct pixel_taps 
     UNROLLED_FOR (int64_t v = 0; v < vectors; v++)
         sum[v] = with->bias ? load_n(with->bias + channel + v * LANES, n) : (vec){0};
     for (int tap = 0; tap < taps->count; tap++) {
-        const float *source = with->source + (taps->source[tap] + shift + channel);
+        const element *source = with->source + (taps->source[tap] + shift + channel);
         const float *weights = taps->weights[tap] + channel;
         UNROLLED_FOR (int64_t v = 0; v < vectors; v++)
             sum[v] = multiply_add(load_n(source + v * LANES, n), load(weights + v * LANES), sum[v]);
@@ -114,7 +114,7 @@ static bool prepare_weight(struct kernel *kernel)
 
 /* The pixels of one output line that see the image through one tap. */
 struct pixel_run {
-    const float *x, *dy;
+    const element *x, *dy;
     int64_t count, x_step, dy_step;
 };
 
@@ -123,8 +123,8 @@ INLINE void sum_run(const struct pixel_run *run, float *sums, int64_t channel, i
 {
     vec sum[GROUP] = {0};
     for (int64_t i = 0; i < run->count; i++) {
-        const float *x = run->x + i * run->x_step + channel;
-        const float *dy = run->dy + i * run->dy_step + channel;
+        const element *x = run->x + i * run->x_step + channel;
+        const element *dy = run->dy + i * run->dy_step + channel;
         UNROLLED_FOR (int64_t v = 0; v < vectors; v++)
             sum[v] = multiply_add(load_n(x + v * LANES, n), load_n(dy + v * LANES, n), sum[v]);
     }
@@ -149,8 +149,8 @@ static void add_stretch(const struct conv_attrs *conv, const struct operands *op
             if (row < 0)
                 continue;
             const int64_t x = pixel_index(w->in, sample, row, window_source(w, 1, first, j));
-            const struct pixel_run run = {(const float *)operands->in[0] + x * channels,
-                                          (const float *)operands->in[1] +
+            const struct pixel_run run = {(const element *)operands->in[0] + x * channels,
+                                          (const element *)operands->in[1] +
                                               (line * w->out[1] + first) * channels,
                                           end - first, w->stride[1] * channels, channels};
             float *tap_sums = sums + (i * w->kernel[1] + j) * tap_stride(conv);

@@ -26,13 +26,13 @@ INLINE size_t by_tap_bytes(const struct conv_attrs *conv)
 }
 
 /* Every thread of a parallel region calls this. It ends with a barrier. */
-INLINE void arrange_by_tap(const struct conv_attrs *conv, const float *filter, float *to)
+INLINE void arrange_by_tap(const struct conv_attrs *conv, const element *filter, float *to)
 {
     const int64_t stride = tap_stride(conv), taps = tap_count(conv);
     const struct span channels = my_share(stride, LINE);
     for (int64_t c = channels.first; c < channels.end; c++)
         for (int64_t tap = 0; tap < taps; tap++)
-            to[tap * stride + c] = c < conv->groups ? filter[c * taps + tap] : 0;
+            to[tap * stride + c] = c < conv->groups ? value_of(filter[c * taps + tap]) : 0;
 #pragma omp barrier
 }
 
@@ -44,7 +44,7 @@ INLINE float *my_tap_sums(const struct conv_attrs *conv, void *workspace)
 }
 
 /* Every thread of a parallel region calls this. It starts with a barrier. */
-INLINE void add_up_tap_sums(const struct conv_attrs *conv, const float *workspace, float *out)
+INLINE void add_up_tap_sums(const struct conv_attrs *conv, const float *workspace, element *out)
 {
 #pragma omp barrier
     const int64_t stride = tap_stride(conv), taps = tap_count(conv),
@@ -55,7 +55,7 @@ INLINE void add_up_tap_sums(const struct conv_attrs *conv, const float *workspac
             double total = 0;
             for (int64_t thread = 0; thread < threads; thread++)
                 total += workspace[(thread * taps + tap) * stride + c];
-            out[c * taps + tap] = (float)total;
+            store_one(out + c * taps + tap, (float)total);
         }
     }
 }

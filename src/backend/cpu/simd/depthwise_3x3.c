@@ -24,14 +24,14 @@ static bool prepare_sweep(struct kernel *kernel)
 
 /* A line of one image, and the three rows of the other that it is tied to. */
 struct line {
-    const float *rows[3]; /* one in the padding repeats the middle one */
+    const element *rows[3]; /* one in the padding repeats the middle one */
     bool is_inside[3];
     int64_t channels, row_width, width;
     int64_t start; /* of the line */
-    const float *rows_ahead, *line_ahead;
+    const element *rows_ahead, *line_ahead;
 };
 
-INLINE struct line line_at(const float *rows, const int rows_size[2], const float *own,
+INLINE struct line line_at(const element *rows, const int rows_size[2], const element *own,
                            const int own_size[2], int64_t channels, int64_t index, int64_t middle)
 {
     const int64_t sample = index / own_size[0], row_length = rows_size[1] * channels;
@@ -76,8 +76,8 @@ INLINE vec add_column(vec sum, const vec taps[TAPS], int j, struct column pixels
 }
 
 struct output {
-    float *to;
-    const float *bias;
+    element *to;
+    const element *bias;
     struct epilogue epilogue;
 };
 
@@ -210,11 +210,11 @@ static bool prepare_weight(struct kernel *kernel)
     return is_usual(ATTRS(conv_attrs, kernel->call));
 }
 
-INLINE void sum_line(int stride, struct line *line, const float *dy, vec sums[TAPS],
+INLINE void sum_line(int stride, struct line *line, const element *dy, vec sums[TAPS],
                      int64_t channel, int64_t n)
 {
     const int64_t step = line->channels, end = line->row_width * step;
-    const float *from = dy + line->start + channel, *const last = from + (line->width - 1) * step;
+    const element *from = dy + line->start + channel, *const last = from + (line->width - 1) * step;
     /* The gradients of the outputs that see this column through taps 2, 1 and 0. */
     vec before = {0}, own = load_n(from, n);
     for (int64_t at = channel; at < end; at += step, from += step) {

@@ -7,7 +7,7 @@ static void run_embedding(const struct kernel *kernel, const struct operands *op
 #pragma omp parallel for
     for (int64_t i = 0; i < shape_elements(&kernel->call->in[1]); i++) {
         const float *from = (const float *)operands->in[0] + ids[i] * width;
-        float *to = (float *)operands->out[0] + i * width;
+        element *to = (element *)operands->out[0] + i * width;
         FOR_VECTORS(c, n, 0, width, store_n(to + c, scale * load_n(from + c, n), n););
     }
 }
@@ -31,7 +31,7 @@ static void run_gradient(const struct kernel *kernel, const struct operands *ope
         for (int64_t i = 0; i < count; i++) {
             if (ids[i] < mine.first || ids[i] >= mine.end || ids[i] == attrs->padding)
                 continue;
-            const float *from = (const float *)operands->in[0] + i * width;
+            const element *from = (const element *)operands->in[0] + i * width;
             float *to = table + ids[i] * width;
             FOR_VECTORS(c, n, 0, width,
                         store_n(to + c, load_n(to + c, n) + scale * load_n(from + c, n), n););
@@ -39,6 +39,7 @@ static void run_gradient(const struct kernel *kernel, const struct operands *ope
     }
 }
 
+#if !NARROW
 static bool prepare_sinusoids(struct kernel *kernel)
 {
     const int64_t count = shape_elements(&kernel->call->out[0]);
@@ -56,6 +57,8 @@ static void run_sinusoids(const struct kernel *kernel, const struct operands *op
     memcpy(operands->out[0], kernel->state, shape_bytes(&kernel->call->out[0]));
 }
 
+VECTOR_KERNEL(sinusoids, op_sinusoids, "table", .prepare = prepare_sinusoids, .run = run_sinusoids);
+#endif
+
 VECTOR_KERNEL(embedding, op_embedding, "vector", .run = run_embedding);
 VECTOR_KERNEL(embedding_grad, op_embedding_grad, "vector", .run = run_gradient);
-VECTOR_KERNEL(sinusoids, op_sinusoids, "table", .prepare = prepare_sinusoids, .run = run_sinusoids);

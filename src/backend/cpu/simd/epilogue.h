@@ -4,7 +4,7 @@
 #include "backend/cpu/simd/kernels.h"
 
 struct epilogue {
-    const float *addend, *gate;
+    const element *addend, *gate;
     enum activation activation;
 };
 
@@ -33,7 +33,8 @@ INLINE vec gate_vec(enum activation activation, vec activated, vec value)
 }
 
 /* Finishes n elements and stores them at out + at. */
-INLINE void finish_and_store(struct epilogue epilogue, float *out, int64_t at, vec value, int64_t n)
+INLINE void finish_and_store(struct epilogue epilogue, element *out, int64_t at, vec value,
+                             int64_t n)
 {
     if (epilogue.addend)
         value += load_n(epilogue.addend + at, n);

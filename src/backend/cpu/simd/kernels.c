@@ -1,17 +1,19 @@
 #include "backend/cpu/simd/kernels.h"
 
-enum { WINOGRAD_KERNELS = 6 }; /* which come first */
+enum { WINOGRAD_KERNELS = NARROW ? 0 : 6 }; /* which come first */
 
 static const struct kernel_def *const kernels[] = {
+#if !NARROW /* the transforms would magnify its rounding */
     &ISA(conv_winograd4),
     &ISA(conv_winograd2),
     &ISA(conv_winograd4_grad_input),
     &ISA(conv_winograd2_grad_input),
     &ISA(conv_winograd4_grad_weight),
     &ISA(conv_winograd2_grad_weight),
+    &ISA(conv_narrow_grad_weight),
+#endif
     &ISA(conv_direct),
     &ISA(conv_direct_grad_input),
-    &ISA(conv_narrow_grad_weight),
     &ISA(conv_direct_grad_weight),
     &ISA(depthwise_3x3),
     &ISA(depthwise_3x3_grad_input),
@@ -48,26 +50,30 @@ static const struct kernel_def *const kernels[] = {
     &ISA(smooth_grad),
     &ISA(embedding),
     &ISA(embedding_grad),
-    &ISA(sinusoids),
     &ISA(repeat_row),
     &ISA(mask_steps),
+    &ISA(blend),
+    &ISA(sample_sums),
+    &ISA(roi_align),
+    &ISA(roi_align_grad),
+#if NARROW
+    &ISA(cast),
+#else /* these operators always have floats */
+    &ISA(sinusoids),
     &ISA(log_softmax),
     &ISA(ctc_paths),
     &ISA(ctc_grad),
-    &ISA(blend),
-    &ISA(sample_sums),
     &ISA(anchors),
     &ISA(move_boxes),
     &ISA(box_loss_grad),
     &ISA(pick_best),
     &ISA(sampling_lots),
     &ISA(gather_rows_grad),
-    &ISA(roi_align),
-    &ISA(roi_align_grad),
     &ISA(sum_squares),
     &ISA(sgd),
     &ISA(adam),
     &ISA(rmsprop),
+#endif
     NULL,
 };
 

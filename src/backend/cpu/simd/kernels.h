@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backend/cpu/cpu.h"
-#include "backend/cpu/simd/vec.h"
+#include "backend/cpu/simd/element.h"
 #include "ops/ops.h"
 
 extern const struct kernel_def ISA(conv_direct), ISA(conv_direct_grad_input);
@@ -16,7 +16,7 @@ extern const struct kernel_def ISA(depthwise_3x3_grad_input), ISA(depthwise_3x3_
 extern const struct kernel_def ISA(batch_stats), ISA(batch_norm);
 extern const struct kernel_def ISA(batch_norm_grad_affine), ISA(batch_norm_grad_input);
 extern const struct kernel_def ISA(max_pool), ISA(max_pool_grad), ISA(avg_pool), ISA(avg_pool_grad);
-extern const struct kernel_def ISA(pointwise), ISA(dropout), ISA(standardize);
+extern const struct kernel_def ISA(pointwise), ISA(dropout), ISA(standardize), ISA(cast);
 extern const struct kernel_def ISA(reshape), ISA(concat), ISA(slice), ISA(sum_rows);
 extern const struct kernel_def ISA(cross_entropy), ISA(cross_entropy_grad);
 extern const struct kernel_def ISA(matmul), ISA(attention), ISA(attention_grad);
@@ -34,11 +34,14 @@ extern const struct kernel_def ISA(sum_squares), ISA(sgd), ISA(adam), ISA(rmspro
 
 extern const struct cpu_loads ISA(loads);
 
-void ISA(finish_in_place)(const struct call *, const struct operands *, const float *bias);
+void ISA(finish_in_place)(const struct call *, const struct operands *, const void *bias);
 
 /* What dropout multiplies elements first .. first + count - 1 of a stream by. */
 #define draw_factors ISA(draw_factors)
 void draw_factors(float *, int64_t count, double probability, uint64_t key, uint64_t first);
 
 #define VECTOR_KERNEL(symbol, operator, label, ...)                                                \
-    const struct kernel_def ISA(symbol) = {.op = &(operator), .name = ISA_LABEL(label), __VA_ARGS__}
+    const struct kernel_def ISA(symbol) = {.op = &(operator),                                      \
+                                           .name = ISA_LABEL(label),                               \
+                                           .activations = NARROW ? DT_BF16 : DT_F32,               \
+                                           __VA_ARGS__}

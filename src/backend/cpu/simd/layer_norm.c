@@ -10,9 +10,9 @@ static void run_layer_norm(const struct kernel *kernel, const struct operands *o
     const float *gamma = operands->in[LN_GAMMA], *beta = operands->in[LN_BETA];
 #pragma omp parallel for
     for (int64_t row = 0; row < shape_rows(shape); row++) {
-        const float *x = (const float *)operands->in[LN_X] + row * width;
-        float *y = (float *)operands->out[0] + row * width,
-              *moments = (float *)operands->out[1] + 2 * row;
+        const element *x = (const element *)operands->in[LN_X] + row * width;
+        element *y = (element *)operands->out[0] + row * width;
+        float *moments = (float *)operands->out[1] + 2 * row;
         vec sum = {0}, squares = {0};
         FOR_VECTORS(c, n, 0, width, sum += load_n(x + c, n););
         const float mean = moments[0] = lane_sum(sum) / (float)width;
@@ -32,7 +32,8 @@ static void run_layer_norm(const struct kernel *kernel, const struct operands *o
 }
 
 struct saved {
-    const float *x, *dy, *moments;
+    const element *x, *dy;
+    const float *moments;
     int64_t width;
 };
 
@@ -82,7 +83,7 @@ static void run_input(const struct kernel *kernel, const struct operands *operan
     const float *gamma = operands->in[LN_GAMMA];
 #pragma omp parallel for
     for (int64_t row = 0; row < shape_rows(&kernel->call->in[LN_X]); row++) {
-        const float *dy = saved.dy + row * saved.width;
+        const element *dy = saved.dy + row * saved.width;
         vec sum = {0}, along = {0};
         FOR_VECTORS(c, n, 0, saved.width, {
             const vec d = load_n(dy + c, n) * load_n(gamma + c, n);

@@ -13,8 +13,8 @@ static void run_reshape(const struct kernel *kernel, const struct operands *oper
     const struct shape *images = to_images ? &kernel->call->out[0] : &kernel->call->in[0];
     const int64_t channels = images->dim[1], pixels = images->dim[2] * images->dim[3];
     const int64_t rows = to_images ? pixels : channels, columns = to_images ? channels : pixels;
-    const float *from = operands->in[0];
-    float *to = operands->out[0];
+    const element *from = operands->in[0];
+    element *to = operands->out[0];
 #pragma omp parallel for collapse(2)
     for (int64_t start = 0; start < shape_elements(images); start += channels * pixels)
         for (int64_t row = 0; row < rows; row++)
@@ -28,10 +28,10 @@ static void run_concat(const struct kernel *kernel, const struct operands *opera
     const int64_t total = shape_columns(&call->out[0]);
 #pragma omp parallel for
     for (int64_t row = 0; row < shape_rows(&call->out[0]); row++) {
-        float *to = (float *)operands->out[0] + row * total;
+        element *to = (element *)operands->out[0] + row * total;
         for (int slot = 0; slot < OWN_INPUTS && operands->in[slot]; slot++) {
             const int64_t columns = shape_columns(&call->in[slot]);
-            const float *from = (const float *)operands->in[slot] + row * columns;
+            const element *from = (const element *)operands->in[slot] + row * columns;
             FOR_VECTORS(c, n, 0, columns, store_n(to + c, load_n(from + c, n), n););
             to += columns;
         }
@@ -39,7 +39,8 @@ static void run_concat(const struct kernel *kernel, const struct operands *opera
 }
 
 /* out[first..end) from `from`, or from zeros if that is NULL. */
-static void copy_stretch(struct epilogue epilogue, float *out, struct span to, const float *from)
+static void copy_stretch(struct epilogue epilogue, element *out, struct span to,
+                         const element *from)
 {
     FOR_VECTORS(at, n, to.first, to.end, {
         finish_and_store(epilogue, out, at, from ? load_n(from + (at - to.first), n) : (vec){0}, n);
@@ -54,7 +55,7 @@ static void run_slice(const struct kernel *kernel, const struct operands *operan
                   columns = elements / slice->rows;
     const int64_t available = shape_elements(&kernel->call->in[0]) / slice->rows;
     const struct epilogue epilogue = epilogue_of(kernel->call, operands);
-    const float *in = operands->in[0];
+    const element *in = operands->in[0];
 #pragma omp parallel
     {
         const struct span mine = my_share(elements, LINE);
@@ -98,7 +99,7 @@ static void run_mask(const struct kernel *kernel, const struct operands *operand
     const int64_t columns = shape_elements(shape) / rows, *lengths = operands->in[1];
 #pragma omp parallel for
     for (int64_t row = 0; row < rows; row++) {
-        const float *from = (const float *)operands->in[0] + row * columns;
+        const element *from = (const element *)operands->in[0] + row * columns;
         copy_stretch((struct epilogue){0}, operands->out[0],
                      (struct span){row * columns, (row + 1) * columns},
                      row % steps < lengths[row / steps] ? from : NULL);
@@ -122,7 +123,7 @@ static bool prepare_sum_rows(struct kernel *kernel)
 INLINE struct term_pair own_value(const void *x, int64_t at, int64_t column, int64_t n)
 {
     (void)column;
-    return (struct term_pair){.first = load_streaming((const float *)x + at, n)};
+    return (struct term_pair){.first = load_streaming((const element *)x + at, n)};
 }
 
 static void run_sum_rows(const struct kernel *kernel, const struct operands *operands)

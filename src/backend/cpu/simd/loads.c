@@ -1,8 +1,35 @@
 #include "backend/cpu/simd/kernels.h"
+#include "backend/cpu/simd/term.h"
 #include "base/random.h"
 
 enum { CHAINS = 12, ROUND_LENGTH = 2048, UNROLLED = 8 };
 
+#if NARROW
+static term pair_of(float first, float second)
+{
+    return float_from_bits(float_to_bfloat(first) | (uint32_t)float_to_bfloat(second) << 16);
+}
+
+/* The second pair of products nearly undoes the first. All values are multiples of 2^-14 below 2^9,
+ * so nothing is rounded, and the end does not depend on the order in which a processor adds. */
+static void prepare_arithmetic(struct arithmetic_load *load)
+{
+    const float step = 0x1p-7F, a = 157 * step, b = 203 * step, c = 171 * step, d = 233 * step;
+    *load = (struct arithmetic_load){
+        .factors = {pair_of(a, b), pair_of(c, d), pair_of(-b, -a), pair_of(d - step, c)},
+        .flops = 8.0 * ROUND_LENGTH * CHAINS * LANES};
+    random_fill_uniform(load->start, 1, 0, LOAD_UNIT, 1, 2);
+    for (int i = 0; i < CHAINS * LANES; i++) {
+        load->start[i] = roundf(load->start[i] * 0x1p14F) * 0x1p-14F;
+        load->end[i] = load->start[i] + ROUND_LENGTH * b * step;
+    }
+}
+
+INLINE vec lengthen(vec chain, vec a, vec b)
+{
+    return add_terms(a, b, chain);
+}
+#else
 static float scalar_multiply_add(float a, float b, float c)
 {
 #if USES_AVX512 || USES_AVX2 || defined(__FP_FAST_FMAF)
@@ -29,6 +56,12 @@ static void prepare_arithmetic(struct arithmetic_load *load)
     }
 }
 
+INLINE vec lengthen(vec chain, vec factor, vec addend)
+{
+    return multiply_add(chain, factor, addend);
+}
+#endif
+
 /* A sanitizer would move the chains from registers to memory, and slow every run's start. */
 __attribute__((no_sanitize("address", "undefined"))) static bool
 arithmetic(const struct arithmetic_load *work, int64_t rounds)
@@ -37,16 +70,16 @@ arithmetic(const struct arithmetic_load *work, int64_t rounds)
     for (int64_t round = 0; round < rounds; round++) {
         /* The rounds are all alike, and the compiler must not notice. */
         __asm__ volatile("" ::: "memory");
-        const vec up = splat(work->factors[0]), out = splat(work->factors[1]);
-        const vec down = splat(work->factors[2]), back = splat(work->factors[3]);
+        const vec up = splat_term(work->factors[0]), out = splat_term(work->factors[1]);
+        const vec down = splat_term(work->factors[2]), back = splat_term(work->factors[3]);
         vec chains[CHAINS];
         UNROLLED_FOR (int64_t i = 0; i < CHAINS; i++)
             chains[i] = load(work->start + i * LANES);
         for (int step = 0; step < ROUND_LENGTH; step++) {
             UNROLLED_FOR (int i = 0; i < CHAINS; i++)
-                chains[i] = multiply_add(chains[i], up, out);
+                chains[i] = lengthen(chains[i], up, out);
             UNROLLED_FOR (int i = 0; i < CHAINS; i++)
-                chains[i] = multiply_add(chains[i], down, back);
+                chains[i] = lengthen(chains[i], down, back);
         }
         ivec differs = {0};
         UNROLLED_FOR (int64_t i = 0; i < CHAINS; i++)
@@ -59,7 +92,7 @@ arithmetic(const struct arithmetic_load *work, int64_t rounds)
 
 static uint32_t read_all(const uint32_t *from, int64_t count, int64_t passes)
 {
-    typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+
     uvec sums[UNROLLED] = {0};
     for (int64_t pass = 0; pass < passes; pass++) {
         __asm__ volatile("" ::: "memory");

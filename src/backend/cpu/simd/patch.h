@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "backend/cpu/simd/vec.h"
+#include "backend/cpu/simd/element.h"
 #include "backend/cpu/sweep.h"
 
 INLINE int64_t patch_length(const struct conv_attrs *conv)
@@ -11,20 +11,20 @@ INLINE int64_t patch_length(const struct conv_attrs *conv)
 }
 
 /* Stores whole vectors, so it may write up to LANES - 1 zeros past the end. */
-INLINE void copy_run(float *to, const float *from, int64_t count)
+INLINE void copy_run(element *to, const element *from, int64_t count)
 {
-    FOR_VECTORS(at, n, 0, count, store(to + at, load_n(from + at, n)););
+    FOR_VECTORS(at, n, 0, count, copy_vector(to + at, from + at, n););
 }
 
-INLINE void clear_run(float *to, int64_t count)
+INLINE void clear_run(element *to, int64_t count)
 {
     for (int64_t at = 0; at < count; at += LANES)
-        store(to + at, (vec){0});
+        clear_vector(to + at);
 }
 
 /* Copies the part `wanted` of a patch. `to` needs room for LANES more. */
-INLINE void patch_gather(const struct conv_attrs *conv, const float *x, struct grid_point point,
-                         struct span wanted, float *to)
+INLINE void patch_gather(const struct conv_attrs *conv, const element *x, struct grid_point point,
+                         struct span wanted, element *to)
 {
     const struct window *window = &conv->window;
     const int64_t channels = conv->in_channels, row_length = window->kernel[1] * channels;

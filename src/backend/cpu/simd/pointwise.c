@@ -1,11 +1,11 @@
 #include "backend/cpu/simd/epilogue.h"
 
 static void finish_my_share(const struct call *call, const struct operands *operands,
-                            const float *from)
+                            const element *from)
 {
     const struct epilogue epilogue = epilogue_of(call, operands);
     const struct span mine = my_share(shape_elements(&call->out[0]), LINE);
-    float *out = operands->out[0];
+    element *out = operands->out[0];
     FOR_VECTORS(at, n, mine.first, mine.end,
                 finish_and_store(epilogue, out, at, load_n(from + at, n), n););
 }
@@ -17,16 +17,16 @@ static void run_pointwise(const struct kernel *kernel, const struct operands *op
 }
 
 void ISA(finish_in_place)(const struct call *call, const struct operands *operands,
-                          const float *bias)
+                          const void *bias)
 {
-    float *out = operands->out[0];
+    element *out = operands->out[0];
     const int64_t columns = shape_columns(&call->out[0]);
     const struct epilogue epilogue = epilogue_of(call, operands);
     if (bias) {
 #pragma omp parallel for
         for (int64_t start = 0; start < shape_elements(&call->out[0]); start += columns)
             FOR_VECTORS(c, n, 0, columns, {
-                const vec biased = load_n(out + start + c, n) + load_n(bias + c, n);
+                const vec biased = load_n(out + start + c, n) + load_as(NARROW, bias, c, n);
                 finish_and_store(epilogue, out, start + c, biased, n);
             });
     } else if (call_epilogues(call)) {
@@ -53,7 +53,7 @@ static void run_dropout(const struct kernel *kernel, const struct operands *oper
     const uint64_t first = dropout_first(kernel->call, operands->in);
     const int64_t elements = shape_elements(&kernel->call->out[0]);
     const struct epilogue epilogue = epilogue_of(kernel->call, operands);
-    const float *x = operands->in[0];
+    const element *x = operands->in[0];
 #pragma omp parallel for
     for (int64_t start = 0; start < elements; start += STRETCH) {
         const int64_t count = MIN(STRETCH, elements - start);
@@ -73,7 +73,8 @@ static void run_standardize(const struct kernel *kernel, const struct operands *
     const struct standardize_attrs *attrs = ATTRS(standardize_attrs, kernel->call);
     const int channels = (int)shape_columns(&kernel->call->in[0]);
     const uint8_t *bytes = operands->in[0];
-    float *out = operands->out[0], means[PERIOD], scales[PERIOD];
+    element *out = operands->out[0];
+    float means[PERIOD], scales[PERIOD];
     for (int i = 0; i < PERIOD; i++) {
         means[i] = (float)attrs->mean[i % channels];
         scales[i] = standardize_scale(attrs, i % channels);
@@ -88,6 +89,26 @@ static void run_standardize(const struct kernel *kernel, const struct operands *
             });
     }
 }
+
+#if NARROW
+static void run_cast(const struct kernel *kernel, const struct operands *operands)
+{
+    const void *from = operands->in[0];
+    void *to = operands->out[0];
+#pragma omp parallel
+    {
+        const struct span mine = my_share(shape_elements(&kernel->call->out[0]), 2L * LINE);
+        if (kernel->call->out[0].dtype == DT_BF16)
+            FOR_VECTORS(at, n, mine.first, mine.end,
+                        store_as(true, to, at, load_as(false, from, at, n), n););
+        else
+            FOR_VECTORS(at, n, mine.first, mine.end,
+                        store_as(false, to, at, load_as(true, from, at, n), n););
+    }
+}
+
+VECTOR_KERNEL(cast, op_cast, "vector", .run = run_cast);
+#endif
 
 VECTOR_KERNEL(standardize, op_standardize, "vector", .run = run_standardize);
 VECTOR_KERNEL(pointwise, op_pointwise, "vector", .run = run_pointwise);

@@ -48,9 +48,9 @@ struct pixel {
     struct reach rows, columns;
     int64_t channels, row_stride, image, target;
     int kernel_width;
-    const float *source;
+    const element *source;
     uint8_t *winners;
-    float *out;
+    element *out;
     struct epilogue epilogue;
 };
 

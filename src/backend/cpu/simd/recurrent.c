@@ -82,35 +82,39 @@ static struct place place_of(const struct layer *layer, int64_t sample, int64_t 
 
 /* A tensor whose rows have `parts` parts, each as wide as the state. */
 struct parted {
-    float *data;
+    void *data;
     int64_t parts, width;
+    bool is_bfloat;
 };
 
 INLINE vec fetch(struct parted rows, int64_t row, int64_t part, int64_t unit, int64_t n)
 {
     return row < 0 ? (vec){0}
-                   : load_n(rows.data + (row * rows.parts + part) * rows.width + unit, n);
+                   : load_as(rows.is_bfloat, rows.data,
+                             (row * rows.parts + part) * rows.width + unit, n);
 }
 
 INLINE void keep(struct parted rows, int64_t row, int64_t part, int64_t unit, vec value, int64_t n)
 {
-    store_n(rows.data + (row * rows.parts + part) * rows.width + unit, value, n);
+    store_as(rows.is_bfloat, rows.data, (row * rows.parts + part) * rows.width + unit, value, n);
 }
 
 static void clear_units(const struct layer *layer, struct parted rows, int64_t row)
 {
+    const int64_t size = NARROW && rows.is_bfloat ? sizeof(bfloat) : sizeof(float);
     for (int64_t part = 0; rows.data && part < rows.parts; part++)
-        memset(rows.data + (row * rows.parts + part) * rows.width + layer->units.first, 0,
-               (size_t)(layer->units.end - layer->units.first) * sizeof(float));
+        memset((char *)rows.data +
+                   ((row * rows.parts + part) * rows.width + layer->units.first) * size,
+               0, (size_t)((layer->units.end - layer->units.first) * size));
 }
 
 static void run_cells(const struct layer *layer, struct place at)
 {
     void *const *in = layer->operands->in, *const *out = layer->operands->out;
     const int64_t width = layer->width, gates = layer->gates;
-    const struct parted given = {in[RNN_PROJECTED], gates, width},
+    const struct parted given = {in[RNN_PROJECTED], gates, width, NARROW},
                         bias = {in[RNN_BIAS], gates, width};
-    const struct parted hidden = {out[0], 1, width}, trace = {out[1], gates + 1, width};
+    const struct parted hidden = {out[0], 1, width, NARROW}, trace = {out[1], gates + 1, width};
     const struct parted sums = {(float *)at.sums, gates, layer->room};
     if (at.is_padding) {
         clear_units(layer, hidden, at.row);
@@ -152,13 +156,13 @@ static void run_cells_back(const struct layer *layer, struct place at)
 {
     void *const *in = layer->operands->in, *const *out = layer->operands->out;
     const int64_t width = layer->width, gates = layer->gates;
-    const struct parted d_hidden = {in[RNN_D_HIDDEN], 1, width},
-                        hidden = {in[RNN_HIDDEN], 1, width};
+    const struct parted d_hidden = {in[RNN_D_HIDDEN], 1, width, NARROW},
+                        hidden = {in[RNN_HIDDEN], 1, width, NARROW};
     const struct parted trace = {in[RNN_TRACE], gates + 1, width},
                         sums = {(float *)at.sums, 1, layer->room};
-    const struct parted d_product = {out[RNN_D_PRODUCT], gates, width},
+    const struct parted d_product = {out[RNN_D_PRODUCT], gates, width, NARROW},
                         d_carried = {out[RNN_D_CARRIED], 1, width};
-    const struct parted d_projected = {out[RNN_D_PROJECTED], gates, width};
+    const struct parted d_projected = {out[RNN_D_PROJECTED], gates, width, NARROW};
     if (at.is_padding) {
         clear_units(layer, d_product, at.row);
         clear_units(layer, d_carried, at.row);
@@ -211,14 +215,14 @@ static void advance(const struct layer *layer, bool is_backward, int64_t taken)
     const int64_t units = layer->units.end - layer->units.first, sums_step = products * layer->room;
     for (int64_t i = 0; i < products; i++) {
         float *packed = layer->packed + i * packed_right_floats(depth, layer->room);
-        const struct matrix weights = {(const float *)layer->operands->in[RNN_WEIGHT] +
+        const struct matrix weights = {(const element *)layer->operands->in[RNN_WEIGHT] +
                                            i * layer->width * layer->width,
                                        layer->width, !is_backward};
         if (taken == 0) {
             pack_right(matrix_from(weights, 0, layer->units.first), depth, units, packed);
             continue;
         }
-        const struct matrix before = {(const float *)layer->operands->out[0] + previous * depth,
+        const struct matrix before = {(const element *)layer->operands->out[0] + previous * depth,
                                       layer->steps * depth};
         multiply(&(struct product){layer->batch, units, depth, before, .packed_right = packed,
                                    .out = layer->sums + i * layer->room, .out_step = sums_step},

@@ -44,11 +44,11 @@ static struct bin bin_of(const struct roi_attrs *roi, const float *boxes, int64_
 static void run_align(const struct kernel *kernel, const struct operands *operands)
 {
     const struct roi_attrs *roi = ATTRS(roi_attrs, kernel->call);
-    const float *features = operands->in[0];
+    const element *features = operands->in[0];
 #pragma omp parallel for
     for (int64_t number = 0; number < shape_rows(&kernel->call->out[0]); number++) {
         const struct bin bin = bin_of(roi, operands->in[1], number);
-        float *out = (float *)operands->out[0] + number * roi->channels;
+        element *out = (element *)operands->out[0] + number * roi->channels;
         FOR_VECTORS(c, n, 0, roi->channels, {
             vec sum = {0};
             for (int i = 0; i < bin.count; i++)
@@ -64,13 +64,13 @@ static void scatter_sample(const struct roi_attrs *roi, const struct operands *o
 {
     const int64_t bins = (int64_t)roi->regions * roi->bins * roi->bins,
                   pixels = (int64_t)roi->size[0] * roi->size[1];
-    float *out = operands->out[0];
+    float *out = NARROW ? operands->workspace : operands->out[0];
     for (int64_t pixel = sample * pixels; pixel < (sample + 1) * pixels; pixel++)
         FOR_VECTORS(c, n, channels.first, channels.end,
                     store_n(out + pixel * roi->channels + c, splat(0), n););
     for (int64_t number = sample * bins; number < (sample + 1) * bins; number++) {
         const struct bin bin = bin_of(roi, operands->in[1], number);
-        const float *dy = (const float *)operands->in[0] + number * roi->channels;
+        const element *dy = (const element *)operands->in[0] + number * roi->channels;
         for (int i = 0; i < bin.count; i++) {
             float *to = out + bin.offsets[i];
             const vec weight = splat(bin.weights[i]);
@@ -79,6 +79,19 @@ static void scatter_sample(const struct roi_attrs *roi, const struct operands *o
                 store_n(to + c, multiply_add(weight, load_n(dy + c, n), load_n(to + c, n)), n););
         }
     }
+    for (int64_t pixel = sample * pixels; NARROW && pixel < (sample + 1) * pixels; pixel++) {
+        const int64_t at = pixel * roi->channels;
+        FOR_VECTORS(c, n, channels.first, channels.end,
+                    store_n((element *)operands->out[0] + at + c, load_n(out + at + c, n), n););
+    }
+}
+
+/* Many bins add to a pixel, so their sums stay floats until the last. */
+static bool prepare_gradient(struct kernel *kernel)
+{
+    kernel->workspace_bytes =
+        NARROW ? (size_t)shape_elements(&kernel->call->out[0]) * sizeof(float) : 0;
+    return true;
 }
 
 /* Regions overlap, so threads take samples, and channels if those are too few. */
@@ -95,4 +108,5 @@ static void run_gradient(const struct kernel *kernel, const struct operands *ope
 }
 
 VECTOR_KERNEL(roi_align, op_roi_align, "vector", .run = run_align);
-VECTOR_KERNEL(roi_align_grad, op_roi_align_grad, "vector", .run = run_gradient);
+VECTOR_KERNEL(roi_align_grad, op_roi_align_grad, "vector", .prepare = prepare_gradient,
+              .run = run_gradient);

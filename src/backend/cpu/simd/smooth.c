@@ -23,8 +23,8 @@ INLINE vec curve_at(enum curve curve, vec x, bool wants_slope)
 /* Pass `curve` as a constant. */
 INLINE void apply_curve(enum curve curve, const struct operands *operands, struct span mine)
 {
-    const float *x = operands->in[0], *dy = operands->in[1];
-    float *out = operands->out[0];
+    const element *x = operands->in[0], *dy = operands->in[1];
+    element *out = operands->out[0];
     for (int64_t at = mine.first; !dy && at < mine.end; at += LANES)
         store_n(out + at, curve_at(curve, load_n(x + at, mine.end - at), false), mine.end - at);
     for (int64_t at = mine.first; dy && at < mine.end; at += LANES) {

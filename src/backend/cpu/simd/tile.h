@@ -7,6 +7,7 @@
 #pragma once
 
 #include "backend/cpu/simd/epilogue.h"
+#include "backend/cpu/simd/term.h"
 
 enum { TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES };
 
@@ -25,16 +26,23 @@ INLINE void tile_clear(struct tile *tile, int vectors)
         tile->sum[row][v] = (vec){0};
 }
 
-/* Adds the outer product of left[row][at] with one row of the right operand. */
-INLINE void tile_step(struct tile *tile, int vectors, const float *const left[TILE_ROWS],
-                      int64_t at, const float *right)
+/* Adds the outer product of the terms at left[row] + at, of which `count` elements are there, with
+ * one row of the right operand. */
+INLINE void tile_step_n(struct tile *tile, int vectors, const element *const left[TILE_ROWS],
+                        int64_t at, int count, const term *right)
 {
     const vec columns[2] = {load(right), vectors > 1 ? load(right + LANES) : (vec){0}};
     UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++) {
-        const vec factor = splat(left[row][at]);
+        const vec factor = splat_term(term_at(left[row] + at, count));
         UNROLLED_FOR (int v = 0; v < vectors; v++)
-            tile->sum[row][v] = multiply_add(factor, columns[v], tile->sum[row][v]);
+            tile->sum[row][v] = add_terms(factor, columns[v], tile->sum[row][v]);
     }
+}
+
+INLINE void tile_step(struct tile *tile, int vectors, const element *const left[TILE_ROWS],
+                      int64_t at, const term *right)
+{
+    tile_step_n(tile, vectors, left, at, PER_TERM, right);
 }
 
 /* Where a tile lies in the output and in tensors shaped like it. A tile with too few rows repeats
@@ -54,27 +62,35 @@ INLINE int64_t tile_lanes(struct tile_place place, int vectors, int v)
     return v + 1 < vectors ? LANES : place.columns - (int64_t)v * LANES;
 }
 
-INLINE void tile_prefetch(const float *data, struct tile_place place)
+INLINE void tile_prefetch_as(int size, const void *data, struct tile_place place)
 {
     UNROLLED_FOR (int row = 0; row < TILE_ROWS; row++)
-        UNROLLED_FOR (int at = 0; at < TILE_COLUMNS; at += LINE)
-            __builtin_prefetch(data + tile_offset(place, row, 0) + at);
+        UNROLLED_FOR (int at = 0; at < TILE_COLUMNS * size; at += LINE * sizeof(float))
+            __builtin_prefetch((const char *)data + tile_offset(place, row, 0) * size + at);
 }
+#define tile_prefetch(data, place) tile_prefetch_as(sizeof *(data), (data), (place))
 
-INLINE void tile_add(struct tile *tile, int vectors, const float *data, struct tile_place place)
+INLINE void tile_add_as(bool is_bfloat, struct tile *tile, int vectors, const void *data,
+                        struct tile_place place)
 {
     FOR_TILE (row, v, vectors)
         tile->sum[row][v] +=
-            load_n(data + tile_offset(place, row, v), tile_lanes(place, vectors, v));
+            load_as(is_bfloat, data, tile_offset(place, row, v), tile_lanes(place, vectors, v));
 }
+#define tile_add(tile, vectors, data, place)                                                       \
+    tile_add_as(IS_BFLOAT(data), tile, vectors, data, place)
 
-INLINE void tile_store(const struct tile *tile, int vectors, float *out, struct tile_place place)
+INLINE void tile_store_as(bool is_bfloat, const struct tile *tile, int vectors, void *out,
+                          struct tile_place place)
 {
     FOR_TILE (row, v, vectors)
-        store_n(out + tile_offset(place, row, v), tile->sum[row][v], tile_lanes(place, vectors, v));
+        store_as(is_bfloat, out, tile_offset(place, row, v), tile->sum[row][v],
+                 tile_lanes(place, vectors, v));
 }
+#define tile_store(tile, vectors, out, place)                                                      \
+    tile_store_as(IS_BFLOAT(out), tile, vectors, out, place)
 
-INLINE void tile_finish(struct tile *tile, int vectors, const float *bias,
+INLINE void tile_finish(struct tile *tile, int vectors, const element *bias,
                         const struct epilogue *epilogue, struct tile_place place)
 {
     if (bias)

@@ -1,6 +1,6 @@
 /*
  * Vectors of LANES floats. The files of this folder are written once and compiled once for each
- * instruction set, with ISA_NAME and LANES defined by the build.
+ * instruction set, with ISA_NAME, LANES and NARROW defined by the build.
  */
 #pragma once
 
@@ -10,10 +10,6 @@
 #include <omp.h>
 #include <stdbool.h>
 #include <string.h>
-
-#ifdef __x86_64__
-#include <immintrin.h>
-#endif
 
 #define ISA_PASTE_(name, isa) name##_##isa
 #define ISA_PASTE(name, isa) ISA_PASTE_(name, isa)
@@ -35,19 +31,29 @@
 #undef USES_AVX2
 #define USES_AVX2 1
 #endif
+#if USES_AVX512 && NARROW && defined(__AVX512BF16__)
+#define USES_AVX512_BF16 1
+#else
+#define USES_AVX512_BF16 0
+#endif
+
+#if USES_AVX512 || USES_AVX2
+#include <immintrin.h>
+#endif
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 typedef uint8_t bvec __attribute__((vector_size(LANES)));
-typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(2), may_alias));
 
 INLINE vec splat(float value)
 {
     return value - (vec){0};
 }
 
-/* The first n lanes; the others read as zero and their memory is not touched. */
-INLINE vec load_n(const float *from, int64_t n)
+/* Kernels use these two through load_n and store_n, in element.h. */
+INLINE vec load_floats(const void *from, int64_t n)
 {
     if (n >= LANES)
         return *(const unaligned_vec *)from;
@@ -62,7 +68,7 @@ INLINE vec load_n(const float *from, int64_t n)
 #endif
 }
 
-INLINE void store_n(float *to, vec value, int64_t n)
+INLINE void store_floats(void *to, vec value, int64_t n)
 {
     if (n >= LANES) {
         *(unaligned_vec *)to = value;
@@ -75,16 +81,6 @@ INLINE void store_n(float *to, vec value, int64_t n)
 #else
     memcpy(to, &value, (size_t)n * sizeof(float));
 #endif
-}
-
-INLINE vec load(const float *from)
-{
-    return load_n(from, LANES);
-}
-
-INLINE void store(float *to, vec value)
-{
-    store_n(to, value, LANES);
 }
 
 INLINE ivec load_bytes_n(const uint8_t *from, int64_t n)
