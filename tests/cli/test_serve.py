@@ -67,6 +67,17 @@ def test_json_and_binary_tensors_give_the_logits_that_infer_writes(server, train
     assert struct.unpack("<10f", body[length:]) == pytest.approx(expected[:10], abs=1e-5)
 
 
+def test_in_bf16_it_serves_what_infer_writes_and_nearly_what_fp32_gives(trainmark):
+    emulated = ("--precision=bf16", "--isa=baseline")
+    wide = written_logits(trainmark, "convnet", SAMPLES, "--classes=10")
+    narrow = written_logits(trainmark, "convnet", SAMPLES, "--classes=10", *emulated)
+    assert narrow != wide
+    # A few roundings to eight bits.
+    assert narrow == pytest.approx(wide, abs=2**-6 * max(map(abs, wide)))
+    with serving(trainmark, *SMALL, "--max-batch=4", *emulated) as started:
+        assert logits_of(started.infer(request(3))) == pytest.approx(narrow, abs=1e-5)
+
+
 def test_health_metadata_and_unknown_routes(server):
     for path in ("/v2/health/live", "/v2/health/ready", f"{server.route}/versions/1/ready"):
         assert server.ask("GET", path)[0] == 200

@@ -62,7 +62,7 @@ static const struct vector_kernels *narrow_of(const struct device *device)
 
 bool cpu_uses_tiles(const struct device *device)
 {
-    return narrow_of(device) && onednn_has_tiles();
+    return narrow_of(device) && !cpu_emulates_bf16(device->isa) && onednn_has_tiles();
 }
 
 const struct cpu_loads *cpu_loads_of(const struct device *device)
