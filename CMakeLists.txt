@@ -31,7 +31,7 @@ target_compile_options(common INTERFACE
     -ffp-contract=off    # batch norm's kernels must round alike on every instruction set
     -fno-math-errno
     -fno-strict-aliasing # an operator's attributes are read through a cast
-    "SHELL:-include base/banned.h"
+    "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:PRECOMPILE_HEADERS>>>:SHELL:-include base/banned.h>"
     $<$<BOOL:${TRAINMARK_WERROR}>:-Werror>)
 target_link_libraries(common INTERFACE OpenMP::OpenMP_C PkgConfig::LIBRARIES m ${CMAKE_DL_LIBS})
 if(TRAINMARK_SANITIZE)
@@ -125,7 +125,12 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
     set(avx512 -mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma)
     add_vector_kernels(trainmark_core avx2 8 32 -mavx2 -mfma)
     add_vector_kernels(trainmark_core avx512 16 32 ${avx512})
-    add_vector_kernels(trainmark_core avx512bf16 16 16 ${avx512} -mavx512bf16)
+    add_vector_kernels(trainmark_core avx512bf16 16 16 ${avx512} -mavx512bf16 -g1)
+    # Reading the intrinsics is a third of these builds. A precompiled header must come first, so it
+    # has the banned functions too. clang-tidy, which sees the AVX2 build, could not read it.
+    foreach(target vector_avx512 vector_avx512bf16)
+        target_precompile_headers(${target} PRIVATE <immintrin.h> src/base/banned.h)
+    endforeach()
     # The sanitizers would slow every training sixtyfold. They see the same source at 4 and 16 lanes.
     set_target_properties(vector_avx2 vector_avx512 vector_avx512bf16 PROPERTIES UNSANITIZED ON)
 endif()
