@@ -144,6 +144,8 @@ static enum status open_tenants(struct house *house, json_t *record, struct erro
         if (json_at(resident->entry, "gpu"))
             json_object_set(record, "gpu", json_at(resident->entry, "gpu"));
         TRY(status);
+        if (strcmp(text_at(resident->reply, "origin"), "emulated") == 0)
+            record_set(record, "origin", json_string("emulated"));
         if (!resident->tenant->is_copy)
             pass_on_warnings(record, resident->reply, resident->tenant->name.text);
         if (json_is_false(json_at(resident->entry, "seat.fills_slice")))

@@ -202,7 +202,7 @@ static enum status open_tenancy(struct tenancy *tenancy, json_t *reply, struct e
         status = warm(tenancy, error);
     if (status == ST_OK && cuda_facts(tenancy->device))
         record_set(reply, "driver", cuda_describe_sharing(tenancy->device));
-    static const char *const kept[] = {"config", "gpu", "warnings"};
+    static const char *const kept[] = {"config", "gpu", "origin", "warnings"};
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         json_object_set(reply, kept[i], json_at(record, kept[i]));
     json_decref(record);

@@ -23,3 +23,9 @@ def test_an_emulated_run_says_so_and_follows_fp32(trainmark):
     assert narrow["series"]["loss"] != wide["series"]["loss"]
     assert narrow["series"]["loss"] == pytest.approx(wide["series"]["loss"], rel=0.02)
     assert value(narrow, "memory_activations") < 0.7 * value(wide, "memory_activations")
+
+
+def test_emulated_tenants_mark_the_record_of_their_sharing(trainmark):
+    words = ("share", "convnet", "--image-size=8", "--batch=2", "--tune=0", "--duration=0.2")
+    record = trainmark.record(*words, "--tenants=1", "--precision=bf16", "--isa=baseline")
+    assert record["origin"] == "emulated"
