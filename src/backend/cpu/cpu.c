@@ -146,6 +146,10 @@ static enum status cpu_open(const struct device_settings *settings, struct devic
     if (!vector)
         return FAIL(error, ST_UNSUPPORTED, "--isa %s: this processor goes no further than %s",
                     settings->isa, cpu_vector_kernels(NULL)->isa);
+    /* Where the baseline is all that a processor has, it would otherwise emulate unasked. */
+    const struct vector_kernels *narrow;
+    if (settings->precision == PRECISION_BF16)
+        TRY(cpu_narrow_kernels(settings->isa, &narrow, error));
     return cpu_open_with(vector, settings, device, error);
 }
 

@@ -114,7 +114,6 @@ static void pack_panel(const struct kernel *kernel, const struct blocking *b, co
         const element *from =
             filter +
             (b->by_rows ? tap * b->depth : (int64_t)b->sweep.taps[tap].index * conv->in_channels);
-
 #if NARROW
         const struct matrix of_tap = {from, filter_stride, kernel->op == &op_conv};
         pack_right(matrix_from(of_tap, chunk.first, first), length, columns, to);
