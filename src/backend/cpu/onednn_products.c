@@ -108,5 +108,7 @@ static void run_product(const struct kernel *kernel, const struct operands *oper
     cpu_finish(kernel, operands, NULL);
 }
 
-const struct kernel_def onednn_sgemm = {&op_matmul, "onednn:sgemm", prepare_matmul, run_matmul, .activations = DT_F32};
-const struct kernel_def onednn_bf16_product = {&op_matmul, "onednn", prepare_product, run_product, release_product, .activations = DT_BF16};
+const struct kernel_def onednn_sgemm = {&op_matmul, "onednn:sgemm", prepare_matmul, run_matmul,
+                                        .activations = DT_F32};
+const struct kernel_def onednn_bf16_product = {
+    &op_matmul, "onednn", prepare_product, run_product, release_product, .activations = DT_BF16};
