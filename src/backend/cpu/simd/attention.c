@@ -42,8 +42,8 @@ static int64_t row_step(const struct call *call)
 static int64_t sums_floats(const struct call *call)
 {
     const int64_t head_size = attention_width(call) / ATTRS(attention_attrs, call)->heads;
-    return NARROW ? round_up((block_queries(call) + 2 * attention_keys(call)) * head_size, LINE)
-                  : 0;
+    const int64_t rows = NARROW ? block_queries(call) + 2 * attention_keys(call) : 0;
+    return round_up(rows * head_size, LINE);
 }
 
 static int64_t desk_floats(const struct call *call)

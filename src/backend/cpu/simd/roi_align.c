@@ -79,8 +79,8 @@ static void scatter_sample(const struct roi_attrs *roi, const struct operands *o
                 store_n(to + c, multiply_add(weight, load_n(dy + c, n), load_n(to + c, n)), n););
         }
     }
-    for (int64_t pixel = sample * pixels; NARROW && pixel < (sample + 1) * pixels; pixel++) {
-        const int64_t at = pixel * roi->channels;
+    for (int64_t pixel = 0; pixel < (NARROW ? pixels : 0); pixel++) {
+        const int64_t at = (sample * pixels + pixel) * roi->channels;
         FOR_VECTORS(c, n, channels.first, channels.end,
                     store_n((element *)operands->out[0] + at + c, load_n(out + at + c, n), n););
     }
