@@ -70,6 +70,20 @@ def test_batches_of_several_lengths_share_the_second_buffer(gpu, tmp_path):
         assert value(cuda, metric) == pytest.approx(value(cpu, metric), rel=1e-4)
 
 
+def test_padded_logits_add_no_class_and_no_flop(gpu, tmp_path):
+    write_translations(tmp_path / "pairs")
+    words = ("train", "seq2seq", "--size=tiny", "--data=pairs", *QUICK, "--steps=2")
+    cpu, cuda = gpu.records(*words, "--label-smoothing=0.5", "--device=cpu,cuda")
+
+    def columns(record):
+        shapes = (k["shapes"] for k in record["kernels"] if k["op"] == "cross_entropy")
+        return int(next(shapes).split(",")[0].split("x")[-1])
+
+    assert columns(cpu) < columns(cuda) and columns(cuda) % 64 == 0
+    assert cuda["series"]["loss"] == pytest.approx(cpu["series"]["loss"], rel=1e-5)
+    assert value(cuda, "training_flops") == value(cpu, "training_flops")
+
+
 def test_a_step_is_replayed_unless_it_is_eager(gpu):
     env = environment(faults="lost-gpu-in-graph=2")
     assert gpu.record(*CONVNET, "--eager", env=env)["status"] == "ok"
