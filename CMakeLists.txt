@@ -4,6 +4,7 @@ project(trainmark VERSION 0.1.0 LANGUAGES C)
 option(TRAINMARK_TESTS "Build the tests" OFF)
 option(TRAINMARK_WERROR "Treat warnings as errors" OFF)
 option(TRAINMARK_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(TRAINMARK_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
 
 option(TRAINMARK_CUDA "Build the CUDA back end, if NVIDIA's headers are found" ON)
 option(TRAINMARK_ONEDNN "Use oneDNN, without which the CPU has only trainmark's own kernels" ON)
@@ -36,6 +37,10 @@ target_compile_options(common INTERFACE
 target_link_libraries(common INTERFACE OpenMP::OpenMP_C PkgConfig::LIBRARIES m ${CMAKE_DL_LIBS})
 if(TRAINMARK_SANITIZE)
     set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+elseif(TRAINMARK_SANITIZE_THREADS)
+    set(sanitizers -fsanitize=thread)
+endif()
+if(sanitizers)
     target_compile_options(common INTERFACE -O1 -g1 -fno-omit-frame-pointer
         "$<$<NOT:$<BOOL:$<TARGET_PROPERTY:UNSANITIZED>>>:${sanitizers}>")
     target_link_options(common INTERFACE ${sanitizers})

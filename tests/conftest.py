@@ -22,7 +22,16 @@ def is_alone(item):
     return item.get_closest_marker("alone") is not None
 
 
+def is_for_plain_builds(item):
+    return any("sanitizers" in mark.kwargs["reason"] for mark in item.iter_markers("skipif"))
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    for item in items:
+        # Their time goes into the doubles, which are the same in both builds.
+        if "gpu" in item.fixturenames and not is_for_plain_builds(item):
+            item.add_marker("once")
     # Together, so that the other workers are drained only once.
     items.sort(key=is_alone)
 

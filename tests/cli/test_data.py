@@ -319,6 +319,7 @@ def test_a_named_dataset_is_the_user_s_or_a_look_alike(trainmark, tmp_path):
     )
 
 
+@pytest.mark.once
 def test_a_suite_with_data_cases_resumes_and_reports(trainmark, tmp_path):
     (tmp_path / "s.yaml").write_text(
         "defaults: {duration: 0.2, look-alike: 40, tune: 0, batch: 4}\n"

@@ -20,6 +20,7 @@ from running import MPIRUN, PROGRAM, SANITIZED, Trainmark, value
 SMALL = ("train", "convnet", "--image-size=8", "--tune=0", "--threads=1")
 ENDLESS = (*SMALL, "--batch=64", "--steps=100000000", "--lr=0")
 
+PLAIN_IS_ENOUGH = pytest.mark.skipif(SANITIZED, reason="half are enough under the sanitizers")
 pytestmark = pytest.mark.skipif(
     not (PROGRAM.parent / "trainmark-mpi.so").exists() or not shutil.which(MPIRUN[0]),
     reason="Open MPI is not installed",
@@ -193,19 +194,20 @@ def test_a_rank_with_other_settings_or_no_data_is_named(tmp_path, other, cause):
     assert cause in record["message"]
 
 
-@pytest.mark.parametrize("by_user", [False, True])
 @pytest.mark.parametrize(
-    ("rank", "signal_number", "cause"),
+    ("signal_number", "cause"),
+    [(signal.SIGKILL, "without a word"), (signal.SIGSTOP, "has not answered")],
+)
+@pytest.mark.parametrize(
+    ("by_user", "rank"),
     [
-        (1, signal.SIGKILL, "without a word"),
-        (0, signal.SIGKILL, "without a word"),
-        (1, signal.SIGSTOP, "has not answered"),
-        (0, signal.SIGSTOP, "has not answered"),
+        pytest.param(False, 1, marks=pytest.mark.once),
+        pytest.param(True, 0, marks=pytest.mark.once),
+        pytest.param(False, 0, marks=PLAIN_IS_ENOUGH),
+        pytest.param(True, 1, marks=PLAIN_IS_ENOUGH),
     ],
 )
 def test_a_lost_rank_is_named(tmp_path, by_user, rank, signal_number, cause):
-    if SANITIZED and (rank == 0) != by_user:
-        pytest.skip("half of these are enough under the sanitizers")
     trainmark = launched(tmp_path, 2) if by_user else Trainmark(tmp_path)
     process = trainmark.start(*ENDLESS, "--ranks=2", "--rank-timeout=2", stdin=subprocess.DEVNULL)
     os.kill(training_rank(tmp_path, rank), signal_number)
@@ -217,6 +219,7 @@ def test_a_lost_rank_is_named(tmp_path, by_user, rank, signal_number, cause):
     wait_for(lambda: not working_in(tmp_path), 5 if by_user else 0)
 
 
+@pytest.mark.once
 @pytest.mark.alone
 def test_the_timeout_names_a_stopped_rank_and_the_sweep_goes_on(trainmark, tmp_path):
     process = trainmark.start(
@@ -228,6 +231,7 @@ def test_the_timeout_names_a_stopped_rank_and_the_sweep_goes_on(trainmark, tmp_p
     assert fine["status"] == "ok" and not working_in(tmp_path)
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
 def test_ending_the_parent_ends_the_ranks(trainmark, tmp_path, signal_number):
     process = trainmark.start(*ENDLESS, "--ranks=2", "--json")

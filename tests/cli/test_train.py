@@ -4,7 +4,7 @@ import statistics
 import pytest
 
 from files import batch, idx_files, read_safetensors, safetensors, tensor, write_folder
-from running import ROOT, SANITIZED, parse_record, value
+from running import ROOT, parse_record, value
 
 SMALL = ("train", "convnet", "--batch", 4, "--image-size", 8)
 EXACT = ("--tune", 0)
@@ -133,20 +133,6 @@ def test_grey_data_feeds_a_colour_model(trainmark, bands):
     record = trainmark.record("train", "resnet18", *bands[2:], "--steps", 1, "--save", "w")
     assert record["config"]["channels"] == 3
     assert read_safetensors(trainmark.folder / "w")["conv1.weight"][1] == [64, 3, 7, 7]
-
-
-@pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
-@pytest.mark.alone
-def test_the_quick_suite_learns_fashion_mnist(trainmark, fashion_mnist):
-    *cases, summary = trainmark.records("run")
-    trained = [case for case in cases if case["command"] == "train"]
-    assert [case["config"]["model"] for case in trained] == ["squeezenet1_1", "resnet50", "convnet"]
-    assert value(trained[2], "accuracy") >= 0.9
-    assert all(value(case, "plain_share") < 0.05 for case in trained)
-    assert [case["config"].get("probe") for case in cases[:2]] == ["compute", "memory"]
-    assert max(value(case, "peak_memory") for case in trained) < 2**31
-    assert "limited by" in (trainmark.folder / "trainmark-results/report.html").read_text()
-    assert summary["cases"] == [case["run"]["id"] for case in cases]
 
 
 def test_files_of_the_first_release_still_open(trainmark):

@@ -9,17 +9,19 @@ function(add_kernel_test precision descending)
     set(environment OMP_WAIT_POLICY=passive CUDA_VISIBLE_DEVICES=0 XDG_CACHE_HOME=${doubles}/cache
         TRAINMARK_CUDA_PATH=${doubles}/lib GPU_DOUBLE_DESCENDING_THREADS=${descending})
     add_test(NAME ${name} COMMAND test_cuda_kernels ${precision})
-    # One at a time, so that each finds what the one before has compiled.
+    # After the test that is named last, so that it finds what that one has compiled.
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 900 COST 1000
-        RESOURCE_LOCK kernel_cache FAIL_REGULAR_EXPRESSION "test double:")
+        LABELS once DEPENDS "${ARGN}" FAIL_REGULAR_EXPRESSION "test double:")
 endfunction()
 
 add_kernel_test(fp32 0)
-add_kernel_test(fp32 1)
-add_kernel_test(bf16 0)
-add_kernel_test(bf16 1)
-add_kernel_test(tf32 0)
-add_kernel_test(fp16 1)
+add_kernel_test(fp32 1 test_cuda_kernels_fp32_0)
+add_kernel_test(bf16 0 test_cuda_kernels_fp32_0)
+add_kernel_test(bf16 1 test_cuda_kernels_bf16_0)
+add_kernel_test(tf32 0 test_cuda_kernels_fp32_0)
+add_kernel_test(fp16 1 test_cuda_kernels_fp32_0)
+# Every build runs this one, since later tests count on its kernels being compiled.
+set_tests_properties(test_cuda_kernels_fp32_0 PROPERTIES LABELS "")
 
 # tests/integration runs these with NVIDIA's real libraries.
 add_executable(compile_kernels compile_kernels.c)

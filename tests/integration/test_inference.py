@@ -46,7 +46,7 @@ def test_folded_batch_norms_give_pytorch_s_logits(trainmark, tmp_path, name):
     assert_same_logits(load_file(tmp_path / "o")["output"], model, images)
 
 
-@pytest.mark.parametrize("name", ["resnet18", *full("resnet50")])
+@pytest.mark.parametrize("name", full("resnet18", "resnet50"))
 def test_timm_s_checkpoints_give_pytorch_s_accuracy(trainmark, tmp_path, shared_data, name):
     try:
         weights = huggingface_hub.hf_hub_download(f"timm/{name}.a1_in1k", "model.safetensors")

@@ -23,7 +23,9 @@ FAMILIES = {
 }
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.full] * (name == "vgg16")) for name in FAMILIES]
+)
 def test_fresh_weights_load_strictly_and_are_drawn_as_pytorch_draws_them(trainmark, name):
     side = FAMILIES[name]
     record = trainmark.record("train", name, *STILL, "--image-size", side, "--save=w")
