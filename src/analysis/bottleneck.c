@@ -196,7 +196,7 @@ void name_bottleneck(json_t *record, const json_t *command, const json_t *system
         format_phrase("%.60s%s", text_at(record, "config.model"), size_tag(record));
     char *finding =
         is_unclear
-            ? xformat("The steps of %s vary too much to name what limits it.", name.text)
+            ? xformat("%s has steps that vary too much to name what limits it.", name.text)
             : xformat("%s is limited by %s: that is %.0f%% of a step%s.%s", name.text,
                       cause_of(record, worst).text, 100 * share_of(record, worst, "value"),
                       isnan(gain)

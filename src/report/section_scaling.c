@@ -45,7 +45,7 @@ static struct phrase variant_name(const struct report *report, const struct run_
     if (*record_gpu_name(group->latest))
         text_append(name.text, sizeof name.text, "%s%s", *name.text ? ", " : "",
                     record_gpu_name(group->latest));
-    else if (has_other_threads(report, group))
+    else if (json_at(group->latest, "config.threads") && has_other_threads(report, group))
         text_append(name.text, sizeof name.text, "%sthreads %g", *name.text ? ", " : "",
                     number_at(group->latest, "config.threads"));
     if (number_at(group->latest, "config.nodes") > 1)
@@ -226,6 +226,7 @@ void find_scaling(json_t *sentences, const struct report *report)
             format_phrase("%.100s\n%s", record_subject(group->latest).text, group->machine.text);
         index = json_object_get(best, model.text);
         if (has_ranks(group) && !is_estimate(group->latest) &&
+            !isnan(group_mean(group, "scaling_efficiency")) &&
             (!index || outranks(group, &report->groups.all[json_integer_value(index)])))
             json_object_set_new_nocheck(best, model.text, json_integer(group - report->groups.all));
     }
