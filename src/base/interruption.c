@@ -3,14 +3,16 @@
 #include "base/memory.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 
 static const int STOP_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
-static volatile sig_atomic_t interrupted; /* a signal handler has nowhere else to write */
+/* A signal handler has nowhere else to write, and may run on any thread. */
+static atomic_bool interrupted;
 
 static void note_interruption(int signal_number)
 {
     (void)signal_number;
-    interrupted = 1;
+    interrupted = true;
 }
 
 void interruption_watch(void)

@@ -86,7 +86,8 @@ blend(const int32_t *tap, int length, const pixels *source, ptrdiff_t stride, pi
     *to = red >> FRACTION_BITS | green >> FRACTION_BITS << 8 | blue >> FRACTION_BITS << 16;
 }
 
-#ifdef __x86_64__
+/* The loader picks a clone before ThreadSanitizer has started, which it does not survive. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define FOR_EACH_ISA __attribute__((target_clones("avx2", "default")))
 #else
 #define FOR_EACH_ISA

@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 enum { ALIGNMENT = 256, GUARD_BYTES = 1 << 20 };
-static const size_t RESERVED_BYTES = (size_t)1 << 40;
+/* ThreadSanitizer leaves a process no room for twice as much. */
+static const size_t RESERVED_BYTES = (size_t)1 << 39;
 static const int MAPPING = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
 struct range {
