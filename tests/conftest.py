@@ -71,7 +71,7 @@ def fashion_mnist():
 
 @pytest.fixture
 def shared_data():
-    """Real samples that may not be redistributed. docs/architecture.md says what they are."""
+    """Real samples that may not be redistributed. CONTRIBUTING.md says what they are."""
     if "TRAINMARK_TEST_DATA" not in os.environ:
         pytest.skip("TRAINMARK_TEST_DATA is not set")
     return Path(os.environ["TRAINMARK_TEST_DATA"])

@@ -1,4 +1,4 @@
-/* The report on a set of stored records. A new command adds a section: see docs/architecture.md. */
+/* The report on a set of stored records. A new command adds a section: see CONTRIBUTING.md. */
 #pragma once
 
 #include "analysis/groups.h"
