@@ -23,8 +23,8 @@ const struct command infer_command = {
                 "  trainmark infer resnet50 --weights model.safetensors --data imagenet/val \\\n"
                 "      --labels synsets.txt --outputs logits.safetensors\n"
                 "  trainmark infer bert-base --seq 64 --ranks 1,2\n"
-                "  trainmark infer transformer --weights mt.safetensors --data multi30k/ --decoded "
-                "out.tsv\n",
+                "  trainmark infer transformer --size tiny --weights mt.safetensors \\\n"
+                "      --data multi30k/ --decoded out.tsv\n",
     .options =
         (const struct option_def *const[]){infer_options, runner_options, output_options, NULL},
     .run = infer,
