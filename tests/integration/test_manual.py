@@ -226,7 +226,7 @@ def test_a_measurement_runs(trainmark, typed, tmp_path, request):
         with hosts_on_a_switch(2, 1e10, tmp_path) as hosts:
             (tmp_path / "hosts.txt").write_text(hosts.addresses.replace(",", "\n"))
             words += [] if "--hostfile" in names else ["--hosts", hosts.addresses]
-            words += ["--ranks=1,2"] * ("--ranks" in names)
+            words += ["--ranks=2"] * ("--ranks" in names)
             first = Trainmark(tmp_path, launcher=hosts.on(1), env=hosts.environment)
             assert_runs(first, words)
     else:
