@@ -20,6 +20,8 @@ foreach(allocator malloc calloc realloc reallocarray strdup vasprintf mmap)
     target_link_options(test_allocation PRIVATE LINKER:--wrap=${allocator})
 endforeach()
 
+add_subdirectory(fuzz)
+
 add_custom_target(integration_programs)
 if(TRAINMARK_HAS_CUDA)
     add_subdirectory(doubles)
