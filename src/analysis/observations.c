@@ -3,8 +3,10 @@
 #include "analysis/compare.h"
 #include "analysis/frameworks.h"
 #include "base/memory.h"
+#include "base/random.h"
 #include "system/telemetry.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -330,17 +332,17 @@ static void observe_lstm(const struct study *study, struct observation *result)
                                      100 * busy[SEQ2SEQ], 100 * busy[TRANSFORMER], 100 * others);
 }
 
-static bool do_the_same_work(const struct run_group *a, const struct run_group *b)
+static struct phrase work_of(const struct run_group *group)
 {
     static const char *const paths[] = {
         "command",           "config.model",    "config.size",       "config.batch",
         "config.precision",  "config.ranks",    "config.image_size", "config.seq",
         "config.accumulate", "config.compress", "config.overlap",    "config.bucket_size",
         "config.framework",  "config.untuned",  "config.compile"};
+    uint64_t key = 0;
     for (size_t i = 0; i < COUNT_OF(paths); i++)
-        if (!agree_in(a, b, paths[i]))
-            return false;
-    return true;
+        key = random_key(key, value_phrase(json_at(group->latest, paths[i])).text);
+    return format_phrase("%016" PRIx64, key);
 }
 
 static void observe_faster_gpu(const struct study *study, struct observation *result)
@@ -351,7 +353,8 @@ static void observe_faster_gpu(const struct study *study, struct observation *re
         const struct run_group *own = sweep->count ? largest(sweep) : NULL;
         FOR_EACH_OF (other, study->groups) {
             if (!own || !*record_gpu_name(own->latest) || !*record_gpu_name(other->latest) ||
-                agree_in(own, other, "config.gpu") || !do_the_same_work(own, other))
+                agree_in(own, other, "config.gpu") ||
+                strcmp(work_of(own).text, work_of(other).text) != 0)
                 continue;
             const double use =
                 group_mean(other, "ceiling_share") - group_mean(own, "ceiling_share");
@@ -367,30 +370,57 @@ static void observe_faster_gpu(const struct study *study, struct observation *re
             : (struct phrase){"It needs the suite's records from two kinds of GPU."};
 }
 
+static struct phrase team_work_of(const struct run_group *group)
+{
+    return format_phrase("%.20s %g", work_of(group).text, number_at(group->latest, "config.nodes"));
+}
+
+static double efficiency_across_hosts(const struct run_group *group)
+{
+    return number_at(group->latest, "config.nodes") > 1 ? group_mean(group, "scaling_efficiency")
+                                                        : NAN;
+}
+
+/* By work, and then by transport. */
+static json_t *lowest_efficiencies(const struct run_groups *groups)
+{
+    json_t *lowest = json_object();
+    FOR_EACH_OF (group, groups) {
+        const double efficiency = efficiency_across_hosts(group);
+        if (isnan(efficiency))
+            continue;
+        const struct phrase work = team_work_of(group);
+        if (!json_object_get(lowest, work.text))
+            json_object_set_new_nocheck(lowest, work.text, json_object());
+        json_t *row =
+            json_row(json_object_get(lowest, work.text), text_at(group->latest, "transport"));
+        record_set(row, "efficiency", json_number(fmin(number_at(row, "efficiency"), efficiency)));
+    }
+    return lowest;
+}
+
 static void observe_links(const struct study *study, struct observation *result)
 {
+    json_t *lowest = lowest_efficiencies(study->groups), *row;
     double widest = NAN;
     result->evidence =
         (struct phrase){"It needs one training across hosts over two kinds of link."};
     FOR_EACH_OF (fast, study->groups) {
-        if (!(number_at(fast->latest, "config.nodes") > 1))
-            continue;
-        FOR_EACH_OF (slow, study->groups) {
-            if (!agree_in(fast, slow, "config.nodes") || agree_in(fast, slow, "transport") ||
-                !do_the_same_work(fast, slow))
-                continue;
-            const double best = group_mean(fast, "scaling_efficiency"),
-                         worst = group_mean(slow, "scaling_efficiency");
-            if (isnan(best / worst) || best / worst <= widest)
+        const double best = efficiency_across_hosts(fast);
+        const char *own = text_at(fast->latest, "transport"), *other;
+        json_t *transports = isnan(best) ? NULL : json_object_get(lowest, team_work_of(fast).text);
+        json_object_foreach (transports, other, row) {
+            const double worst = number_at(row, "efficiency");
+            if (strcmp(own, other) == 0 || isnan(best / worst) || best / worst <= widest)
                 continue;
             widest = best / worst;
             result->judgement = widest >= 1.25 ? HOLDS : DOES_NOT_HOLD;
             result->evidence = format_phrase("%s scales at %.0f%% over %s, and at %.0f%% over %s.",
-                                             record_subject(fast->latest).text, 100 * best,
-                                             text_at(fast->latest, "transport"), 100 * worst,
-                                             text_at(slow->latest, "transport"));
+                                             record_subject(fast->latest).text, 100 * best, own,
+                                             100 * worst, other);
         }
     }
+    json_decref(lowest);
 }
 
 #define TWO_BATCHES "It needs a model at two batch sizes."

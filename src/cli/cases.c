@@ -45,6 +45,14 @@ static bool belongs_to(const struct workload *workload, const struct setting *se
     return option_find(workload->options, setting->option->name) == setting->option;
 }
 
+static size_t text_bytes(const struct settings *settings)
+{
+    size_t bytes = 0;
+    for (int i = 0; i < settings->count; i++)
+        bytes += strlen(settings->all[i].text);
+    return bytes;
+}
+
 static bool tells_apart(const struct settings *sweep, const struct setting *setting, int64_t values,
                         const char *value)
 {
@@ -125,7 +133,11 @@ enum status cases_add_sweep(struct cases *cases, const struct workload *workload
     for (int64_t index = 0; index < combinations; index++) {
         struct bench_case picked = {workload, .place = format_phrase("%s", place)};
         pick_values(&picked, sweep, index, combinations);
+        cases->text_bytes += text_bytes(&picked.settings);
         TRY(add_case(cases, picked, error));
+        if (cases->text_bytes > MAX_CASES_TEXT)
+            return FAIL(error, ST_INVALID, "the settings of all cases come to over %s",
+                        format_bytes(MAX_CASES_TEXT).text);
     }
     return ST_OK;
 }

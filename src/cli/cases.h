@@ -5,7 +5,7 @@
 #include "cli/settings.h"
 #include "workloads/workload.h"
 
-enum { MAX_CASES = 10000 };
+enum { MAX_CASES = 10000, MAX_CASES_TEXT = 64 << 20 };
 
 struct bench_case {
     const struct workload *workload;
@@ -20,6 +20,7 @@ struct bench_case {
 struct cases {
     struct bench_case *all;
     int count;
+    size_t text_bytes;
 };
 
 void cases_release(struct cases *);

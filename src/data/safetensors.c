@@ -1,6 +1,7 @@
 #include "data/safetensors.h"
 
 #include "base/memory.h"
+#include "record/record.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -111,6 +112,8 @@ static enum status parse_header(struct safetensors *file, size_t *data_start, st
         return FAIL(error, ST_INVALID, "the header claims %llu bytes: the file is cut short at %zu",
                     (unsigned long long)length, mapped->size);
 
+    if (json_is_too_large((const char *)mapped->bytes + sizeof length, length))
+        return FAIL(error, ST_INVALID, "the header has over %d values", MAX_JSON_VALUES);
     json_error_t problem;
     file->header = json_loadb((const char *)mapped->bytes + sizeof length, length,
                               JSON_REJECT_DUPLICATES, &problem);

@@ -34,11 +34,9 @@ static void close_all_but(struct coverage *coverage, size_t kept)
 
 void coverage_add(struct coverage *coverage, double start, double seconds)
 {
-    if (!coverage->open)
-        coverage->open = xcalloc(MOST_OPEN, sizeof *coverage->open);
     if (coverage->count == MOST_OPEN)
         close_all_but(coverage, MOST_OPEN / 2);
-    coverage->open[coverage->count++] = (struct stretch){start, start + seconds};
+    APPEND(coverage->open, coverage->count, (struct stretch){start, start + seconds});
 }
 
 double coverage_finish(struct coverage *coverage)

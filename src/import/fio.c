@@ -1,7 +1,7 @@
 /* fio --output-format=json. Jobs of one name and group ran side by side, so their rates add up. */
 #include "import/log.h"
 
-enum { MOST_FIO_BYTES = 16 << 20 };
+enum { MOST_FIO_BYTES = 16 << 20, MOST_OPTION_BYTES = 4096 };
 
 static bool recognises(const char *line)
 {
@@ -11,18 +11,22 @@ static bool recognises(const char *line)
 /* fio's notes may come before it. Whatever stands before its first brace is on every line. */
 static char *gather_text(struct tool_log *log)
 {
-    char *text = xcalloc(MOST_FIO_BYTES + MOST_LINE_BYTES + 1, 1), *end = text;
-    size_t prefix = 0;
+    char *text = NULL;
+    size_t size = 0, prefix = 0;
     bool has_begun = false;
-    while (end - text < MOST_FIO_BYTES && log_next_line(log)) {
+    while (size < MOST_FIO_BYTES && log_next_line(log)) {
         const char *brace = strchr(log->line, '{');
         if (!has_begun && brace && (!brace[1] || recognises(brace))) {
             prefix = (size_t)(brace - log->line);
             has_begun = true;
         }
-        if (has_begun)
-            end = stpcpy(stpcpy(end, log->line + strnlen(log->line, prefix)), "\n");
+        if (!has_begun)
+            continue;
+        for (const char *at = log->line + strnlen(log->line, prefix); *at; at++)
+            APPEND(text, size, *at);
+        APPEND(text, size, '\n');
     }
+    APPEND(text, size, '\0');
     return text;
 }
 
@@ -114,17 +118,33 @@ static void finish(json_t *record, bool is_cut, bool is_last)
         record_warn(record, "The file is cut short, and any later jobs are lost.");
 }
 
+/* Every record gets a copy of these, and a list of files can be long. */
+static void shorten_options(json_t *options)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach (options, name, value)
+        if (json_string_length(value) > MOST_OPTION_BYTES)
+            json_string_setn_nocheck(value, json_string_value(value), MOST_OPTION_BYTES);
+}
+
 static enum status read_jobs(struct tool_log *log, struct error *error)
 {
     char *text = gather_text(log);
+    if (json_is_too_large(text, strlen(text))) {
+        free(text);
+        return FAIL(error, ST_INVALID, "it is from fio, but has over %d values", MAX_JSON_VALUES);
+    }
     json_t *whole = json_loads(text, JSON_DISABLE_EOF_CHECK, NULL),
            *root = whole ? whole : parse_whole_jobs(text), *by_name = json_object();
     const bool is_cut = !whole, is_read = root;
+    shorten_options(json_at(root, "global options"));
     FOR_EACH (job, json_at(root, json_at(root, "jobs") ? "jobs" : "client_stats")) {
         const struct phrase name =
             format_phrase("%.100s %.100s %.0f", text_at(job, "jobname"), text_at(job, "hostname"),
                           number_at(job, "groupid"));
-        if (strcmp(text_at(job, "jobname"), "All clients") == 0)
+        if (strcmp(text_at(job, "jobname"), "All clients") == 0 ||
+            json_array_size(log->records) > MOST_IMPORTED)
             continue;
         if (!json_object_get(by_name, name.text))
             json_object_set_nocheck(by_name, name.text, begin(log, root, job));

@@ -45,7 +45,7 @@ static enum status read_runs(struct tool_log *log, struct error *error)
             record = log_add_record(log, "train");
             total = NAN;
             *failure.text = '\0';
-            set_model(record, model ? model : "");
+            set_model(record, model ? first_word(model).text : "");
             set_count(record, "ranks", (double)log->hints->ranks);
             record_set_config(record, "framework", json_string("horovod"));
             record_set_config(record, "data", json_string("synthetic"));

@@ -6,10 +6,6 @@
 
 const char *const import_task_names[] = {"infer", "train", NULL};
 
-static const struct log_format *const formats[] = {
-    &nccl_tests_format, &horovod_format, &tf_cnn_format, &mlperf_format,
-    &migperf_format,    &fio_format,     &trace_format};
-
 enum { MOST_BYTES_SEARCHED = 256 << 20 };
 
 static enum status find_format(struct tool_log *log, struct error *error)
@@ -19,23 +15,19 @@ static enum status find_format(struct tool_log *log, struct error *error)
     log->line[MAX(size, 0)] = '\0';
     log->format = trace_format.recognises(log->line) ? &trace_format : NULL;
     gzrewind(log->file);
-    while (log->format != &trace_format && !log->other_format &&
-           gztell(log->file) < MOST_BYTES_SEARCHED && log_next_line(log))
-        for (size_t i = 0; i < COUNT_OF(formats); i++)
-            if (formats[i] != &trace_format && formats[i] != log->format &&
-                formats[i]->recognises(log->line))
-                *(log->format ? &log->other_format : &log->format) = formats[i];
+    while (!log->format && gztell(log->file) < MOST_BYTES_SEARCHED && log_next_line(log))
+        continue;
     gzrewind(log->file);
     log->line_number = log->overlong_lines = 0;
     if (log->format)
         return ST_OK;
     error_set(error, ST_INVALID, "its format is not known. The known ones are");
-    for (size_t i = 0; i < COUNT_OF(formats); i++)
+    for (size_t i = 0; log_formats[i]; i++)
         text_append(error->text, sizeof error->text, "%s %s",
-                    !i                          ? ""
-                    : i + 1 < COUNT_OF(formats) ? ","
-                                                : " and",
-                    formats[i]->title);
+                    !i                   ? ""
+                    : log_formats[i + 1] ? ","
+                                         : " and",
+                    log_formats[i]->title);
     return ST_INVALID;
 }
 

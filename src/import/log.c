@@ -5,6 +5,10 @@
 #include <ctype.h>
 #include <time.h>
 
+const struct log_format *const log_formats[] = {
+    &nccl_tests_format, &horovod_format, &tf_cnn_format, &mlperf_format,
+    &migperf_format,    &fio_format,     &trace_format,  NULL};
+
 const char *past_byte_order_mark(const char *text)
 {
     static const char mark[] = "\xef\xbb\xbf";
@@ -26,6 +30,14 @@ static void strip_escapes(char *line)
     *kept = '\0';
 }
 
+static void note_formats(struct tool_log *log)
+{
+    for (const struct log_format *const *format = log_formats; *format && !log->other_format;
+         format++)
+        if (*format != &trace_format && *format != log->format && (*format)->recognises(log->line))
+            *(log->format ? &log->other_format : &log->format) = *format;
+}
+
 bool log_next_line(struct tool_log *log)
 {
     size_t length = 0;
@@ -43,6 +55,7 @@ bool log_next_line(struct tool_log *log)
     log->is_whole = letter >= 0;
     log->line_number++;
     strip_escapes(log->line);
+    note_formats(log);
     return log->is_whole || length;
 }
 
@@ -97,6 +110,11 @@ void set_started(json_t *record, double seconds)
         record_set(json_at(record, "run"), "started", json_string(text));
 }
 
+struct phrase first_word(const char *text)
+{
+    return format_phrase("%.*s", (int)strcspn(text, " \t"), text);
+}
+
 void set_model(json_t *record, const char *name)
 {
     static const char *const aliases[][2] = {{"resnet", "resnet50"},
@@ -110,7 +128,7 @@ void set_model(json_t *record, const char *name)
                                              {"bert-large-uncased", "bert-large"},
                                              {"distilbert-base-cased", "distilbert"},
                                              {"distilbert-base-uncased", "distilbert"}};
-    struct phrase own = format_phrase("%.*s", (int)MIN(strcspn(name, " \t"), 100), name);
+    struct phrase own = format_phrase("%.100s", name);
     for (char *letter = own.text; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     for (size_t i = 0; i < COUNT_OF(aliases); i++)

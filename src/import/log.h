@@ -33,13 +33,17 @@ struct log_format {
 extern const struct log_format nccl_tests_format, horovod_format, tf_cnn_format, mlperf_format,
     migperf_format, fio_format, trace_format;
 
-/* False at the end. */
+/* Ends with NULL. */
+extern const struct log_format *const log_formats[];
+
+/* False at the end. Notes the first two formats that lines have. */
 bool log_next_line(struct tool_log *);
 const char *past_byte_order_mark(const char *text);
 /* The first exception of a log, such as "RuntimeError: ...". Empty until there is one. */
 struct phrase python_error(const char *line, struct phrase so_far);
 /* What follows `mark` in the text, past any blanks. NULL if it is not there. */
 const char *text_after(const char *text, const char *mark);
+struct phrase first_word(const char *text);
 /* NaN if there is none. */
 double number_after(const char *text, const char *mark);
 
@@ -48,7 +52,7 @@ json_t *log_add_record(struct tool_log *, const char *command);
 /* These two do nothing for what is not known. */
 void set_count(json_t *record, const char *setting, double value);
 void set_started(json_t *record, double seconds_since_1970);
-/* By trainmark's name for it, where it has one. The name ends at a blank. */
+/* By trainmark's name for it, where it has one. */
 void set_model(json_t *record, const char *name);
 /* The mean of the series, with its interval. */
 void record_mean_of(json_t *record, const char *metric, const char *series, const char *unit);

@@ -25,7 +25,10 @@ struct layout_of_rows {
     char separator;
     int places[COLUMNS], count;
     const char *task;
+    const char *model_marks; /* a name may have spaces, unless one ends the prefix */
 };
+
+static const char WORD_MARKS[] = " :\"";
 
 static bool recognises(const char *line)
 {
@@ -34,16 +37,24 @@ static bool recognises(const char *line)
            (strcasestr(line, "mig") || strcasestr(line, "instance_memory"));
 }
 
-/* Its last word, since the first field has the launcher's prefix. */
-static char *next_field(char **rest, char separator)
+/* What follows the last of the `marks`, since the first field has the launcher's prefix. */
+static char *next_field(char **rest, char separator, const char *marks)
 {
     char *field = cut_field(rest, separator);
     size_t length = strlen(field);
     while (length && strchr(" \"", field[length - 1]))
         field[--length] = '\0';
-    while (length && !strchr(" :\"", field[length - 1]))
+    while (length && !strchr(marks, field[length - 1]))
         length--;
-    return field + length;
+    return field + length + strspn(field + length, " ");
+}
+
+/* Whether the text before `end` ends in anything but a colon, a quote or blanks. */
+static bool ends_with_word(const char *start, const char *end)
+{
+    while (end > start && end[-1] == ' ')
+        end--;
+    return end > start && !strchr(WORD_MARKS, end[-1]);
 }
 
 static void read_header(struct layout_of_rows *layout, char *line)
@@ -52,8 +63,12 @@ static void read_header(struct layout_of_rows *layout, char *line)
     after += strcspn(after, ",;\t|");
     layout->separator = *(*after ? after : ",");
     memset(layout->places, -1, sizeof layout->places);
+    const char *start = line;
     for (layout->count = 0; line; layout->count++) {
-        const char *name = next_field(&line, layout->separator);
+        const char *name = next_field(&line, layout->separator, WORD_MARKS);
+        if (strcasecmp(name, column_names[MODEL]) == 0)
+            layout->model_marks =
+                layout->count == 0 && ends_with_word(start, name) ? WORD_MARKS : ":\"";
         for (int column = 0; column < COLUMNS; column++)
             layout->places[column] = strcasecmp(name, column_names[column]) == 0
                                          ? layout->count
@@ -130,7 +145,8 @@ static bool read_row(struct tool_log *log, const struct layout_of_rows *layout)
     for (int column = 0; column < COLUMNS; column++)
         fields[column] = none;
     for (; rest; count++) {
-        char *field = next_field(&rest, layout->separator);
+        char *field = next_field(&rest, layout->separator,
+                                 count == layout->places[MODEL] ? layout->model_marks : WORD_MARKS);
         filled += *field != '\0';
         for (int column = 0; column < COLUMNS; column++)
             fields[column] = layout->places[column] == count ? field : fields[column];

@@ -74,7 +74,7 @@ static void finish(struct mlperf_run *run)
     const double batch = number_at(facts, "d_batch_size"),
                  global = number_at(facts, "global_batch_size");
     set_model(record, strcmp(benchmark, "bert") == 0 ? "bert-large"
-                      : *benchmark                   ? benchmark
+                      : *benchmark                   ? first_word(benchmark).text
                                                      : text_at(facts, "trainmark_model"));
     set_started(record, run->start);
     set_count(record, "global_batch", global);

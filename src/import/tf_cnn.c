@@ -94,7 +94,7 @@ static enum status read_runs(struct tool_log *log, struct error *error)
         if (run.record ? model && (run.running > 0 || run.total > 0) : model || recognises(line)) {
             finish(&run);
             run = (struct tf_run){log_add_record(log, "train"), NAN, NAN, NAN, NAN, NAN};
-            set_model(run.record, model && log->is_whole ? model : "");
+            set_model(run.record, model && log->is_whole ? first_word(model).text : "");
             record_set_config(run.record, "framework", json_string("tensorflow"));
         }
         run.failure = python_error(line, run.failure);

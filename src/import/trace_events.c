@@ -4,7 +4,8 @@
 
 #include <yajl/yajl_parse.h>
 
-enum { CHUNK_BYTES = 1 << 16, MOST_TOKEN_BYTES = 16 << 20, MOST_DEPTH = 256 };
+/* With each chunk, yajl reads an unfinished value again from its start. */
+enum { CHUNK_BYTES = 1 << 20, MOST_TOKEN_BYTES = 16 << 20, MOST_DEPTH = 256 };
 
 struct parsing {
     struct trace_reader *reader;

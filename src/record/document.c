@@ -7,6 +7,8 @@
 
 /* A suite needs five levels. libyaml's time grows with the square of the depth. */
 enum { MAX_DEPTH = 32 };
+/* And with that of the anchors. */
+enum { MAX_ANCHORS = 1000, MAX_EXPANDED_BYTES = 16 << 20 };
 
 static struct phrase place_of(const struct document *document, size_t line)
 {
@@ -101,6 +103,46 @@ static void complain_of_syntax(struct document *document, const yaml_parser_t *p
                                             : "Check the indentation, brackets and quotes.");
 }
 
+/* The parser takes all directives at once, so only the scanner can refuse them in time. Whatever
+ * ends this pass early is left for the next to explain. */
+static bool has_few_definitions(struct document *document, const char *text, size_t size)
+{
+    yaml_parser_t parser;
+    yaml_token_t token;
+    int depth = 0, anchors = 0;
+    bool is_sound = true;
+    start_parser(&parser, text, size);
+    for (bool done = false; !done && is_sound && yaml_parser_scan(&parser, &token);) {
+        const yaml_token_type_t type = token.type;
+        depth += type == YAML_FLOW_SEQUENCE_START_TOKEN || type == YAML_FLOW_MAPPING_START_TOKEN;
+        depth -=
+            depth && (type == YAML_FLOW_SEQUENCE_END_TOKEN || type == YAML_FLOW_MAPPING_END_TOKEN);
+        anchors += type == YAML_ANCHOR_TOKEN;
+        done = type == YAML_STREAM_END_TOKEN || depth > MAX_DEPTH;
+        is_sound = anchors <= MAX_ANCHORS && type != YAML_TAG_DIRECTIVE_TOKEN;
+        if (!is_sound)
+            mistakes_add(document->mistakes, place_of(document, token.start_mark.line).text,
+                         "a %s has %d anchors at most, and no %%TAG", document->kind, MAX_ANCHORS);
+        yaml_token_delete(&token);
+    }
+    yaml_parser_delete(&parser);
+    return is_sound;
+}
+
+/* Takes from `*room` what the node would need with its aliases written out. */
+static bool fits_expanded(struct document *document, const yaml_node_t *node, int depth,
+                          int64_t *room)
+{
+    *room -= 2 + (node->type == YAML_SCALAR_NODE ? (int64_t)node->data.scalar.length : 0);
+    bool fits = *room >= 0 && depth <= MAX_DEPTH;
+    for (size_t i = 0; fits && i < item_count(node); i++)
+        fits = fits_expanded(document, item_at(document, node, i), depth + 1, room);
+    for (size_t i = 0; fits && i < pair_count(node); i++)
+        fits = fits_expanded(document, key_at(document, node, i), depth + 1, room) &&
+               fits_expanded(document, value_at(document, node, i), depth + 1, room);
+    return fits;
+}
+
 /* A pass over the events, before libyaml builds anything from them. */
 static bool is_one_shallow_document(struct document *document, const char *text, size_t size)
 {
@@ -137,7 +179,8 @@ static bool is_one_shallow_document(struct document *document, const char *text,
 
 const yaml_node_t *document_parse(struct document *document, const char *text, size_t size)
 {
-    if (!is_one_shallow_document(document, text, size))
+    if (!has_few_definitions(document, text, size) ||
+        !is_one_shallow_document(document, text, size))
         return NULL;
     yaml_parser_t parser;
     start_parser(&parser, text, size);
@@ -145,7 +188,13 @@ const yaml_node_t *document_parse(struct document *document, const char *text, s
     if (!document->is_loaded)
         complain_of_syntax(document, &parser, text, size);
     yaml_parser_delete(&parser);
-    return document->is_loaded ? yaml_document_get_root_node(&document->tree) : NULL;
+    const yaml_node_t *root =
+        document->is_loaded ? yaml_document_get_root_node(&document->tree) : NULL;
+    if (!root || fits_expanded(document, root, 0, &(int64_t){MAX_EXPANDED_BYTES}))
+        return root;
+    COMPLAIN(document, root, "its aliases stand for over %s or %d levels",
+             format_bytes(MAX_EXPANDED_BYTES).text, MAX_DEPTH);
+    return NULL;
 }
 
 const yaml_node_t *document_read_file(struct document *document)

@@ -38,6 +38,14 @@ char *json_line(const json_t *value)
     return json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(10));
 }
 
+bool json_is_too_large(const char *text, size_t length)
+{
+    size_t values = 0;
+    for (size_t i = 0; i < length && values <= MAX_JSON_VALUES; i++)
+        values += text[i] == ',' || text[i] == '[' || text[i] == '{';
+    return values > MAX_JSON_VALUES;
+}
+
 void record_set(json_t *record, const char *key, json_t *value)
 {
     json_object_set_new(record, key, value);

@@ -19,6 +19,10 @@ json_t *json_number(double);
 /* One line, to be freed. */
 char *json_line(const json_t *);
 
+/* Parsed, a value takes up to 80 times its bytes, so another tool's JSON is counted first. */
+enum { MAX_JSON_VALUES = 2000000 };
+bool json_is_too_large(const char *text, size_t length);
+
 /* These take over `value`. */
 void record_set(json_t *record, const char *key, json_t *value);
 void record_set_config(json_t *record, const char *key, json_t *value);

@@ -285,12 +285,12 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
     int accuracies = 0, limits = 0, soaks = 0;
     for (const struct run_group *group = groups->all; group < groups->all + groups->count;
          group++) {
-        const struct phrase name = distinct_name(groups, group, names_machines);
+
         const json_t *soaked = group_latest_with(group, "soak_drop");
         const double drop = record_value(soaked, "soak_drop");
         if (group_quality(group) != QUALITIES && !is_about_cache(group->latest) &&
             accuracies++ < MOST_OF_A_KIND)
-            describe_quality(sentences, group, name.text);
+            describe_quality(sentences, group, distinct_name(groups, group, names_machines).text);
         if (!isnan(drop) && soaks++ < MOST_OF_A_KIND)
             add_sentence(
                 sentences,
@@ -306,7 +306,8 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
         const json_t *profiled =
             limits < MOST_OF_A_KIND ? group_record_with(group, "profile") : NULL;
         if (profiled && ++limits)
-            describe_limit(sentences, json_at(profiled, "profile"), name.text);
+            describe_limit(sentences, json_at(profiled, "profile"),
+                           distinct_name(groups, group, names_machines).text);
     }
     describe_checks(sentences, records);
 }

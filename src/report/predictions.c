@@ -21,36 +21,44 @@ static struct phrase model_phrase(const json_t *record)
     return format_phrase("%.60s%s", text_at(record, "config.model"), size_tag(record));
 }
 
-static bool differs(const json_t *records, const json_t *record, const char *key)
+static const char *const VARIANT_KEYS[] = {
+    "batch",      "seq",     "image_size", "ranks_per_node", "bucket_size",
+    "compress",   "overlap", "accumulate", "global_batch",   "transfer",
+    "local_link", "bus",     "storage"};
+
+/* By model, a row with the settings in which its predictions differ. */
+static json_t *find_differences(const json_t *records)
 {
-    FOR_EACH (other, records)
-        if (is_prediction(other) &&
-            strcmp(model_phrase(other).text, model_phrase(record).text) == 0 &&
-            strcmp(value_phrase(json_at(json_at(other, "config"), key)).text,
-                   value_phrase(json_at(json_at(record, "config"), key)).text) != 0)
-            return true;
-    return false;
+    json_t *models = json_object();
+    FOR_EACH (record, records) {
+        json_t *row = json_row(models, model_phrase(record).text),
+               *config = json_at(record, "config");
+        if (!json_at(row, "first"))
+            json_object_set(row, "first", config);
+        for (size_t i = 0; i < COUNT_OF(VARIANT_KEYS); i++)
+            if (strcmp(value_phrase(json_at(config, VARIANT_KEYS[i])).text,
+                       value_phrase(json_at(json_at(row, "first"), VARIANT_KEYS[i])).text) != 0)
+                record_set(row, VARIANT_KEYS[i], json_true());
+    }
+    return models;
 }
 
 /* The link, and what else tells it from the other predictions for its model. */
-static struct phrase variant_phrase(const json_t *records, const json_t *record)
+static struct phrase variant_phrase(const json_t *differences, const json_t *record)
 {
-    static const char *const keys[] = {"batch",        "seq",      "image_size", "ranks_per_node",
-                                       "bucket_size",  "compress", "overlap",    "accumulate",
-                                       "global_batch", "transfer", "local_link", "bus",
-                                       "storage"};
+    const json_t *differing = json_object_get(differences, model_phrase(record).text);
     const json_t *config = json_at(record, "config");
     struct phrase text =
         json_at(config, "link")
             ? format_phrase("%g Gbit %s", 8e-9 * number_at(config, "link"),
                             text_at(config, "network"))
             : format_phrase("%s", json_at(record, "metrics.busbw") ? "measured link" : "one node");
-    for (size_t i = 0; i < COUNT_OF(keys); i++) {
-        const json_t *value = json_at(config, keys[i]);
-        if (value && differs(records, record, keys[i]))
-            text_append(text.text, sizeof text.text, " %s=%s", keys[i],
+    for (size_t i = 0; i < COUNT_OF(VARIANT_KEYS); i++) {
+        const json_t *value = json_at(config, VARIANT_KEYS[i]);
+        if (value && json_at(differing, VARIANT_KEYS[i]))
+            text_append(text.text, sizeof text.text, " %s=%s", VARIANT_KEYS[i],
                         json_is_real(value) ? rate_phrase(json_real_value(value), "B/s").text
-                        : strcmp(keys[i], "bucket_size") == 0
+                        : strcmp(VARIANT_KEYS[i], "bucket_size") == 0
                             ? format_bytes(json_number_value(value)).text
                             : value_phrase(value).text);
     }
@@ -68,11 +76,12 @@ static struct table predictions_table(const json_t *records, size_t most)
 {
     struct table table = {
         {"Predicted", "with", "#ranks", "#samples/s", "(range)", "#efficiency", "#epoch", "limit"}};
+    json_t *differences = find_differences(records);
     FOR_EACH (record, records) {
         if (record_index >= most)
             continue;
         table_cell(&table, "%s", model_phrase(record).text);
-        table_cell(&table, "%s", variant_phrase(records, record).text);
+        table_cell(&table, "%s", variant_phrase(differences, record).text);
         table_cell(&table, "%.0f", number_at(record, "config.ranks"));
         table_cell(&table, "%s", format_number(record_value(record, "throughput")).text);
         table_cell(&table, "%s", interval_phrase(figure_at(record, "metrics.throughput"), 1).text);
@@ -80,14 +89,15 @@ static struct table predictions_table(const json_t *records, size_t most)
         table_cell(&table, "%s", epoch_phrase(record_value(record, "epoch_time")).text);
         table_cell(&table, "%s", text_at(record, "verdict"));
     }
+    json_decref(differences);
     return table;
 }
 
-static struct phrase paying_sentence(const json_t *records, const json_t *record)
+static struct phrase paying_sentence(const json_t *differences, const json_t *record)
 {
     const double ranks = record_value(record, "paying_ranks");
     const struct phrase whose = format_phrase("%.60s with %.100s", model_phrase(record).text,
-                                              variant_phrase(records, record).text);
+                                              variant_phrase(differences, record).text);
     const double wasted = record_value(record, "half_wasted_ranks");
     /* Without a link between nodes, there is no curve to speak of. */
     if (!json_at(record, "metrics.busbw"))
@@ -106,15 +116,16 @@ static struct phrase paying_sentence(const json_t *records, const json_t *record
 /* Each sentence once. */
 static json_t *remarks_on(const json_t *records, const char *list)
 {
-    json_t *set = json_object();
+    json_t *set = json_object(), *differences = find_differences(records);
     FOR_EACH (record, records) {
         FOR_EACH (sentence, list ? json_at(record, list) : NULL)
             json_object_set_nocheck(set, string_of(sentence), sentence);
         if (!list && record_index < MOST_ROWS)
-            json_object_set_new_nocheck(set, paying_sentence(records, record).text,
-                                        json_text(paying_sentence(records, record).text));
+            json_object_set_new_nocheck(set, paying_sentence(differences, record).text,
+                                        json_text(paying_sentence(differences, record).text));
     }
     json_t *sentences = json_sorted_values(set, NULL);
+    json_decref(differences);
     json_decref(set);
     return sentences;
 }
@@ -178,15 +189,18 @@ static void add_curve(struct xy_chart *chart, const char *name, const json_t *re
 static void add_chart(const struct report *report, const json_t *latest, const char *model)
 {
     struct xy_chart chart = {{"ranks", .is_log = true, .is_whole = true}, {"efficiency, %"}};
+    json_t *differences = find_differences(latest);
     double most_ranks = 0;
     FOR_EACH (record, latest)
         most_ranks = fmax(most_ranks, 4 * number_at(record, "config.ranks"));
     FOR_EACH (record, latest) {
         if (strcmp(model_phrase(record).text, model) != 0)
             continue;
-        add_curve(&chart, variant_phrase(latest, record).text, record_details(record), most_ranks);
+        add_curve(&chart, variant_phrase(differences, record).text, record_details(record),
+                  most_ranks);
         page_cite(report->page, record_command(record));
     }
+    json_decref(differences);
     page_xy_chart(report->page, format_phrase("Predicted scaling: %s", model).text,
                   "None of this was measured. Whiskers are the range of the prediction.", &chart);
 }

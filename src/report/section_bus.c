@@ -18,16 +18,24 @@ static bool is_bus(const struct run_group *group)
     return strcmp(text_at(group->latest, "config.probe"), "bus") == 0;
 }
 
-static const struct run_group *bus_under(const struct report *report, const struct run_group *of)
+static struct phrase card_of(const struct run_group *group)
 {
-    const struct run_group *found = NULL;
-    FOR_EACH_GROUP (group, report)
-        if (is_bus(group) && strcmp(group->machine.text, of->machine.text) == 0 &&
-            strcmp(record_gpu_name(group->latest), record_gpu_name(of->latest)) == 0 &&
-            !(record_value(group->latest, "copy_size") <
-              record_value(found ? found->latest : NULL, "copy_size")))
-            found = group;
-    return found;
+    return format_phrase("%.150s\n%s", group->machine.text, record_gpu_name(group->latest));
+}
+
+/* For each machine's kind of GPU, the number of the probe that has the largest copies. */
+static json_t *index_buses(const struct report *report)
+{
+    json_t *buses = json_object();
+    FOR_EACH_GROUP (group, report) {
+        const json_t *found = json_object_get(buses, card_of(group).text);
+        const json_t *other = found ? report->groups.all[json_integer_value(found)].latest : NULL;
+        if (is_bus(group) &&
+            !(record_value(group->latest, "copy_size") < record_value(other, "copy_size")))
+            json_object_set_new_nocheck(buses, card_of(group).text,
+                                        json_integer(group - report->groups.all));
+    }
+    return buses;
 }
 
 /* That of the largest size on the curve that is no larger, or else of the smallest. */
@@ -47,13 +55,14 @@ struct need {
     double needed, offered;
 };
 
-static struct need need_of(const struct report *report, const struct run_group *group)
+static struct need need_of(const struct report *report, const json_t *buses,
+                           const struct run_group *group)
 {
     const double bytes = group_mean(group, "transfer_bytes");
-    const struct run_group *bus =
-        record_is(group->latest, "train") && bytes > 0 ? bus_under(report, group) : NULL;
-    if (!bus)
+    const json_t *number = json_object_get(buses, card_of(group).text);
+    if (!number || !record_is(group->latest, "train") || !(bytes > 0))
         return (struct need){group, NAN, NAN};
+    const struct run_group *bus = &report->groups.all[json_integer_value(number)];
     const double of_batch = bytes * number_at(group->latest, "config.batch");
     /* The run's own copies are slower if they are not pinned, or if ranks share the way. */
     const double own = of_batch *
@@ -81,9 +90,10 @@ static struct phrase dataset_name(const struct report *report, const struct run_
 /* For each dataset, its most demanding training. Returns their number. */
 static int find_needs(const struct report *report, struct need needs[MOST_DATASETS])
 {
+    json_t *buses = index_buses(report);
     int count = 0;
     FOR_EACH_GROUP (group, report) {
-        const struct need need = need_of(report, group);
+        const struct need need = need_of(report, buses, group);
         int at = 0;
         if (!isfinite(share_of(need)))
             continue;
@@ -95,6 +105,7 @@ static int find_needs(const struct report *report, struct need needs[MOST_DATASE
         else if (at == count && count < MOST_DATASETS)
             needs[count++] = need;
     }
+    json_decref(buses);
     return count;
 }
 

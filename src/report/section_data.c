@@ -119,19 +119,24 @@ static struct phrase pipeline_name(const struct report *report, const struct run
     static const char *const settings[] = {"image_size", "batch", "transfer", "augment", "split"};
     const json_t *config = json_at(of->latest, "config");
     struct phrase name = with_machine(report, of, source_phrase(of->latest).text);
-    for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        const struct phrase value = value_phrase(json_object_get(config, settings[i]));
-        bool varies = false;
-        FOR_EACH_GROUP (group, report) {
-            const json_t *other = json_at(group->latest, "config");
-            varies |=
-                json_at(other, "action") &&
-                strcmp(text_at(other, "data"), text_at(config, "data")) == 0 &&
-                strcmp(value_phrase(json_object_get(other, settings[i])).text, value.text) != 0;
+    bool varies[COUNT_OF(settings)] = {false};
+    FOR_EACH_GROUP (group, report) {
+        const json_t *other = json_at(group->latest, "config");
+        if (!json_at(other, "action") ||
+            strcmp(text_at(other, "data"), text_at(config, "data")) != 0)
+            continue;
+        for (size_t i = 0; i < COUNT_OF(settings); i++) {
+            const json_t *own = json_object_get(config, settings[i]),
+                         *theirs = json_object_get(other, settings[i]);
+            varies[i] =
+                varies[i] || (!json_equal(own, theirs) &&
+                              strcmp(value_phrase(own).text, value_phrase(theirs).text) != 0);
         }
-        if (varies)
-            text_append(name.text, sizeof name.text, ", %s=%s", settings[i], value.text);
     }
+    for (size_t i = 0; i < COUNT_OF(settings); i++)
+        if (varies[i])
+            text_append(name.text, sizeof name.text, ", %s=%s", settings[i],
+                        value_phrase(json_object_get(config, settings[i])).text);
     return name;
 }
 

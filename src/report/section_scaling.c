@@ -30,7 +30,8 @@ static bool has_other_threads(const struct report *report, const struct run_grou
 }
 
 /* What makes a curve of its own, apart from the training itself. */
-static struct phrase variant_name(const struct report *report, const struct run_group *group)
+static struct phrase variant_name(const struct report *report, const struct run_group *group,
+                                  bool names_threads)
 {
     static const char *const keys[] = {"network", "bucket_size", "overlap", "compress"};
     struct phrase name = format_phrase("%s", report->names_machines ? group->machine.text : "");
@@ -45,7 +46,7 @@ static struct phrase variant_name(const struct report *report, const struct run_
     if (*record_gpu_name(group->latest))
         text_append(name.text, sizeof name.text, "%s%s", *name.text ? ", " : "",
                     record_gpu_name(group->latest));
-    else if (json_at(group->latest, "config.threads") && has_other_threads(report, group))
+    else if (json_at(group->latest, "config.threads") && names_threads)
         text_append(name.text, sizeof name.text, "%sthreads %g", *name.text ? ", " : "",
                     number_at(group->latest, "config.threads"));
     if (number_at(group->latest, "config.nodes") > 1)
@@ -98,16 +99,17 @@ static struct point first_point(const struct report *report, const struct run_gr
 }
 
 static struct line *line_for(const struct report *report, const struct run_group *group,
-                             struct xy_chart *chart)
+                             bool names_threads, struct xy_chart *chart)
 {
-    const struct phrase name = variant_name(report, group);
+    const struct phrase name = variant_name(report, group, names_threads);
     for (struct line *line = chart->lines; line < chart->lines + chart->count; line++)
         if (strcmp(line->name.text, name.text) == 0)
             return line;
     struct line *line =
         chart->count < MOST_LINES ? chart_add_line(chart, name.text, LINE_WITH_MARKERS) : NULL;
-    if (line)
-        line->is_estimate = is_estimate(group->latest);
+    if (!line)
+        return NULL;
+    line->is_estimate = is_estimate(group->latest);
     line_add(line, first_point(report, group));
     return line;
 }
@@ -115,12 +117,13 @@ static struct line *line_for(const struct report *report, const struct run_group
 static void add_curves(const struct report *report, const struct run_group *first, bool *is_drawn)
 {
     struct xy_chart chart = {{"ranks", .is_whole = true}, {"samples/s"}};
+    const bool names_threads = has_other_threads(report, first);
     double most = 1, best = 0;
     FOR_EACH_GROUP (group, report) {
         if (!has_ranks(group) || !shares_chart(first->latest, group->latest))
             continue;
         is_drawn[group - report->groups.all] = true;
-        line_add(line_for(report, group, &chart), point_of(group));
+        line_add(line_for(report, group, names_threads, &chart), point_of(group));
         most = fmax(most, ranks_of(group));
         page_cite(report->page, record_command(group->latest));
     }
@@ -139,7 +142,7 @@ static void add_curves(const struct report *report, const struct run_group *firs
 
 static struct phrase case_name(const struct report *report, const struct run_group *group)
 {
-    const struct phrase variant = variant_name(report, group);
+    const struct phrase variant = variant_name(report, group, has_other_threads(report, group));
     const bool is_plain = strcmp(variant.text, "defaults") == 0;
     return format_phrase("%s%s%s", training_name(group->latest).text, is_plain ? "" : ", ",
                          is_plain ? "" : variant.text);

@@ -25,7 +25,7 @@ struct array {
 };
 
 /* Protocol 2 of Python 3 writes each byte as the UTF-8 of that code point. */
-static void take_content(struct array *array, const struct pickled *content)
+static void take_content(struct array *array, const struct pickled *content, size_t most_text)
 {
     if (content && content->type == PICKLED_BYTES) {
         array->bytes = content->bytes;
@@ -33,7 +33,7 @@ static void take_content(struct array *array, const struct pickled *content)
         return;
     }
     const struct pickled *text = pickled_item(pickled_item(content, 1), 0);
-    if (!text || text->type != PICKLED_TEXT)
+    if (!text || text->type != PICKLED_TEXT || text->size > most_text)
         return;
     array->bytes = array->decoded = xcalloc(text->size, 1);
     for (size_t at = 0; at < text->size; at++) {
@@ -45,20 +45,20 @@ static void take_content(struct array *array, const struct pickled *content)
 }
 
 /* An array in row-major order, or a NumPy scalar. Anything else has no bytes. */
-static struct array array_of(const struct pickled *value)
+static struct array array_of(const struct pickled *value, size_t most_text)
 {
     const struct pickled *name = pickled_item(value, 0), *arguments = pickled_item(value, 1);
     const struct pickled *state = pickled_item(value, 2), *by_columns = pickled_item(state, 3);
     struct array array = {0};
     if (pickled_is(name, "_reconstruct") && by_columns && !by_columns->integer) {
         array = (struct array){pickled_item(state, 1), pickled_item(state, 2)};
-        take_content(&array, pickled_item(state, 4));
+        take_content(&array, pickled_item(state, 4), most_text);
     } else if (pickled_is(name, "_frombuffer") && pickled_is(pickled_item(arguments, 3), "C")) {
         array = (struct array){pickled_item(arguments, 2), pickled_item(arguments, 1)};
-        take_content(&array, pickled_item(arguments, 0));
+        take_content(&array, pickled_item(arguments, 0), most_text);
     } else if (pickled_is(name, "scalar")) {
         array.type = pickled_item(arguments, 0);
-        take_content(&array, pickled_item(arguments, 1));
+        take_content(&array, pickled_item(arguments, 1), most_text);
     }
     return array;
 }
@@ -90,7 +90,8 @@ static int64_t label_at(const struct pickled *labels, const struct array *as_arr
     const struct pickled *item = pickled_item(labels, index);
     if (item && item->type == PICKLED_INTEGER)
         return item->integer;
-    const struct array scalar = array_of(item);
+    /* Every label could be the same long text, which would be decoded again for each. */
+    const struct array scalar = array_of(item, 2 * sizeof(int64_t));
     const int64_t label = array_element(&scalar, 0);
     free(scalar.decoded);
     return label;
@@ -104,7 +105,7 @@ static enum status add_samples(struct catalog *catalog, enum split split,
     const struct pickled *labels = fine ? fine : pickled_get(root, "labels");
     if (!labels)
         return FAIL(error, ST_INVALID, "the pickle has neither 'labels' nor 'fine_labels'");
-    const struct array array = array_of(labels);
+    const struct array array = array_of(labels, SIZE_MAX);
     const size_t listed = labels->type == PICKLED_SEQUENCE
                               ? labels->size
                               : array.size / (size_t)MAX(integer_size(&array), 1);
@@ -133,7 +134,7 @@ static enum status add_batch(struct catalog *catalog, enum split split, const st
                              const uint8_t *start, struct error *error)
 {
     struct catalog_file *file = &catalog->files[catalog->file_count - 1];
-    const struct array pixels = array_of(pickled_get(root, "data"));
+    const struct array pixels = array_of(pickled_get(root, "data"), SIZE_MAX);
     const struct pickled *columns = pickled_item(pixels.shape, 1);
     file->held = pixels.decoded;
     if (!pixels.size || !pickled_is(pixels.type, "u1") || !columns ||

@@ -41,6 +41,18 @@ static void add_row(struct class_list *classes, const struct text_list *list)
     classes->count++;
 }
 
+/* Before any name is kept, since a list past the limit would first take gigabytes. */
+static bool has_too_many_rows(struct text_list *list)
+{
+    const size_t start = list->at;
+    int64_t rows = 0;
+    while (rows <= MAX_CLASSES && text_list_next(list))
+        rows++;
+    list->at = start;
+    list->line = 0;
+    return rows > MAX_CLASSES;
+}
+
 enum status class_list_init(struct class_list *classes, const char *path, struct error *error)
 {
     *classes =
@@ -49,9 +61,10 @@ enum status class_list_init(struct class_list *classes, const char *path, struct
         return ST_OK;
     struct text_list list;
     enum status status = text_list_open(&list, path, error);
-    while (status == ST_OK && classes->count <= MAX_CLASSES && text_list_next(&list))
+    const bool is_readable = status == ST_OK && !has_too_many_rows(&list);
+    while (is_readable && text_list_next(&list))
         add_row(classes, &list);
-    if (status == ST_OK && (classes->count == 0 || classes->count > MAX_CLASSES))
+    if (status == ST_OK && classes->count == 0)
         status = FAIL(error, ST_INVALID, "%s: a list needs from 1 to %d classes, one on each line",
                       path, MAX_CLASSES);
     text_list_release(&list);

@@ -54,6 +54,7 @@ struct machine {
     struct pickle *pickle;
     const uint8_t *at, *end;
     struct pickled **stack, **memo; /* NULL on the stack is a mark */
+    size_t room;                    /* of each */
     size_t depth, memo_count, pushes;
     struct pickled nothing;
     struct error *error;
@@ -219,8 +220,10 @@ static struct pickled take_line(struct machine *machine)
 
 static void remember(struct machine *machine, uint64_t index)
 {
-    if (index >= PICKLE_MAX_VALUES) {
-        fail(machine, format_phrase("holds over %d values", PICKLE_MAX_VALUES).text);
+    if (index >= machine->room) {
+        fail(machine,
+             format_phrase("numbers a value past its own length, or past %d", PICKLE_MAX_VALUES)
+                 .text);
         return;
     }
     machine->memo_count += !machine->memo[index];
@@ -229,7 +232,7 @@ static void remember(struct machine *machine, uint64_t index)
 
 static void recall(struct machine *machine, uint64_t index)
 {
-    if (index >= PICKLE_MAX_VALUES || !machine->memo[index])
+    if (index >= machine->room || !machine->memo[index])
         fail(machine, "is damaged: it refers to a value that it never stored");
     else
         push(machine, machine->memo[index]);
@@ -339,11 +342,14 @@ enum status pickle_parse(struct pickle *pickle, const uint8_t *bytes, size_t siz
     *pickle = (struct pickle){0};
     if (size == 0)
         return FAIL(error, ST_INVALID, "the file is empty");
+    /* Every value takes a byte at least. */
+    const size_t room = MIN(size + 1, PICKLE_MAX_VALUES);
     struct machine machine = {pickle,
                               bytes,
                               bytes + size,
-                              xcalloc(PICKLE_MAX_VALUES, sizeof(struct pickled *)),
-                              xcalloc(PICKLE_MAX_VALUES, sizeof(struct pickled *)),
+                              xcalloc(room, sizeof(struct pickled *)),
+                              xcalloc(room, sizeof(struct pickled *)),
+                              room,
                               .error = error};
     error->status = ST_OK;
     for (int opcode; error->status == ST_OK && (opcode = (int)take_number(&machine, 1)) != STOP;)

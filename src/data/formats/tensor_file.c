@@ -6,6 +6,7 @@
 #include "data/safetensors.h"
 #include "ops/plain/loss.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <zlib.h>
@@ -105,7 +106,7 @@ static struct standardize_attrs grey_standard(const struct tensor_file *data)
 {
     const double mean = strtod(text_at(data->file.metadata, "mean"), NULL);
     const double deviation = strtod(text_at(data->file.metadata, "deviation"), NULL);
-    if (isfinite(mean) && deviation > 0)
+    if (mean >= 0 && mean <= UINT8_MAX && deviation >= FLT_EPSILON && deviation <= UINT8_MAX)
         return (struct standardize_attrs){{mean, mean, mean}, {deviation, deviation, deviation}};
     return standard_of_bytes(data->input->bytes, data->input->size);
 }

@@ -24,33 +24,42 @@ static bool is_table(const char *path)
     return dot && strcasecmp(dot, ".tsv") == 0;
 }
 
-static bool have_one_stem(const char *a, const char *b)
-{
-    const char *first = basename(a), *second = basename(b);
-    const size_t length = strlen(first) - strlen(language_of(a));
-    return length == strlen(second) - strlen(language_of(b)) && strncmp(first, second, length) == 0;
-}
-
-/* The file of that stem in `language`, or with NULL in any other than its own. */
-static const struct text_file *partner_of(const struct text_files *files, const char *path,
-                                          const char *language)
-{
-    for (size_t i = 0; i < files->count; i++) {
-        const char *other = files->all[i].path;
-        const bool fits = language ? strcasecmp(language_of(other), language) == 0
-                                   : strcasecmp(language_of(other), language_of(path)) != 0;
-        if (fits && have_one_stem(path, other))
-            return &files->all[i];
-    }
-    return NULL;
-}
-
 static struct phrase lower_case(const char *text, size_t length)
 {
     struct phrase phrase = format_phrase("%.*s", (int)length, text);
     for (char *letter = phrase.text; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     return phrase;
+}
+
+static struct phrase stem_of(const char *path)
+{
+    const char *name = basename(path);
+    return format_phrase("%.*s", (int)(strlen(name) - strlen(language_of(path))), name);
+}
+
+/* The files' numbers, by stem and then by language in lower case. */
+static json_t *index_files(const struct text_files *files)
+{
+    json_t *stems = json_object();
+    for (size_t i = files->count; i-- > 0;) {
+        const struct phrase stem = stem_of(files->all[i].path);
+        const char *language = language_of(files->all[i].path);
+        if (!json_object_get(stems, stem.text))
+            json_object_set_new_nocheck(stems, stem.text, json_object());
+        json_object_set_new_nocheck(json_object_get(stems, stem.text),
+                                    lower_case(language, strlen(language)).text,
+                                    json_integer((json_int_t)i));
+    }
+    return stems;
+}
+
+/* The file of that stem in `language`, or NULL. */
+static const struct text_file *partner_of(const struct text_files *files, const json_t *stems,
+                                          const char *path, const char *language)
+{
+    const json_t *number = json_object_get(json_object_get(stems, stem_of(path).text), language);
+    return number ? &files->all[json_integer_value(number)] : NULL;
 }
 
 static enum status parse_languages(struct file_pairs *pairs, const char *asked, struct error *error)
@@ -72,14 +81,16 @@ bool is_usual_source(const char *language, const char *other)
 }
 
 /* Of the languages that are part of a pair and not yet chosen. "" if there is none. */
-static const char *next_language(const struct file_pairs *pairs, const struct text_files *files)
+static const char *next_language(const struct file_pairs *pairs, const struct text_files *files,
+                                 const json_t *stems)
 {
     const char *source = pairs->languages[SIDE_SOURCE].text, *best = "";
     for (size_t i = 0; i < files->count; i++) {
         const char *path = files->all[i].path, *language = language_of(path);
+        const json_t *languages = json_object_get(stems, stem_of(path).text);
         if (strcasecmp(language, source) == 0 ||
             strcasecmp(language, pairs->languages[SIDE_TARGET].text) == 0 ||
-            !partner_of(files, path, *source ? source : NULL))
+            (*source ? !json_object_get(languages, source) : json_object_size(languages) < 2))
             continue;
         if (!*best || is_usual_source(language, best))
             best = language;
@@ -88,13 +99,13 @@ static const char *next_language(const struct file_pairs *pairs, const struct te
 }
 
 static void choose_languages(struct file_pairs *pairs, const struct text_files *files,
-                             const char *source, struct dataset *dataset)
+                             const json_t *stems, const char *source, struct dataset *dataset)
 {
-    source = source ? source : next_language(pairs, files);
+    source = source ? source : next_language(pairs, files, stems);
     pairs->languages[SIDE_SOURCE] = lower_case(source, strlen(source));
-    const char *target = next_language(pairs, files);
+    const char *target = next_language(pairs, files, stems);
     pairs->languages[SIDE_TARGET] = lower_case(target, strlen(target));
-    const char *third = next_language(pairs, files);
+    const char *third = next_language(pairs, files, stems);
     if (*third)
         dataset_note(dataset,
                      "%s is translated to %s. --translate chooses another language, such as %s.",
@@ -106,10 +117,7 @@ static void add_pair(struct file_pairs *pairs, const char *source, const char *t
 {
     dataset->names_splits |= split != SPLITS;
     split = split == SPLITS ? SPLIT_TRAIN : split;
-    size_t earlier = 0;
-    for (size_t i = 0; i < pairs->count; i++)
-        earlier += pairs->all[i].split == split;
-    if (earlier == 1)
+    if (pairs->counts[split]++ == 1)
         dataset_note(dataset, "The %s split joins several files, the second of which is %s.",
                      split_names[split], source);
     APPEND(pairs->all, pairs->count,
@@ -117,7 +125,7 @@ static void add_pair(struct file_pairs *pairs, const char *source, const char *t
 }
 
 static enum status pair_up(struct file_pairs *pairs, const struct text_files *files,
-                           struct dataset *dataset, struct error *error)
+                           const json_t *stems, struct dataset *dataset, struct error *error)
 {
     const char *from = pairs->languages[SIDE_SOURCE].text, *to = pairs->languages[SIDE_TARGET].text;
     bool names_training = false;
@@ -125,8 +133,8 @@ static enum status pair_up(struct file_pairs *pairs, const struct text_files *fi
         names_training |= files->all[i].split == SPLIT_TRAIN;
     for (size_t i = 0; i < files->count; i++) {
         const struct text_file *file = &files->all[i];
-        const struct text_file *source = partner_of(files, file->path, from);
-        const struct text_file *target = partner_of(files, file->path, to);
+        const struct text_file *source = partner_of(files, stems, file->path, from);
+        const struct text_file *target = partner_of(files, stems, file->path, to);
         /* A pair is met twice, and taken at its source. */
         if (file != (source ? source : target))
             continue;
@@ -149,7 +157,7 @@ static enum status pair_up(struct file_pairs *pairs, const struct text_files *fi
 static void keep_stem(struct text_files *files, const char *path)
 {
     for (size_t i = 0; i < files->count; i++)
-        if (!have_one_stem(files->all[i].path, path))
+        if (strcmp(stem_of(files->all[i].path).text, stem_of(path).text) != 0)
             *files->all[i].path = '\0';
     text_files_keep(files, has_language);
 }
@@ -162,10 +170,13 @@ static enum status find_in_files(struct file_pairs *pairs, struct text_files *fi
     text_files_keep(files, has_language);
     if (is_file)
         keep_stem(files, path);
+    json_t *stems = index_files(files);
     if (!request->languages)
-        choose_languages(pairs, files, is_file ? language_of(path) : NULL, dataset);
-    if (*pairs->languages[SIDE_TARGET].text)
-        TRY(pair_up(pairs, files, dataset, error));
+        choose_languages(pairs, files, stems, is_file ? language_of(path) : NULL, dataset);
+    const enum status status =
+        *pairs->languages[SIDE_TARGET].text ? pair_up(pairs, files, stems, dataset, error) : ST_OK;
+    json_decref(stems);
+    TRY(status);
     if (pairs->count)
         return ST_OK;
     if (request->languages && files->count)

@@ -10,7 +10,7 @@ struct file_pairs {
         char *paths[SIDES]; /* the second is NULL for a table of two columns */
         enum split split;
     } * all;
-    size_t count;
+    size_t count, counts[SPLITS];
     struct phrase languages[SIDES]; /* for tables, empty unless the request has them */
 };
 
