@@ -6,8 +6,6 @@
 
 const char *const import_task_names[] = {"infer", "train", NULL};
 
-enum { MOST_BYTES_SEARCHED = 256 << 20 };
-
 static enum status find_format(struct tool_log *log, struct error *error)
 {
     /* A trace may be one line of gigabytes. */
@@ -15,7 +13,7 @@ static enum status find_format(struct tool_log *log, struct error *error)
     log->line[MAX(size, 0)] = '\0';
     log->format = trace_format.recognises(log->line) ? &trace_format : NULL;
     gzrewind(log->file);
-    while (!log->format && gztell(log->file) < MOST_BYTES_SEARCHED && log_next_line(log))
+    while (!log->format && log_next_line(log))
         continue;
     gzrewind(log->file);
     log->line_number = log->overlong_lines = 0;

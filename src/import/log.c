@@ -5,6 +5,9 @@
 #include <ctype.h>
 #include <time.h>
 
+/* For the first line of any format. */
+enum { MOST_BYTES_SEARCHED = 256 << 20 };
+
 const struct log_format *const log_formats[] = {
     &nccl_tests_format, &horovod_format, &tf_cnn_format, &mlperf_format,
     &migperf_format,    &fio_format,     &trace_format,  NULL};
@@ -41,10 +44,11 @@ static void note_formats(struct tool_log *log)
 bool log_next_line(struct tool_log *log)
 {
     size_t length = 0;
-    int letter;
-    if (json_array_size(log->records) > MOST_IMPORTED)
+    int letter = -1;
+    int64_t room = log->format ? INT64_MAX : MOST_BYTES_SEARCHED - gztell(log->file);
+    if (room <= 0 || json_array_size(log->records) > MOST_IMPORTED)
         return false;
-    while ((letter = gzgetc(log->file)) >= 0 && letter != '\n' && letter != '\r')
+    while (room-- > 0 && (letter = gzgetc(log->file)) >= 0 && letter != '\n' && letter != '\r')
         if (letter && length++ < MOST_LINE_BYTES - 1)
             log->line[length - 1] = (char)letter;
     const int next = letter == '\r' ? gzgetc(log->file) : -1;

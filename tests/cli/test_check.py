@@ -222,3 +222,14 @@ def test_hosts_that_cannot_be_used_never_mean_this_one(trainmark):
     trainmark.refuses("run", "accept", "--dry-run", "--hostfile=none", saying="--hostfile")
     trainmark.refuses("run", "accept", "--dry-run", "--hosts=n[1-", saying="--hosts")
     assert not trainmark.record("run", "accept", "--dry-run", "--hosts=far")["planned"]
+
+
+def test_bad_hosts_replaces_only_a_list_of_such_hosts(trainmark, tmp_path):
+    store(tmp_path / "f", fleet(4))
+    (tmp_path / "list").write_text("cat\ndog\n")
+    trainmark.refuses("check", "f", "--bad-hosts=list", saying="left as it is")
+    assert (tmp_path / "list").read_text() == "cat\ndog\n"
+    for earlier in ("", "n0002\n", "n0977.site\n"):
+        (tmp_path / "list").write_text(earlier)
+        trainmark.record("check", "f", "--expect=n[0000-0004]", "--bad-hosts=list", code=1)
+        assert (tmp_path / "list").read_text() == "n0004\n"

@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from logs import LOGS
 from running import SANITIZED, value
 
 NCCL, HOROVOD = "nccl-tests-new-allreduce.log", "horovod-synthetic-pytorch-8gpu.log"
@@ -304,3 +305,16 @@ def test_the_hosts_of_a_log_count_as_present(trainmark, logs):
 def test_only_small_messages_do_not_give_a_link_s_rate(trainmark, logs):
     imported(trainmark, NCCL, re.split(r"\n +8192 ", (logs / NCCL).read_text())[0] + "\n")
     trainmark.refuses("predict", "resnet50", "--throughput=400", "--nodes=8", saying="is not known")
+
+
+@pytest.mark.parametrize("prefix", ["", "[1,0]<stdout>:", " 0: ", "10:00:00 gpu-7: "])
+@pytest.mark.parametrize("name", ["Vision Transformer", '"Vision Transformer"'])
+def test_a_model_s_name_in_migperf_keeps_its_spaces(trainmark, prefix, name):
+    lines = LOGS["migperf"].replace("resnet50", name).splitlines(keepends=True)
+    records = imported(trainmark, "infer.csv", "".join(prefix + line for line in lines))
+    assert [record["config"]["model"] for record in records] == ["vision transformer"] * 2
+
+
+def test_a_prefix_without_a_colon_is_no_part_of_a_model_s_name(trainmark):
+    text = "".join(f"[gpu7] {line}\n" for line in LOGS["migperf"].splitlines())
+    assert imported(trainmark, "infer.csv", text)[0]["config"]["model"] == "resnet50"
