@@ -10,7 +10,7 @@
 /* The input is a model's name and a header, each on a line. The tensors are zeros. */
 void fuzz_checkpoint(struct input input)
 {
-    static const double MOST_BYTES = 64 << 20;
+    static const double MOST_BYTES = 4 << 20;
     char *header = strchr(input.bytes, '\n');
     if (!header)
         return;

@@ -70,7 +70,7 @@ static void open_and_read(const char *path, enum task task, const char *language
     const struct dataset_request request = {
         path, .labels = access(labels, F_OK) == 0 ? labels : NULL,
         .sequences = {task, "a model", UNSET, POSITIONS / 2, POSITIONS, VOCABULARY,
-                      .languages = languages}};
+                      .words = languages ? "Ja\nYes\n" : NULL, .languages = languages}};
     struct dataset *dataset;
     struct error error = {0};
     if (!is_accepted(dataset_open(&request, &dataset, &error), &error))

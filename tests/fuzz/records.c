@@ -47,7 +47,8 @@ static void compare_with_half(const json_t *records, FILE *terminal)
     FOR_EACH (record, records)
         if (record_index % 2 == 0)
             json_array_append(half, record);
-    const struct comparison sides = {{"a", records, 1}, {"b", half, 2}, "batch", 0.05};
+    const struct comparison sides = {
+        {"a", records, 1}, {"b", half, 2}, json_array_size(records) % 2 ? "origin" : "batch", 0.05};
     if (is_accepted(compare(&sides, result, &error), &error)) {
         print_comparison(terminal, result);
         comparison_page(&page, result);
@@ -93,6 +94,12 @@ static void predict_from(const json_t *records, FILE *terminal)
     json_decref(results);
 }
 
+static const char *model_of(const json_t *records)
+{
+    return strcmp(text_at(json_array_get(records, 0), "config.model"), "resnet50") == 0 ? "resnet50"
+                                                                                        : "convnet";
+}
+
 static void plan_slices(const json_t *records)
 {
     struct mig_geometry geometry;
@@ -101,7 +108,7 @@ static void plan_slices(const json_t *records)
     json_t *mistakes = json_object();
     EXPECT(mig_geometry_for("a100-80gb", &geometry));
     tenant_set_defaults(&flags);
-    flags.job.model = "convnet";
+    flags.job.model = model_of(records);
     if (json_array_size(records) % 2) {
         flags.load.rate = 100;
         flags.load.limit = 0.05;
@@ -115,7 +122,8 @@ static void plan_slices(const json_t *records)
 /* As `run --resume` shows what is finished. */
 static void show(const json_t *records, FILE *terminal)
 {
-    struct screen screen = {terminal, .is_brief = json_array_size(records) % 2};
+    struct screen screen = {terminal, .has_ranks = json_array_size(records) % 3 == 0,
+                            .is_brief = json_array_size(records) % 2};
     FOR_EACH (record, records)
         screen_add(&screen, "data speed of a case", record_details(record));
     screen_finish(&screen, records);

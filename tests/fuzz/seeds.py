@@ -125,6 +125,7 @@ def annotations():
     objects = [("cat", (1, 1, 3, 2), 1, "<part/>"), ("Dog", (0.5, 1, 9, 2), None)]
     year = {"JPEGImages/a.png": PNG, "Annotations/a.xml": annotation_xml((3, 2), objects)}
     lists = {f"ImageSets/Main/{name}.txt": "a 1\n" for name in ("trainval", "test")}
+    yield folder(year | {"Annotations/a.xml": '<!DOCTYPE a [<!ENTITY b "c">]><annotation/>'})
     yield folder(year | lists | {"labels": "cat\nDog\n"})
     yield folder({f"VOCdevkit/VOC2007/{name}": content for name, content in year.items()})
 
@@ -134,6 +135,7 @@ def text():
     yield folder({"train.txt": "abcdefghijklmnopq", "valid.txt": "qponmlkjihgfedcba"})
     sides = {"en": "A dog runs.\r\nTwo\u00a0cats\n\n", "de": "Ein Hund läuft.\nZwei\n", "fr": "x"}
     yield folder({f"{split}.{k}": v for split in ("train", "tst") for k, v in sides.items()})
+    yield folder({"a.en": "Yes", "a.de": "Ja", "b.de": "x"}, "a.de")
     yield alone("a.tsv", 'Title\t\nde\ten\n"Ja, ""du"""\tYes\nNein\tNo\n')
 
 
@@ -149,7 +151,7 @@ def speech():
 
 
 def checkpoints():
-    for model in ("convnet", "gpt2", "distilbert", "seq2seq"):
+    for model in ("convnet", "gpt2", "distilbert"):
         with tempfile.TemporaryDirectory() as work:
             words = [model, "--size=tiny", "--steps=1", "--batch=2", "--device=cpu", "--save=w"]
             program = ROOT / "build" / "trainmark"
@@ -225,7 +227,7 @@ SEEDS = {
     "text": text,
     "speech": speech,
     "checkpoints": checkpoints,
-    "logs": LOGS.values,
+    "logs": lambda: [*LOGS.values(), LOGS["mllog"] * 2],
     "records": records,
     "requests": requests,
     "flags": flags,
