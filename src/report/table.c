@@ -57,16 +57,18 @@ void table_print(struct table *table, FILE *stream)
         /* Rows are indented under the first heading. */
         const int indent = column == 0 && i < 0 ? 0 : 2;
         const int width = widths[column] + 2 - indent;
-        const char *text = cell_text(table, i, columns);
-        if (is_last && !*text) {
+        if (is_last && !*cell_text(table, i, columns)) {
             fputc('\n', stream);
             continue;
         }
+        /* A heading can hold a path or a name too. */
+        char *text = text_printable(cell_text(table, i, columns));
         fprintf(stream, "%*s%*s%s", indent, "",
                 is_numeric(table, column) ? width
                 : is_last                 ? 0
                                           : -width,
                 text, is_last ? "\n" : "");
+        free(text);
     }
     fflush(stream);
     table_release(table);

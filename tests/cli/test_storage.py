@@ -85,3 +85,11 @@ def test_data_that_comes_back_changed_fails_the_probe(trainmark, disk):
         file.write(bytes(8 << 20))
     (record,) = trainmark.finish(process).records
     assert "other data than was written" in record["message"] and value(record, "bandwidth") is None
+
+
+def test_a_folder_s_name_stays_text_in_a_table_s_heading(trainmark, tmp_path):
+    (tmp_path / "a\x1b[2Jb").mkdir()
+    outcome = trainmark("probe", "storage", "a\x1b[2Jb", *QUICK, "--block-size=64k", "--workers=1")
+    assert outcome.code == 0
+    assert "a?[2Jb" in outcome.stdout
+    assert "\x1b" not in outcome.stdout + outcome.stderr

@@ -52,9 +52,9 @@ static void parse_command(const struct command *command, const struct words *wor
     struct settings settings = {0};
     struct cases cases = {0};
     struct error error = {0};
-    if (is_accepted(settings_read_arguments(&settings, command->options, words->count - 1,
-                                            words->all + 1, &error),
-                    &error)) {
+    if (is_accepted(
+            settings_read_arguments(&settings, command->options, words->count, words->all, &error),
+            &error)) {
         parse_values(&settings);
         if (workload)
             is_accepted(cases_add_sweep(&cases, workload, &settings, "", &error), &error);
@@ -66,10 +66,11 @@ static void parse_command(const struct command *command, const struct words *wor
 void fuzz_flags(struct input input)
 {
     struct words words = {0};
+    const char *name = strsep(&input.bytes, "\n");
     for (const char *word; (word = strsep(&input.bytes, "\n"));)
         words_add(&words, "%s", word);
     for (size_t i = 0; commands[i]; i++)
-        if (strcmp(commands[i]->name, words.all[0]) == 0)
+        if (strcmp(commands[i]->name, name) == 0)
             parse_command(commands[i], &words);
     words_release(&words);
 }
