@@ -61,11 +61,6 @@ def fio(jobs, **more):
     return json.dumps(FIO | more | {"jobs": jobs}, indent=0)
 
 
-def aliases_of_aliases():
-    levels = (f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
-    return "a0: &a0 x\n" + "".join(levels)
-
-
 # The words of the command, what it says, and the files. A number is the size of a file of zeros,
 # and a pair is a start and such a size.
 PAST_LIMITS = {
@@ -175,8 +170,6 @@ PAST_LIMITS = {
         "no %TAG",
         lambda: {"s": f"%TAG !a! {'a' * 500000}\n---\n[{'!a!b ,' * 80000}]"},
     ),
-    "aliases": ((*RUN, "s"), "aliases stand for over", lambda: {"s": aliases_of_aliases()}),
-    "an alias of itself": ((*RUN, "s"), "aliases stand for over", lambda: {"s": "&a [*a]"}),
     "aliases of tenants": (
         ("share", "--tenants=t"),
         "aliases stand for over",

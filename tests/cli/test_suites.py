@@ -146,8 +146,8 @@ BROKEN = {
     "second model": ("cases:\n- train: convnet\n  model: vgg16", "s.yaml:3: 'model' is not"),
     "deep": ("[" * 500_000, "nested over 32 levels"),
     "large": ("#" * 2**20 + "\n", "1.00 MiB at most"),
-    "alias bomb": (BOMB + "cases: *m", "a case starts with"),
-    "alias loop": ("cases: &a [*a]", "a case starts with"),
+    "alias bomb": (BOMB + "cases: *m", "aliases stand for over"),
+    "alias loop": ("cases: &a [*a]", "aliases stand for over"),
 }
 
 
