@@ -87,6 +87,8 @@ static json_t *other_value(const json_t *value, const struct members *members, s
     enum { MANY = 70 };
     if (draw(draws, 4) == 0)
         return json_deep_copy(members->all[draw(draws, members->count)].value);
+    if (json_is_integer(value) && draw(draws, 2) == 0)
+        return json_integer((json_int_t)draw(draws, (size_t)2 << draw(draws, 10)));
     if (json_is_number(value) && draw(draws, 3) == 0)
         return json_number(json_number_value(value) * (double)(1 + draw(draws, 20)) / 10);
     if (json_is_string(value) && draw(draws, 6) == 0)
@@ -131,7 +133,8 @@ static bool change_json(struct text *text, struct draws *draws)
         brace ? json_loadb(brace, (size_t)(end - brace), JSON_DISABLE_EOF_CHECK, &place) : NULL;
     if (!root)
         return false;
-    for (size_t changes = (size_t)1 << draw(draws, 5); changes > 0; changes--)
+    /* A record shrugs off many changes, and a short header hardly one. */
+    for (size_t changes = 1 + draw(draws, 1 + (size_t)place.position / 300); changes > 0; changes--)
         change_member(root, draws);
     const bool is_copy = draw(draws, 8) == 0;
     char *dump = json_line(root), *with = xformat("%s%s", is_copy ? "\n" : "", dump);
