@@ -50,6 +50,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB vector_sources CONFIGURE_DEPENDS src/backend/cpu/simd/*.c)
 list(REMOVE_ITEM sources ${vector_sources} ${PROJECT_SOURCE_DIR}/src/cli/main.c
     ${PROJECT_SOURCE_DIR}/src/comm/mpi/module.c)
+list(FILTER sources EXCLUDE REGEX "/src/manual/[^/]*$")
 
 # Leaves out the files that match, or else the one that stands in for them.
 function(choose_sources has_them pattern stand_in)
@@ -152,6 +153,8 @@ if(MPI_C_FOUND)
     target_compile_options(trainmark-mpi PRIVATE -Wall -Wextra $<$<BOOL:${TRAINMARK_WERROR}>:-Werror>)
     target_link_libraries(trainmark-mpi PRIVATE MPI::MPI_C ${CMAKE_DL_LIBS})
 endif()
+
+include(cmake/install.cmake)
 
 if(TRAINMARK_TESTS)
     enable_testing()

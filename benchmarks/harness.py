@@ -27,9 +27,9 @@ def json_from(command: list[str], environment: dict[str, str]) -> Json:
     return result
 
 
-def trainmark(*arguments: object) -> Json:
+def trainmark(*arguments: object, program: Path = TRAINMARK) -> Json:
     with tempfile.TemporaryDirectory() as out:
-        return json_from([str(TRAINMARK), *map(str, arguments), "--json", "--out", out], {})
+        return json_from([str(program), *map(str, arguments), "--json", "--out", out], {})
 
 
 def in_framework(framework: str) -> tuple[str, str]:

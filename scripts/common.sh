@@ -131,11 +131,17 @@ export_other_pythons() {
     fi
 }
 
+# Prints the path of each library that these programs load.
+linked_libraries() {
+    ldd "$@" | sed -n 's|^.* => \(/.*\) (0x[0-9a-f]*)$|\1|p' | sort -u
+}
+
 # cmake/nvidia.cmake looks in the same folders.
+SYSTEM_HEADERS=(/usr/include /usr/include/*-linux-gnu)
 has_cuda_header() {
     local folder
-    for folder in "$CACHE/cuda-headers" "${CUDA_HOME:-/usr/local/cuda}/include" /usr/include \
-        /usr/include/*-linux-gnu; do
+    for folder in "$CACHE/cuda-headers" "${CUDA_HOME:-/usr/local/cuda}/include" \
+        "${SYSTEM_HEADERS[@]}"; do
         [[ ! -e $folder/$1 ]] || return 0
     done
     return 1

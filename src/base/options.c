@@ -1,5 +1,6 @@
 #include "base/options.h"
 
+#include "base/memory.h"
 #include "base/rates.h"
 #include "base/text.h"
 
@@ -169,30 +170,43 @@ static void print_wrapped(const char *text, FILE *stream)
     fprintf(stream, "%s\n", text);
 }
 
-static void print_option(const struct option_def *option, bool marks_lists, FILE *stream)
+struct option_help option_describe(const struct option_def *option)
 {
-    const struct phrase flag =
-        format_phrase("  --%s %s%s", option->name, option->value_name ? option->value_name : "",
-                      marks_lists && option->flags & OPTION_SWEEP ? ",.." : "");
-    char help[512] = "";
-    text_append(help, sizeof help, "%s", option->help);
+    struct option_help help = {""};
+    text_append(help.text, sizeof help.text, "%s", option->help);
     if (option->choices)
-        text_append(help, sizeof help, ": %s", list_choices(option).text);
+        text_append(help.text, sizeof help.text, ": %s", list_choices(option).text);
     if (option->initial)
-        text_append(help, sizeof help, " (default %s)", option->initial);
-    fprintf(stream, "%-*s ", HELP_COLUMN - 1, flag.text);
-    print_wrapped(help, stream);
+        text_append(help.text, sizeof help.text, " (default %s)", option->initial);
+    return help;
 }
 
-void options_print_help(const struct option_def *const *tables, bool marks_lists, FILE *stream)
+struct option_def *options_list_flags(const struct option_def *const *tables)
 {
+    struct option_def *flags = NULL;
+    int count = 0;
     for (int i = 0; tables[i]; i++) {
         for (const struct option_def *option = tables[i]; option->name; option++) {
             int first = 0;
             while (!option_find(tables[first], option->name))
                 first++;
             if (first == i && !(option->flags & OPTION_POSITIONAL))
-                print_option(option, marks_lists, stream);
+                APPEND(flags, count, *option);
         }
     }
+    APPEND(flags, count, (struct option_def){0});
+    return flags;
+}
+
+void options_print_help(const struct option_def *const *tables, bool marks_lists, FILE *stream)
+{
+    struct option_def *flags = options_list_flags(tables);
+    for (const struct option_def *option = flags; option->name; option++) {
+        const struct phrase flag =
+            format_phrase("  --%s %s%s", option->name, option->value_name ? option->value_name : "",
+                          marks_lists && option->flags & OPTION_SWEEP ? ",.." : "");
+        fprintf(stream, "%-*s ", HELP_COLUMN - 1, flag.text);
+        print_wrapped(option_describe(option).text, stream);
+    }
+    free(flags);
 }

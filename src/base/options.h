@@ -46,7 +46,15 @@ struct option_def {
 /* Tables end with a row that has no name. */
 const struct option_def *option_find(const struct option_def *table, const char *name);
 void options_set_defaults(const struct option_def *table, void *config);
-/* `tables` ends with NULL. A name that several have is shown once. */
+
+/* The flags of `tables`, which ends with NULL. A name that several have comes once. The list ends
+ * with a row that has no name, and the caller frees it. */
+struct option_def *options_list_flags(const struct option_def *const *tables);
+struct option_help {
+    char text[512];
+};
+/* The row's help, with its choices and default. */
+struct option_help option_describe(const struct option_def *);
 void options_print_help(const struct option_def *const *tables, bool marks_lists, FILE *);
 
 /* Parses one value into its field. A text field borrows `text`. */

@@ -8,3 +8,10 @@ const struct command *const commands[] = {
     &compare_command, &check_command, &report_command,
     &system_command,  &list_command,  NULL,
 };
+
+struct phrase command_usage(const struct command *command)
+{
+    return command->takes_job
+               ? format_phrase("[FLAGS] %s", command->arguments)
+               : format_phrase("%s%s[FLAGS]", command->arguments, *command->arguments ? " " : "");
+}

@@ -16,6 +16,15 @@ extern const struct command run_command, train_command, infer_command, serve_com
     mig_command, data_command, probe_command, explain_command, predict_command, watch_command,
     import_command, check_command, compare_command, report_command, system_command, list_command;
 
+/* What follows the command's name, as in "MODEL [FLAGS]". */
+struct phrase command_usage(const struct command *);
+
+/* For the help and the manual page. */
+#define PROGRAM_SUMMARY                                                                            \
+    "measures how fast this machine trains neural networks, and checks every figure"
+#define EXIT_CODES                                                                                 \
+    "0 success, 1 a run failed, 2 bad usage or input, 3 unsupported here, 130 interrupted"
+
 /* In the order of the help, ending with NULL. */
 extern const struct command *const commands[];
 

@@ -8,8 +8,7 @@
 
 static void print_overview(FILE *stream)
 {
-    fputs("trainmark measures how fast this machine trains neural networks, and checks every "
-          "figure.\n\nUsage: trainmark COMMAND [FLAGS]\n\nCommands:\n",
+    fputs("trainmark " PROGRAM_SUMMARY ".\n\nUsage: trainmark COMMAND [FLAGS]\n\nCommands:\n",
           stream);
     for (size_t i = 0; commands[i]; i++)
         fprintf(stream, "  %-22s %s\n",
@@ -21,20 +20,15 @@ static void print_overview(FILE *stream)
           "  trainmark train convnet --data fashion-mnist --target-accuracy 0.9\n"
           "  trainmark compare offer-a offer-b\n\n"
           "'trainmark COMMAND --help' lists a command's flags; 'trainmark --version' the version.\n"
-          "Exit codes: 0 success, 1 a run failed, 2 bad usage or input, 3 unsupported here, "
-          "130 interrupted.\n",
+          "Exit codes: " EXIT_CODES ".\n",
           stream);
 }
 
 static void print_command_help(const struct command *command)
 {
-    const struct phrase usage =
-        command->takes_job
-            ? format_phrase("[FLAGS] %s", command->arguments)
-            : format_phrase("%s%s[FLAGS]", command->arguments, *command->arguments ? " " : "");
     printf("Usage: trainmark %s %s\n\n%s.\n\nExamples:\n%s\n"
            "Flags%s:\n",
-           command->name, usage.text, command->summary, command->examples,
+           command->name, command_usage(command).text, command->summary, command->examples,
            command->takes_no_lists
                ? ""
                : " (those with ,.. take a list, which makes a case for each value)");

@@ -15,6 +15,10 @@ static char *module_path(void)
         return real_name(named);
     char *program = real_name("/proc/self/exe"), *folder = folder_of(program);
     char *path = xformat("%s/trainmark-mpi.so", folder);
+    if (access(path, F_OK) != 0) {
+        free(path);
+        path = xformat("%s/../lib/trainmark/trainmark-mpi.so", folder);
+    }
     free(folder);
     free(program);
     return path;
@@ -23,10 +27,11 @@ static char *module_path(void)
 static enum status open_module(const char *path, const struct mpi_module **mpi, struct error *error)
 {
     if (access(path, F_OK) != 0)
-        return FAIL(error, ST_UNSUPPORTED,
-                    "several ranks need the MPI module, and %s is missing. Install MPI and run "
-                    "scripts/build, or see docs/ranks.md",
-                    path);
+        return FAIL(
+            error, ST_UNSUPPORTED,
+            "several ranks need the MPI module, and %s is missing. With your MPI's mpicc on "
+            "the PATH, run trainmark-build-mpi, or in a checkout scripts/build",
+            path);
     /* UCX would take over SIGHUP and the signals of a crash as soon as it is loaded. */
     setenv("UCX_HANDLE_ERRORS", "none", false);
     setenv("UCX_DEBUG_SIGNO", "0", false);

@@ -4,8 +4,8 @@
 #include "base/error.h"
 #include "comm/mpi/module.h"
 
-/* Opens trainmark-mpi.so beside the program, or the file that TRAINMARK_MPI_MODULE names. It stays
- * open. ST_UNSUPPORTED says what is missing. */
+/* Opens the file that TRAINMARK_MPI_MODULE names, or else trainmark-mpi.so beside the program or in
+ * ../lib/trainmark. It stays open. ST_UNSUPPORTED says what is missing. */
 enum status mpi_load(const struct mpi_module **, struct error *);
 
 /* The mpirun that belongs to the module's library, unless TRAINMARK_MPIRUN names one. */
