@@ -5,6 +5,7 @@
 #include "base/scratch.h"
 #include "share/channel.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -26,6 +27,20 @@ void mps_choose_daemon(const char *folder)
     unsetenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
 }
 
+/* closefrom would need glibc 2.34. */
+static void pass_on_only_standard_streams(void)
+{
+    DIR *open_files = opendir("/proc/self/fd");
+    if (!open_files)
+        return;
+    for (const struct dirent *entry; (entry = readdir(open_files));) {
+        const int descriptor = (int)strtol(entry->d_name, NULL, 10);
+        if (descriptor > STDERR_FILENO)
+            fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    }
+    closedir(open_files);
+}
+
 /* In a process group of its own, with `line` as its input and output. */
 static pid_t start_control(const char *folder, const char *flag, int line)
 {
@@ -38,7 +53,7 @@ static pid_t start_control(const char *folder, const char *flag, int line)
     setenv("CUDA_MPS_LOG_DIRECTORY", folder, 1);
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++)
         dup2(line, descriptor);
-    closefrom(STDERR_FILENO + 1);
+    pass_on_only_standard_streams();
     execlp(CONTROL, CONTROL, flag, NULL);
     _exit(NOT_FOUND);
 }
