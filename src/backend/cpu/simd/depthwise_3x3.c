@@ -220,8 +220,9 @@ INLINE void sum_line(int stride, struct line *line, const element *dy, vec sums[
     for (int64_t at = channel; at < end; at += step, from += step) {
         fetch_ahead(line, (int64_t)stride * stride, 1);
         const vec after = from < last ? load_n(from + step, n) : (vec){0};
-        UNROLLED_FOR (int i = 0; stride == 2 && i < 3; i++)
-            sums[3 * i + 1] = multiply_add(load_n(line->rows[i] + at, n), own, sums[3 * i + 1]);
+        if (stride == 2)
+            UNROLLED_FOR (int i = 0; i < 3; i++)
+                sums[3 * i + 1] = multiply_add(load_n(line->rows[i] + at, n), own, sums[3 * i + 1]);
         if (stride == 2 && (at += step) >= end)
             return;
         UNROLLED_FOR (int64_t i = 0; i < 3; i++) {
