@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 NOBODY = "65534:65534"
+PASSED_ON = ("http_proxy", "CMAKE_BUILD_PARALLEL_LEVEL")
 # The mounts and processes end with the command, since its namespaces are its own.
 ENTER = """
 root=$1; shift
@@ -33,7 +34,7 @@ class Root:
         namespaces = ["--mount", "--pid", "--fork", "--kill-child", *([] if online else ["--net"])]
         enter = ENTER if online else f"ip link set lo up{ENTER}"
         variables = ["PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/tmp", "OMP_WAIT_POLICY=passive"]
-        variables += [f"{name}={os.environ[name]}" for name in ["http_proxy"] if name in os.environ]
+        variables += [f"{name}={os.environ[name]}" for name in PASSED_ON if name in os.environ]
         inside = [f"--userspec={user}", self.folder, "env", "-i", *variables, "bash", "-ec", script]
         return subprocess.Popen(
             ["unshare", *namespaces, "sh", "-ec", enter, "sh", self.folder, *inside],

@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from roots import NOBODY, Root
 
+from roots import NOBODY, Root
 from running import ROOT, Trainmark, parse_record
 
 pytestmark = [pytest.mark.full, pytest.mark.xdist_group("release")]
@@ -35,7 +35,9 @@ def statuses(results):
 @pytest.fixture(scope="module")
 def release():
     if not shutil.which("micromamba"):
-        pytest.skip("the release is built with conda-forge's packages, and micromamba was not found")
+        pytest.skip(
+            "the release is built with conda-forge's packages, and micromamba was not found"
+        )
     archive, deb = output_of(ROOT / "scripts" / "package").splitlines()
     return {"archive": Path(archive), "deb": Path(deb)}
 

@@ -56,7 +56,9 @@ def emulating(processor):
     machine = {"aarch64": r"\xb7\x00", "ppc64le": r"\x15\x00"}[processor]
     rule = f":{processor}:M:18:{machine}::{shutil.which(f'qemu-{processor}')}:"
     folder = "/proc/sys/fs/binfmt_misc"
-    script = f"mount -t binfmt_misc none {folder}; printf %s '{rule}' >{folder}/register; exec \"$@\""
+    script = (
+        f"mount -t binfmt_misc none {folder}; printf %s '{rule}' >{folder}/register; exec \"$@\""
+    )
     launcher = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-ec", script, "sh"]
     if subprocess.run([*launcher, "true"]).returncode:
         pytest.skip("a user namespace has its own binfmt_misc only since Linux 6.7")
