@@ -103,16 +103,9 @@ void exchange_release(struct exchange *exchange)
 static void add_floats(float *to, const float *from, const float *addend, size_t bytes)
 {
     enum { WORTH_THREADS = 1 << 18 };
-    /* Two loops, since clang cannot vectorise a load that depends on a condition. */
-    if (addend) {
-#pragma omp parallel for simd if (parallel : bytes >= WORTH_THREADS)
-        for (size_t i = 0; i < bytes / sizeof(float); i++)
-            to[i] = from[i] + addend[i];
-    } else {
-#pragma omp parallel for simd if (parallel : bytes >= WORTH_THREADS)
-        for (size_t i = 0; i < bytes / sizeof(float); i++)
-            to[i] = from[i];
-    }
+#pragma omp parallel for simd firstprivate(to, from, addend) if (parallel : bytes >= WORTH_THREADS)
+    for (size_t i = 0; i < bytes / sizeof(float); i++)
+        to[i] = addend ? from[i] + addend[i] : from[i];
 }
 
 static void run_last_batch(struct exchange *exchange)

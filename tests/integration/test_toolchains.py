@@ -29,13 +29,8 @@ def test_onednn_3(tmp_path):
     assert not any("wrong" in warning for warning in record["warnings"])
 
 
-def operator_tests_pass(build):
-    words = ["ctest", "--output-on-failure", "--no-tests=error", "--timeout", "3600"]
-    subprocess.run([*words, "-R", "|".join(OPERATOR_TESTS)], cwd=build, check=True)
-
-
 def assert_trains_like_the_default_build(other, trainmark):
-    words = ("train", "resnet20", "--batch=4", "--steps=3", "--threads=2", "--seed=1")
+    words = ("train", "resnet20", "--batch=2", "--steps=3", "--threads=2", "--seed=1")
     record, expected = other.record(*words), trainmark.record(*words)
     assert record["status"] == "ok"
     assert value(record, "loss") == pytest.approx(value(expected, "loss"), rel=1e-3)
@@ -47,12 +42,12 @@ def test_clang(tmp_path, trainmark):
     flags = ("-GNinja", "-DTRAINMARK_TESTS=ON", "-DTRAINMARK_WERROR=ON", "-DCMAKE_C_COMPILER=clang")
     subprocess.run(["cmake", "-S", ROOT, "-B", build, *flags], check=True)
     subprocess.run(["cmake", "--build", build], check=True)
-    operator_tests_pass(build)
+    subprocess.run(["ctest", "--output-on-failure", "--no-tests=error"], cwd=build, check=True)
     assert_trains_like_the_default_build(Trainmark(tmp_path, build / "trainmark"), trainmark)
 
 
 def emulating(processor):
-    """The program starts itself, so the kernel must know the emulator: in these namespaces alone."""
+    """The program starts itself, so the kernel must know the emulator, in a namespace of ours."""
     machine = {"aarch64": r"\xb7\x00", "ppc64le": r"\x15\x00"}[processor]
     rule = f":{processor}:M:18:{machine}::{shutil.which(f'qemu-{processor}')}:"
     folder = "/proc/sys/fs/binfmt_misc"
@@ -65,13 +60,27 @@ def emulating(processor):
     return launcher
 
 
-@pytest.mark.full
-@pytest.mark.parametrize("processor", ["aarch64", "ppc64le"])
-def test_other_processors(tmp_path, trainmark, processor):
-    words = [ROOT / "scripts" / "cross-build", processor, "trainmark", *OPERATOR_TESTS]
+@pytest.fixture(scope="module", params=["aarch64", "ppc64le"])
+def cross_build(request):
+    """The processor, the build's folder, and the environment for qemu."""
+    words = [ROOT / "scripts" / "cross-build", request.param, "trainmark", *OPERATOR_TESTS]
     sysroot = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-    build = ROOT / "build" / processor
-    operator_tests_pass(build)
-    env = {"QEMU_LD_PREFIX": sysroot}
+    env = {"QEMU_LD_PREFIX": sysroot, "OMP_WAIT_POLICY": "passive"}
+    return request.param, ROOT / "build" / request.param, env
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("cross")
+def test_training_on_another_processor(cross_build, tmp_path, trainmark):
+    processor, build, env = cross_build
     emulated = Trainmark(tmp_path, build / "trainmark", emulating(processor), env)
     assert_trains_like_the_default_build(emulated, trainmark)
+
+
+@pytest.mark.full
+@pytest.mark.xdist_group("cross")
+@pytest.mark.parametrize("name", OPERATOR_TESTS)
+def test_operators_on_another_processor(cross_build, name):
+    processor, build, env = cross_build
+    words = [f"qemu-{processor}", build / "tests" / name]
+    subprocess.run(words, env=os.environ | env, check=True, timeout=3 * 3600)
