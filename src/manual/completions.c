@@ -97,13 +97,13 @@ static void write_zsh_command(const struct command *command, FILE *stream)
         write_quoted(flag->help, "\\[]:", stream);
         fputc(']', stream);
         if (needs_value(flag)) {
-            fputs(":value:_alternative \"names:name:(", stream);
+            fputs(":value: _alternative \"names\\:name\\:(", stream);
             write_values(flag, stream);
-            fprintf(stream, ")\"%s", takes_files(flag) ? " files:file:_files" : "");
+            fprintf(stream, ")\"%s", takes_files(flag) ? " files\\:file\\:_files" : "");
         }
         fputs("' \\\n", stream);
     }
-    fputs("    '*:argument:_alternative \"names:name:(", stream);
+    fputs("    '*:argument: _alternative \"names:name:(", stream);
     write_argument_values(command, stream);
     fputs(")\" files:file:_files' ;;\n", stream);
     free(flags);

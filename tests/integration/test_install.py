@@ -21,16 +21,16 @@ FISH = "source $argv[1]; complete -C $argv[2] | cut -f1"
 # zsh completes only at a terminal. There, compadd is made to note what matches.
 ZSH = r"""
 zmodload zsh/zpty
-cat >.zshrc <<END
+cat >~/.zshrc <<END
 fpath=(${(q)1:h} \$fpath); autoload compinit; compinit -uD
 compadd() {
     local -a found
     [[ \${@[1,(i)(-|--)]} == *-[OAD]\ * ]] || builtin compadd -O found "\$@"
-    print -l \$found >>found; builtin compadd "\$@"
+    print -l -- \$found >>found; builtin compadd "\$@"
 }
 leave() { exit }; zle -N leave; bindkey '^X' leave
 END
-ZDOTDIR=$PWD zpty shell zsh -di
+zpty shell zsh -di
 zpty -wn shell "$2"$'\t\C-x'
 while zpty -r shell >/dev/null; do :; done
 cat found
@@ -85,6 +85,9 @@ def test_completion(prefix, tmp_path, shell):
     assert offered("train resnet1") == {"resnet18", "resnet101", "resnet152"}
     assert offered("run qui") == {"quick"}
     assert offered("train gpt2 --precision ") == {"fp32", "tf32", "bf16", "fp16"}
+    (tmp_path / "my-results").mkdir()
+    if shell != "bash":  # which leaves files to readline
+        assert {name.rstrip("/") for name in offered("list --out my-")} == {"my-results"}
     assert offered("compare --") == {"--help", *flags_in_help("compare")}
 
 
@@ -99,4 +102,5 @@ def test_the_installed_program_finds_the_module_that_a_site_builds(prefix, tmp_p
     assert subprocess.run([build], env=os.environ | {"MPICC": "false"}).returncode == 1
     assert not list(module.parent.iterdir())
     output_of(build, env=os.environ | {"MPICC": "mpicc.mpich"})
-    assert "MPICH" in str(installed.record("system", "--require=mpi"))
+    assert installed("system", "--require=mpi").code == 0
+    assert "libmpich" in output_of("ldd", module)
