@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from running import ROOT, Trainmark, value
+from running import ROOT, Trainmark
 
 OPERATOR_TESTS = ("test_kernels", "test_gradients")
 
@@ -30,10 +30,18 @@ def test_onednn_3(tmp_path):
 
 
 def assert_trains_like_the_default_build(other, trainmark):
-    words = ("train", "resnet20", "--batch=2", "--steps=3", "--threads=2", "--seed=1")
+    words = (
+        "train",
+        "convnet",
+        "--image-size=8",
+        "--batch=4",
+        "--steps=3",
+        "--threads=2",
+        "--tune=0",
+    )
     record, expected = other.record(*words), trainmark.record(*words)
     assert record["status"] == "ok"
-    assert value(record, "loss") == pytest.approx(value(expected, "loss"), rel=1e-3)
+    assert record["series"]["loss"] == pytest.approx(expected["series"]["loss"], rel=1e-3)
 
 
 @pytest.mark.full
