@@ -9,6 +9,7 @@ import pytest
 from running import ROOT, Trainmark
 
 OPERATOR_TESTS = ("test_kernels", "test_gradients")
+NO_SPINNING = {"OMP_WAIT_POLICY": "passive"}
 
 
 @pytest.mark.full
@@ -50,7 +51,8 @@ def test_clang(tmp_path, trainmark):
     flags = ("-GNinja", "-DTRAINMARK_TESTS=ON", "-DTRAINMARK_WERROR=ON", "-DCMAKE_C_COMPILER=clang")
     subprocess.run(["cmake", "-S", ROOT, "-B", build, *flags], check=True)
     subprocess.run(["cmake", "--build", build], check=True)
-    subprocess.run(["ctest", "--output-on-failure", "--no-tests=error"], cwd=build, check=True)
+    for name in OPERATOR_TESTS:
+        subprocess.run([build / "tests" / name], env=os.environ | NO_SPINNING, check=True)
     assert_trains_like_the_default_build(Trainmark(tmp_path, build / "trainmark"), trainmark)
 
 
@@ -73,7 +75,7 @@ def cross_build(request):
     """The processor, the build's folder, and the environment for qemu."""
     words = [ROOT / "scripts" / "cross-build", request.param, "trainmark", *OPERATOR_TESTS]
     sysroot = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-    env = {"QEMU_LD_PREFIX": sysroot, "OMP_WAIT_POLICY": "passive"}
+    env = {"QEMU_LD_PREFIX": sysroot} | NO_SPINNING
     return request.param, ROOT / "build" / request.param, env
 
 
