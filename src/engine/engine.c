@@ -66,10 +66,10 @@ enum status engine_finish_plan(struct plan *plan, struct error *error)
     plan_fuse(plan);
     TRY(graph_finish(&plan->graph, error));
     if (engine->backend->repeats_from > 0)
-        recompute_activations(&plan->graph, engine->backend->repeats_from, engine->cache_bytes);
+        recompute_activations(&plan->graph, engine->backend->repeats_from);
     if (engine->activations != DT_F32)
         narrow_graph(&plan->graph, engine->activations);
-    if (engine->cache_bytes)
+    if (engine->cache_bytes && !graph->training)
         group_samples(&plan->graph, engine->cache_bytes);
 
     plan->offsets = xcalloc((size_t)graph->value_count, sizeof *plan->offsets);

@@ -39,7 +39,7 @@ struct engine {
     const struct backend *backend;
     struct device *device;
     enum dtype activations; /* floats, unless it is changed before the first plan */
-    size_t cache_bytes;     /* if it is set by then, plans take their samples in groups */
+    size_t cache_bytes;     /* if it is set by then, plans that do not train group their samples */
     bool reuses_memory;     /* on, except to test the planner */
     struct store store;
     struct plan **plans;

@@ -54,14 +54,7 @@ static int32_t append_copy(struct graph *graph, const struct node *original)
     return copy->out[0];
 }
 
-static bool is_worth_repeating(const struct call *call, double later_flops, double flops_per_byte,
-                               size_t cache_bytes)
-{
-    return later_flops >= flops_per_byte * call_bytes(call) ||
-           (cache_bytes && call->out[0].rank == 4 && shape_bytes(&call->out[0]) > cache_bytes);
-}
-
-void recompute_activations(struct graph *graph, double flops_per_byte, size_t cache_bytes)
+void recompute_activations(struct graph *graph, double flops_per_byte)
 {
     struct later_use *uses = find_later_uses(graph);
     int *last_use = find_last_uses(graph);
@@ -79,7 +72,7 @@ void recompute_activations(struct graph *graph, double flops_per_byte, size_t ca
             const struct node *producer = graph->values[id].producer;
             if (!has_updated && !copy_of[id] && uses[id].first == i && producer &&
                 producer->out[0] == id && can_repeat(graph, producer, i, last_use, copy_of) &&
-                is_worth_repeating(&producer->call, uses[id].flops, flops_per_byte, cache_bytes))
+                uses[id].flops >= flops_per_byte * call_bytes(&producer->call))
                 copy_of[id] = append_copy(graph, producer);
             node->in[slot] = copy_of[id] ? copy_of[id] : id;
         }

@@ -5,6 +5,5 @@
 
 /* An output is not kept if its operator `repeats`, if all that it is made from is kept anyway, and
  * if the backward pass spends at least `flops_per_byte` on it for each byte that repeating moves.
- * Images of over `cache_bytes`, if that is set, need no such reason: group_samples will repeat them
- * within the cache, which is quicker than keeping them. */
-void recompute_activations(struct graph *, double flops_per_byte, size_t cache_bytes);
+ */
+void recompute_activations(struct graph *, double flops_per_byte);

@@ -1,8 +1,5 @@
-/*
- * The first layers of an image model make more than a cache holds. So a stretch of nodes that do
- * not mix samples takes a few at a time, and each node finds in the cache what the one before it
- * wrote. A sum over the batch is taken for each group, and its parts are merged after the stretch.
- */
+/* The first layers of an image model make more than a cache holds. So a stretch of nodes that do
+ * not mix samples takes a few at a time, and the tensors between them need room for only those. */
 #pragma once
 
 #include "graph/graph.h"

@@ -73,7 +73,7 @@ static void restrict_statistics(const struct call *call, struct range *by_slot)
 {
     by_slot[BN_VARIANCE] = (struct range){8, 64};
     /* These are sums over the rows. Were they small, a check could not see their part in dx. */
-    const double rows = (double)rows_of_batch(call);
+    const double rows = (double)shape_rows(&call->in[BN_X]);
     by_slot[BN_D_GAMMA] = by_slot[BN_D_BETA] = (struct range){-4 * rows, 4 * rows};
 }
 
@@ -81,18 +81,6 @@ const struct op_def op_batch_stats = {
     .name = "batch_stats",
     PLAIN(batch_stats_plain),
     .narrow_inputs = 1U << 0,
-};
-
-static void restrict_variances(const struct call *call, struct range *by_slot)
-{
-    (void)call;
-    by_slot[1] = (struct range){8, 64};
-}
-
-const struct op_def op_merge_stats = {
-    .name = "batch_stats_merge",
-    PLAIN(merge_stats_plain),
-    .restrict_inputs = restrict_variances,
 };
 
 const struct op_def op_running_stats = {

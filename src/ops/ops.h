@@ -31,7 +31,7 @@ tensor adaptive_avg_pool(tensor x, int size);
 /* Each pixel becomes 2x2. */
 tensor upsample(tensor x);
 
-extern const struct op_def op_batch_stats, op_merge_stats, op_running_stats, op_batch_norm;
+extern const struct op_def op_batch_stats, op_running_stats, op_batch_norm;
 extern const struct op_def op_batch_norm_grad_affine, op_batch_norm_grad_input;
 /* Normalises x by its own statistics, and moves the running ones towards them. */
 tensor normalize_by_batch(tensor x, tensor gamma, tensor beta, tensor running_mean,

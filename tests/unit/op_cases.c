@@ -346,7 +346,6 @@ const struct op_case op_cases[] = {
     {"concat", joined, {F(2, 3, 2, 3), F(2, 17, 2, 3), F(2, 1, 2, 3)}},
     {"flatten", flattened, {F(2, 5, 3, 4)}},
     {"column sums", column_sums, {F(3, 21, 2, 3)}},
-    {"column sums, many rows", column_sums, {F(3, 21, 5, 5)}},
     {"column sums, again", column_sums, {F(4, 5)}, .again = 1},
     {"cross entropy", loss, {F(5, 37)}},
     {"cross entropy, few classes", loss, {F(6, 2)}},

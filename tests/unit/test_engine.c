@@ -36,21 +36,15 @@ TEST(live_buffers_never_overlap_and_little_is_wasted)
 
 enum { STEPS = 3 };
 
-struct savings {
-    bool reuses;
-    double repeats_from;
-    size_t cache_bytes;
-};
-
-static size_t train_losses(struct test_job *test, struct savings savings, float losses[STEPS])
+static size_t train_losses(struct test_job *test, bool reuse, double repeats_from,
+                           float losses[STEPS])
 {
     struct device *device = open_device(&cpu_backend, 2);
     struct backend backend = cpu_backend;
     struct engine engine;
-    backend.repeats_from = savings.repeats_from;
+    backend.repeats_from = repeats_from;
     engine_init(&engine, &backend);
-    engine.reuses_memory = savings.reuses;
-    engine.cache_bytes = savings.cache_bytes;
+    engine.reuses_memory = reuse;
     ASSERT_OK(job_add_plans(&test->job.base, test->job.base.batch, &engine, &error));
     const struct plan *plan = engine.plans[0];
     engine_attach(&engine, device);
@@ -77,8 +71,8 @@ TEST(reusing_memory_changes_no_bit)
         struct test_job test;
         float with[STEPS], without[STEPS];
         test_job_init(&test, models_to_try[i], "batch=3", "image-size=35", "classes=7", NULL);
-        const size_t reused = train_losses(&test, (struct savings){true, 0}, with);
-        assert_true(reused < train_losses(&test, (struct savings){false, 0}, without) * 2 / 3);
+        const size_t reused = train_losses(&test, true, 0, with);
+        assert_true(reused < train_losses(&test, false, 0, without) * 2 / 3);
         assert_memory_equal(with, without, sizeof with);
         assert_true(with[0] != with[STEPS - 1]);
         test_job_release(&test);
@@ -93,28 +87,9 @@ TEST(recomputing_saves_memory_and_changes_no_bit)
         struct test_job test;
         float with[STEPS], without[STEPS];
         test_job_init(&test, jobs[i][0], jobs[i][1], "batch=2", NULL);
-        const size_t recomputed = train_losses(&test, (struct savings){true, 1}, with);
-        assert_true(recomputed < train_losses(&test, (struct savings){true, 0}, without) * 9 / 10);
+        const size_t recomputed = train_losses(&test, true, 1, with);
+        assert_true(recomputed < train_losses(&test, true, 0, without) * 9 / 10);
         assert_memory_equal(with, without, sizeof with);
-        test_job_release(&test);
-    }
-}
-
-/* Five samples make groups of two sizes. Sums are taken in another order, and so round otherwise.
- */
-TEST(grouping_samples_keeps_the_losses)
-{
-    const char *const names[] = {"model=resnet20", "model=squeezenet1_1", "model=convnet"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        struct test_job test;
-        float with[STEPS], without[STEPS];
-        test_job_init(&test, names[i], "batch=5", "image-size=48", "classes=7", "optimizer=sgd",
-                      "lr=0.01", NULL);
-        const size_t grouped = train_losses(&test, (struct savings){true, 60, 320 << 10}, with);
-        assert_true(grouped != train_losses(&test, (struct savings){true, 60}, without));
-        const double learnt = fabsf(without[STEPS - 1] - without[0]);
-        for (int step = 0; step < STEPS; step++)
-            assert_near(with[step], without[step], 1e-3 * learnt);
         test_job_release(&test);
     }
 }
@@ -415,7 +390,7 @@ TEST(checkpoints_map_by_slice_and_transpose)
 
 RUN_TESTS(CASE(live_buffers_never_overlap_and_little_is_wasted),
           CASE(reusing_memory_changes_no_bit), CASE(recomputing_saves_memory_and_changes_no_bit),
-          CASE(grouping_samples_keeps_the_losses),
+
           CASE(grouping_samples_saves_memory_and_keeps_the_logits),
           CASE(no_thread_has_a_copy_of_a_large_tensor), CASE(every_back_end_takes_the_same_steps),
           CASE(tied_parameters_add_their_gradients_and_frozen_or_unused_ones_stay),

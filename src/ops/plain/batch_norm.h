@@ -9,11 +9,6 @@ struct batch_norm_attrs {
     double epsilon;
     int from_batch;       /* the mean and variance are this batch's, so they depend on x */
     enum activation gate; /* gradients: the activation that followed, worked out again from x */
-    int64_t other_rows;   /* dx: those of the batch that this call is not given */
-};
-
-struct merge_stats_attrs {
-    int64_t batch;
 };
 
 struct running_stats_attrs {
@@ -35,31 +30,6 @@ PLAIN_KERNEL(batch_stats_plain)
     sum /= (double)rows;
     out[0] = origin + sum;
     out[1] = squares / (double)rows - sum * sum;
-}
-
-/* The first sample of a group, where a batch is shared out as evenly as it can be. */
-PORTABLE int64_t group_start(int64_t batch, int64_t group, int64_t groups)
-{
-    return batch * group / groups;
-}
-
-/* (means, biased variances), with a row for each group of samples -> those of the batch */
-PLAIN_KERNEL(merge_stats_plain)
-{
-    const int64_t batch = ATTRS(merge_stats_attrs, call)->batch;
-    const int64_t groups = call->in[0].dim[0], channels = call->in[0].dim[1];
-    const double origin = INPUT(0, index);
-    double shift = 0, squares = 0;
-    for (int64_t g = 0; g < groups; g++) {
-        const double samples =
-            (double)(group_start(batch, g + 1, groups) - group_start(batch, g, groups));
-        const double offset = INPUT(0, g * channels + index) - origin;
-        shift += samples * offset;
-        squares += samples * (offset * offset + INPUT(1, g * channels + index));
-    }
-    shift /= (double)batch;
-    out[0] = origin + shift;
-    out[1] = squares / (double)batch - shift * shift;
 }
 
 /* (running mean, running variance, -, mean, variance) -> updates the first two */
@@ -123,11 +93,6 @@ PLAIN_KERNEL(batch_norm_grad_affine_plain)
     }
 }
 
-PORTABLE int64_t rows_of_batch(const struct call *call)
-{
-    return shape_rows(&call->in[BN_X]) + ATTRS(batch_norm_attrs, call)->other_rows;
-}
-
 /* -> dx */
 PLAIN_KERNEL(batch_norm_grad_input_plain)
 {
@@ -137,7 +102,7 @@ PLAIN_KERNEL(batch_norm_grad_input_plain)
     if (ATTRS(batch_norm_attrs, call)->from_batch) {
         const double standardized = (INPUT(BN_X, index) - norm.mean) * norm.inverse_deviation;
         dy -= (INPUT(BN_D_BETA, channel) + standardized * INPUT(BN_D_GAMMA, channel)) /
-              (double)rows_of_batch(call);
+              (double)shape_rows(&call->in[BN_X]);
     }
     out[0] = dy * norm.scale;
 }

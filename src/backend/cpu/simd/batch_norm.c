@@ -24,7 +24,7 @@ static bool prepare_batch_norm(struct kernel *kernel)
 static struct factors compute_factors(const struct call *call, const struct operands *operands)
 {
     const int64_t channels = shape_columns(&call->in[BN_X]), stride = round_up(channels, LINE);
-    const double rows = (double)rows_of_batch(call);
+    const double rows = (double)shape_rows(&call->in[BN_X]);
     const float *d_gamma = operands->in[BN_D_GAMMA], *d_beta = operands->in[BN_D_BETA];
     float *memory = operands->workspace;
     const struct factors factors = {memory, memory + stride, memory + 2 * stride,

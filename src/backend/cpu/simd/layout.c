@@ -106,17 +106,9 @@ static void run_mask(const struct kernel *kernel, const struct operands *operand
     }
 }
 
-/* Threads then share out the columns, and need no sums of their own. */
-static bool has_few_rows(const struct call *call)
-{
-    enum { FEW_ROWS = 64 };
-    return shape_elements(&call->in[0]) <= FEW_ROWS * shape_elements(&call->out[0]);
-}
-
 static bool prepare_sum_rows(struct kernel *kernel)
 {
-    if (!has_few_rows(kernel->call))
-        kernel->workspace_bytes = column_sums_bytes(kernel, shape_elements(&kernel->call->out[0]));
+    kernel->workspace_bytes = column_sums_bytes(kernel, shape_elements(&kernel->call->out[0]));
     return true;
 }
 
@@ -132,15 +124,7 @@ static void run_sum_rows(const struct kernel *kernel, const struct operands *ope
     const int64_t rows = shape_elements(&kernel->call->in[0]) / MAX(columns, 1);
     float *out = operands->out[0];
 #pragma omp parallel
-    if (has_few_rows(kernel->call)) {
-        const struct span mine = my_share(columns, LINE);
-        FOR_VECTORS(column, n, mine.first, mine.end, {
-            vec sum = {0};
-            for (int64_t row = 0; row < rows; row++)
-                sum += own_value(operands->in[0], row * columns + column, column, n).first;
-            store_n(out + column, sum, n);
-        });
-    } else {
+    {
         const struct column_sums sums = column_sums_in(operands->workspace, columns);
         column_sums_gather(sums, rows, own_value, operands->in[0]);
         const struct span mine = my_share(columns, LINE);

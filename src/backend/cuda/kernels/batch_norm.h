@@ -119,9 +119,9 @@ NODE_KERNEL(batch_norm_grad_input)
     const enum activation gate = ATTRS(batch_norm_attrs, &a)->gate;
     const struct seat seat = seat_of(&a);
     const struct norms norms = norms_of(&a, &seat);
-    const float rows = (float)(a.rows + ATTRS(batch_norm_attrs, &a)->other_rows);
-    const struct pack offset = hand_out(&seat, of_own_column(&seat, a.in[BN_D_BETA]) / rows);
-    struct pack tilt = hand_out(&seat, of_own_column(&seat, a.in[BN_D_GAMMA]) / rows);
+    const struct pack offset =
+        hand_out(&seat, of_own_column(&seat, a.in[BN_D_BETA]) / (float)a.rows);
+    struct pack tilt = hand_out(&seat, of_own_column(&seat, a.in[BN_D_GAMMA]) / (float)a.rows);
     EACH (k)
         tilt.at[k] *= norms.inverse.at[k];
     FOR_OWN_GROUPS (first, seat) {
