@@ -39,6 +39,12 @@ static bool can_repeat(const struct graph *graph, const struct node *node, int a
     return can;
 }
 
+/* Without its parameters, so that the plans of all lengths repeat the same nodes. */
+static double bytes_to_repeat(const struct node *node)
+{
+    return 2 * (double)shape_bytes(&node->call.out[0]);
+}
+
 /* Returns the copy's output 0. */
 static int32_t append_copy(struct graph *graph, const struct node *original)
 {
@@ -72,7 +78,7 @@ void recompute_activations(struct graph *graph, double flops_per_byte)
             const struct node *producer = graph->values[id].producer;
             if (!has_updated && !copy_of[id] && uses[id].first == i && producer &&
                 producer->out[0] == id && can_repeat(graph, producer, i, last_use, copy_of) &&
-                uses[id].flops >= flops_per_byte * call_bytes(&producer->call))
+                uses[id].flops >= flops_per_byte * bytes_to_repeat(producer))
                 copy_of[id] = append_copy(graph, producer);
             node->in[slot] = copy_of[id] ? copy_of[id] : id;
         }
