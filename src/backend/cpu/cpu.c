@@ -7,6 +7,7 @@
 #include <string.h>
 
 #ifdef __x86_64__
+#include <cpuid.h>
 #include <xmmintrin.h>
 extern const struct vector_kernels vector_kernels_avx512, vector_kernels_avx2,
     vector_kernels_avx512bf16;
@@ -58,6 +59,17 @@ enum status cpu_narrow_kernels(const char *isa, const struct vector_kernels **na
 static const struct vector_kernels *narrow_of(const struct device *device)
 {
     return device->backend == &cpu_backend ? ((const struct cpu_device *)device)->narrow : NULL;
+}
+
+bool cpu_has_tiles(void)
+{
+#ifdef __x86_64__
+    enum { EXTENDED_FEATURES = 7, AMX_BF16 = 1 << 22 };
+    unsigned a, b, c, d;
+    return __get_cpuid_count(EXTENDED_FEATURES, 0, &a, &b, &c, &d) && d & AMX_BF16;
+#else
+    return false;
+#endif
 }
 
 bool cpu_uses_tiles(const struct device *device)

@@ -36,6 +36,8 @@ bool cpu_emulates_bf16(const char *isa);
 
 /* Whether its products may run on AMX's tiles, which the loops of its `loads` do not reach. */
 bool cpu_uses_tiles(const struct device *);
+/* Whether the processor has them, for a framework with libraries of its own. */
+bool cpu_has_tiles(void);
 /* Of the device's precision. The reference back end has those of the processor in fp32. */
 const struct cpu_loads *cpu_loads_of(const struct device *);
 

@@ -142,8 +142,10 @@ enum status trip_measure_ceiling(struct trip *trip, struct error *error)
         return ST_OK;
     const struct vector_kernels *narrow;
     if (!is_on_gpu && job->device.settings.precision == PRECISION_BF16 &&
-        cpu_narrow_kernels(NULL, &narrow, &obstacle) != ST_OK) {
-        trip->ceiling = (struct ceiling){NAN, {"this processor has no bf16 instructions"}};
+        (cpu_has_tiles() || cpu_narrow_kernels(NULL, &narrow, &obstacle) != ST_OK)) {
+        trip->ceiling = (struct ceiling){
+            NAN, format_phrase("%s", cpu_has_tiles() ? "the ceiling of AMX is not measured"
+                                                     : "this processor has no bf16 instructions")};
         return ST_OK;
     }
     if (is_on_gpu)
