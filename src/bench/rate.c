@@ -1,6 +1,8 @@
 #include "bench/rate.h"
 
 #include "base/clock.h"
+#include "base/memory.h"
+#include "base/statistics.h"
 
 /* A launch takes a GPU some microseconds, and its events count in halves of one. */
 static const double SHORTEST_BURST = 2e-3;
@@ -10,6 +12,19 @@ enum { EVENT_START, EVENT_END };
 double rate_mean(const struct rate *rate)
 {
     return rate->amount / rate->timing.step.mean;
+}
+
+double rate_median(const struct rate *rate)
+{
+    if (rate->timing.steps <= rate->timing.warmup)
+        return NAN;
+    const size_t count = rate->timing.steps - rate->timing.warmup;
+    double *seconds = xcalloc(count, sizeof *seconds);
+    memcpy(seconds, rate->timing.seconds + rate->timing.warmup, count * sizeof *seconds);
+    sort_rising(seconds, count);
+    const double median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
+    free(seconds);
+    return rate->amount / median;
 }
 
 double rate_peak(const struct rate *rate)

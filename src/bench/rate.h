@@ -11,6 +11,8 @@ struct rate {
 };
 
 double rate_mean(const struct rate *);
+/* For a measurement so short that one stall would sink its mean. */
+double rate_median(const struct rate *);
 /* Of the fastest step: a disturbance can only lower a ceiling. */
 double rate_peak(const struct rate *);
 

@@ -38,7 +38,7 @@ static enum status read_rate(const struct memory_bench *bench, size_t bytes, dou
 {
     struct rate rate = {0};
     const enum status status = measure(bench, TRAFFIC_READ, bytes, seconds, &rate, error);
-    *bandwidth = rate_mean(&rate);
+    *bandwidth = rate_median(&rate);
     timing_release(&rate.timing);
     return status;
 }

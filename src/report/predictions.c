@@ -109,7 +109,8 @@ static struct phrase paying_sentence(const json_t *differences, const json_t *re
                                              whose.text, ranks, ranks > 1 ? "s" : "");
     if (!isnan(wasted))
         text_append(text.text, sizeof text.text,
-                    " The efficiency is under 50%% from %.0f ranks on.", wasted);
+                    " The efficiency is under 50%% from %.0f rank%s on.", wasted,
+                    wasted > 1 ? "s" : "");
     return text;
 }
 
