@@ -159,14 +159,17 @@ def test_throughput_is_for_an_epochs_mix_of_lengths_whichever_was_timed(trainmar
     assert "infer seq2seq (tiny), batch 8" in trainmark("report").stdout
 
 
-def test_buckets_recompute_alike_and_a_look_up_moves_only_its_rows(trainmark, tmp_path):
+def test_buckets_recompute_alike(trainmark, tmp_path):
     """These two lengths lie on either side of where a norm's own weights would tip the choice."""
     write_translations(tmp_path / "pairs")
     words = ("train", "transformer", "--size=tiny", "--data=pairs", "--batch=3", "--tune=0")
     record = trainmark.record(*words, "--steps=3", "--accumulate=2", "--profile")
     assert len(record["length_buckets"]) > 1
-    look_ups = [row for row in record["profile"]["kernels"] if row["name"] == "embedding"]
-    assert look_ups
-    for row in look_ups:
-        batch, length, width = map(int, row["shapes"].split("-> ")[1].split("x"))
-        assert row["bytes"] / row["calls"] == pytest.approx(batch * length * (2 * 4 * width + 8))
+
+
+def test_a_look_up_moves_only_its_rows(trainmark):
+    words = ("train", "gpt2", "--size=tiny", "--batch=2", "--seq=8", "--tune=0", "--steps=3")
+    rows = trainmark.record(*words, "--profile")["profile"]["kernels"]
+    (look_up,) = (row for row in rows if row["name"] == "embedding")
+    tokens, width = 2 * 8, 128
+    assert look_up["bytes"] == pytest.approx(tokens * (8 + 2 * 4 * width))
