@@ -2,7 +2,7 @@
 #include "backend/cpu/simd/curves.h"
 #include "backend/cpu/simd/product.h"
 
-enum { FEWEST_QUERIES = 11 * TILE_ROWS, BLOCK_PAIRS = 40 * 1024 };
+enum { USUAL_QUERIES = 11 * TILE_ROWS, FEWEST_QUERIES = 2 * TILE_ROWS, BLOCK_PAIRS = 40 * 1024 };
 
 /* One thread's workspace. */
 struct desk {
@@ -15,14 +15,33 @@ static int64_t head_count(const struct call *call)
     return call->in[ATTENTION_QUERIES].dim[0] * ATTRS(attention_attrs, call)->heads;
 }
 
-/* Large blocks pack the keys less often, and small ones pass over more of what is masked. */
-static int64_t block_queries(const struct call *call)
+static int64_t threads_of_head(const struct kernel *kernel)
 {
+    return MAX(kernel->device->threads / head_count(kernel->call), 1);
+}
+
+/* Large blocks pack the keys less often, and small ones pass over more of what is masked. */
+static int64_t block_queries(const struct kernel *kernel)
+{
+    const struct call *call = kernel->call;
     const int64_t queries = call->in[ATTENTION_QUERIES].dim[1];
-    const int64_t most = ATTRS(attention_attrs, call)->causal
-                             ? FEWEST_QUERIES
-                             : MAX(BLOCK_PAIRS / attention_keys(call), FEWEST_QUERIES);
+    const int64_t best = ATTRS(attention_attrs, call)->causal
+                             ? USUAL_QUERIES
+                             : MAX(BLOCK_PAIRS / attention_keys(call), USUAL_QUERIES);
+    const int64_t most =
+        MIN(best, MAX(divide_up(queries, threads_of_head(kernel)), FEWEST_QUERIES));
     return round_up(divide_up(queries, divide_up(queries, most)), TILE_ROWS);
+}
+
+static int64_t blocks_of_head(const struct kernel *kernel)
+{
+    return divide_up(kernel->call->in[ATTENTION_QUERIES].dim[1], block_queries(kernel));
+}
+
+/* The tasks that share a head's gradient. With several, there are no more in all than threads. */
+static int64_t shares_of_head(const struct kernel *kernel)
+{
+    return kernel->op == &op_attention ? 1 : MIN(threads_of_head(kernel), blocks_of_head(kernel));
 }
 
 /* Padding is multiplied like the rest, so that a step's work depends on its shape alone. */
@@ -37,27 +56,30 @@ static int64_t row_step(const struct call *call)
     return round_up(attention_keys(call), LINE) + LINE;
 }
 
-/* In a NARROW build, room for a block's results and for the gradients of a head's keys and values.
- */
-static int64_t sums_floats(const struct call *call)
+/* Room for a block's results and for the gradients of a head's keys and values, where those cannot
+ * be summed in the outputs. */
+static int64_t sums_floats(const struct kernel *kernel)
 {
+    const struct call *call = kernel->call;
     const int64_t head_size = attention_width(call) / ATTRS(attention_attrs, call)->heads;
-    const int64_t rows = NARROW ? block_queries(call) + 2 * attention_keys(call) : 0;
+    const int64_t rows =
+        NARROW || shares_of_head(kernel) > 1 ? block_queries(kernel) + 2 * attention_keys(call) : 0;
     return round_up(rows * head_size, LINE);
 }
 
-static int64_t desk_floats(const struct call *call)
+static int64_t desk_floats(const struct kernel *kernel)
 {
-    return (2 * block_queries(call) + 1) * row_step(call) + sums_floats(call) +
-           product_scratch_floats(MAX(attention_keys(call), block_queries(call)));
+    const struct call *call = kernel->call;
+    return (2 * block_queries(kernel) + 1) * row_step(call) + sums_floats(kernel) +
+           product_scratch_floats(MAX(attention_keys(call), block_queries(kernel)));
 }
 
-static struct desk my_desk(const struct call *call, float *workspace)
+static struct desk desk_at(const struct kernel *kernel, float *workspace, int64_t index)
 {
-    const int64_t step = row_step(call), block = block_queries(call) * step;
-    float *mine = workspace + omp_get_thread_num() * desk_floats(call);
+    const int64_t step = row_step(kernel->call), block = block_queries(kernel) * step;
+    float *mine = workspace + index * desk_floats(kernel);
     float *sums = mine + 2 * block + step;
-    return (struct desk){mine, mine + block, mine + 2 * block, sums, sums + sums_floats(call),
+    return (struct desk){mine, mine + block, mine + 2 * block, sums, sums + sums_floats(kernel),
                          step};
 }
 
@@ -88,13 +110,14 @@ static bool prepare_attention(struct kernel *kernel)
     const int64_t queries = call->in[ATTENTION_QUERIES].dim[1];
     const double products = kernel->op == &op_attention ? 2 : 5;
     double pairs = 0;
-    for (int64_t first = 0; first < queries; first += block_queries(kernel->call)) {
-        const int64_t end = MIN(first + block_queries(kernel->call), queries);
+    for (int64_t first = 0; first < queries; first += block_queries(kernel)) {
+        const int64_t end = MIN(first + block_queries(kernel), queries);
         pairs += (double)((end - first) * keys_for_block(call, end));
     }
     kernel->executed_flops =
         2 * products * pairs * (double)(call->in[0].dim[0] * attention_width(call));
-    kernel->workspace_bytes = (size_t)(kernel->device->threads * desk_floats(call)) * sizeof(float);
+    kernel->workspace_bytes =
+        (size_t)(kernel->device->threads * desk_floats(kernel)) * sizeof(float);
     return true;
 }
 
@@ -111,10 +134,10 @@ static struct block block_of(const struct kernel *kernel, const struct operands 
 {
     const struct head head = attention_head(kernel->call, operands->in, number);
     const element *queries = operands->in[ATTENTION_QUERIES], *memory = operands->in[head.key_slot];
-    const int64_t end = MIN(first + block_queries(kernel->call), head.queries);
+    const int64_t end = MIN(first + block_queries(kernel), head.queries);
     return (struct block){kernel->call,
                           head,
-                          my_desk(kernel->call, operands->workspace),
+                          desk_at(kernel, operands->workspace, omp_get_thread_num()),
                           first,
                           end - first,
                           keys_for_block(kernel->call, end),
@@ -199,11 +222,11 @@ static float soften_row(const struct block *block, int64_t query, float *row)
 
 static void run_attention(const struct kernel *kernel, const struct operands *operands)
 {
-    const int64_t blocks = divide_up(kernel->call->out[0].dim[1], block_queries(kernel->call));
+    const int64_t blocks = blocks_of_head(kernel);
 #pragma omp parallel for schedule(guided)
     for (int64_t task = 0; task < head_count(kernel->call) * blocks; task++) {
         const struct block block =
-            block_of(kernel, operands, task / blocks, task % blocks * block_queries(kernel->call));
+            block_of(kernel, operands, task / blocks, task % blocks * block_queries(kernel));
         const struct head *head = &block.head;
         float *log_sums = (float *)operands->out[1] + head->log_sum_at + block.first;
         pair_up(&block, block.query_rows, block.key_rows, block.desk.weights);
@@ -245,40 +268,84 @@ static void differentiate_row(const struct block *block, const struct operands *
     clear_from((element *)d_row, seen, block->keys);
 }
 
-/* A head is one task, so that its keys' gradients are summed in one order. */
-static void run_gradient(const struct kernel *kernel, const struct operands *operands)
+/* Of the keys, or of the values. A share of a head sums at the desk that has its task's number. */
+static struct outlet memory_outlet(const struct kernel *kernel, const struct operands *operands,
+                                   const struct head *head, int64_t task, bool is_of_values)
 {
-#pragma omp parallel for schedule(guided)
-    for (int64_t number = 0; number < head_count(kernel->call); number++) {
-        const struct head head = attention_head(kernel->call, operands->in, number);
-        element *d_queries = operands->out[ATTENTION_QUERIES],
-                *d_memory = operands->out[head.key_slot];
-        float *room = my_desk(kernel->call, operands->workspace).sums +
-                      block_queries(kernel->call) * head.size;
-        const struct outlet d_keys =
-                                outlet_at(&head, d_memory + head.key_at, head.key_stride, room),
-                            d_values = outlet_at(&head, d_memory + head.value_at, head.key_stride,
-                                                 room + head.keys * head.size);
-        for (int64_t key = 0; key < head.keys; key++) {
-            memset(d_keys.sums + key * d_keys.sums_step, 0, (size_t)head.size * sizeof(float));
-            memset(d_values.sums + key * d_values.sums_step, 0, (size_t)head.size * sizeof(float));
-        }
-        for (int64_t first = 0; first < head.queries; first += block_queries(kernel->call)) {
-            const struct block block = block_of(kernel, operands, number, first);
-            const struct matrix d_results = {(const element *)operands->in[ATTENTION_D_RESULT] +
-                                                 head.result_at + first * head.result_stride,
-                                             head.result_stride};
-            pair_up(&block, block.query_rows, block.key_rows, block.desk.weights);
-            pair_up(&block, d_results, block.value_rows, block.desk.d_weights);
-            for (int64_t i = 0; i < block.queries; i++)
-                differentiate_row(&block, operands, i);
-            gather_queries(&block, block.desk.weights, d_results, d_values);
-            gather_queries(&block, block.desk.d_weights, block.query_rows, d_keys);
-            gather_keys(&block, block.desk.d_weights, block.key_rows,
-                        d_queries + head.query_at + first * head.query_stride, head.query_stride);
-        }
+    const bool is_shared = shares_of_head(kernel) > 1;
+    element *rows =
+        (element *)operands->out[head->key_slot] + (is_of_values ? head->value_at : head->key_at);
+    float *room =
+        desk_at(kernel, operands->workspace, is_shared ? task : omp_get_thread_num()).sums +
+        (block_queries(kernel) + is_of_values * head->keys) * head->size;
+    return is_shared ? (struct outlet){rows, head->key_stride, room, head->size}
+                     : outlet_at(head, rows, head->key_stride, room);
+}
+
+/* A share takes every so many blocks, since causal ones grow along the head. */
+static void differentiate_share(const struct kernel *kernel, const struct operands *operands,
+                                int64_t task)
+{
+    const int64_t shares = shares_of_head(kernel), number = task / shares;
+    const struct head head = attention_head(kernel->call, operands->in, number);
+    element *d_queries = operands->out[ATTENTION_QUERIES];
+    const struct outlet d_keys = memory_outlet(kernel, operands, &head, task, false),
+                        d_values = memory_outlet(kernel, operands, &head, task, true);
+    for (int64_t key = 0; key < head.keys; key++) {
+        memset(d_keys.sums + key * d_keys.sums_step, 0, (size_t)head.size * sizeof(float));
+        memset(d_values.sums + key * d_values.sums_step, 0, (size_t)head.size * sizeof(float));
+    }
+    for (int64_t index = task % shares; index < blocks_of_head(kernel); index += shares) {
+        const int64_t first = index * block_queries(kernel);
+        const struct block block = block_of(kernel, operands, number, first);
+        const struct matrix d_results = {(const element *)operands->in[ATTENTION_D_RESULT] +
+                                             head.result_at + first * head.result_stride,
+                                         head.result_stride};
+        pair_up(&block, block.query_rows, block.key_rows, block.desk.weights);
+        pair_up(&block, d_results, block.value_rows, block.desk.d_weights);
+        for (int64_t i = 0; i < block.queries; i++)
+            differentiate_row(&block, operands, i);
+        gather_queries(&block, block.desk.weights, d_results, d_values);
+        gather_queries(&block, block.desk.d_weights, block.query_rows, d_keys);
+        gather_keys(&block, block.desk.d_weights, block.key_rows,
+                    d_queries + head.query_at + first * head.query_stride, head.query_stride);
+    }
+    if (shares == 1) {
         deliver(&head, d_keys, head.keys);
         deliver(&head, d_values, head.keys);
+    }
+}
+
+/* Each task adds up all shares of its head for some of the keys, always in one order. */
+static void add_up_shares(const struct kernel *kernel, const struct operands *operands,
+                          int64_t task, bool is_of_values)
+{
+    const int64_t shares = shares_of_head(kernel), apart = desk_floats(kernel);
+    const struct head head = attention_head(kernel->call, operands->in, task / shares);
+    const struct outlet to =
+        memory_outlet(kernel, operands, &head, task - task % shares, is_of_values);
+    const struct span keys = span_part(head.keys, 1, task % shares, shares);
+    for (int64_t key = keys.first; key < keys.end; key++)
+        FOR_VECTORS(c, n, 0, head.size, {
+            vec sum = {0};
+            for (int64_t share = 0; share < shares; share++)
+                sum += load_n(to.sums + share * apart + key * to.sums_step + c, n);
+            store_n(to.rows + key * to.step + c, sum, n);
+        });
+}
+
+static void run_gradient(const struct kernel *kernel, const struct operands *operands)
+{
+    const int64_t shares = shares_of_head(kernel), tasks = head_count(kernel->call) * shares;
+#pragma omp parallel for schedule(guided)
+    for (int64_t task = 0; task < tasks; task++)
+        differentiate_share(kernel, operands, task);
+    if (shares == 1)
+        return;
+#pragma omp parallel for
+    for (int64_t task = 0; task < tasks; task++) {
+        add_up_shares(kernel, operands, task, false);
+        add_up_shares(kernel, operands, task, true);
     }
 }
 
