@@ -21,10 +21,15 @@ STARTUP_LIMITS = {"resnet50": 3.0}
 
 # Two are warm-up. The rest take a few seconds at least.
 STEPS = {"resnet50": 5, "mobilenet_v2": 14, "squeezenet1_1": 18, "vgg16": 5}
+STEPS |= {"convnet": 200, "resnet20": 40, "resnet18": 7, "resnet34": 5, "inception_v3": 4}
+STEPS |= {"resnet101": 4, "resnet152": 4}
 STEPS |= {"faster_rcnn": 3, "wgan_gp": 3, "a3c": 200}
 SEQUENCE_STEPS = {
     "gpt2": 5,
     "bert-base": 4,
+    "bert-large": 3,
+    "roberta-base": 4,
+    "distilbert": 5,
     "vit_b_16": 5,
     "transformer": 5,
     "seq2seq": 8,
