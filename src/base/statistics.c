@@ -88,3 +88,9 @@ int apportion(int *weights, int count, int most)
     free(more);
     return total;
 }
+
+double median_of(double *values, size_t count)
+{
+    sort_rising(values, count);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}

@@ -11,6 +11,8 @@ struct estimate {
 bool all_finite(const float *values, size_t count);
 double mean_of(const double *values, size_t count);
 void sort_rising(double *values, size_t count);
+/* Of at least one value. It sorts them. */
+double median_of(double *values, size_t count);
 
 /* The two-sided 95% point of Student's t. */
 double student_t95(double degrees_of_freedom);

@@ -21,8 +21,7 @@ double rate_median(const struct rate *rate)
     const size_t count = rate->timing.steps - rate->timing.warmup;
     double *seconds = xcalloc(count, sizeof *seconds);
     memcpy(seconds, rate->timing.seconds + rate->timing.warmup, count * sizeof *seconds);
-    sort_rising(seconds, count);
-    const double median = (seconds[(count - 1) / 2] + seconds[count / 2]) / 2;
+    const double median = median_of(seconds, count);
     free(seconds);
     return rate->amount / median;
 }

@@ -16,12 +16,6 @@ static const double NORMAL_SCALE = 1.4826;
 static const double GAP = 1.25;
 enum { LEAST_FOR_MEDIAN = 3 };
 
-static double median_of(double *values, size_t count)
-{
-    sort_rising(values, count);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
-}
-
 /* However many the slow ones are, they must not pull the median down or pass for noise. */
 static size_t count_far_behind(const double *rising_logs, size_t count)
 {

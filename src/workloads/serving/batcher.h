@@ -16,7 +16,8 @@ struct batching {
      .help = "the most waiting samples that are computed together (default: --batch, or 8)"}
 
 #define QUEUE_OPTIONS(S)                                                                           \
-    {"max-wait", "TIME", REAL_AT(S, batching.max_wait), .max = 60, .flags = OPTION_SWEEP | OPTION_SECONDS | OPTION_BRIEF, \
+    {"max-wait", "TIME", REAL_AT(S, batching.max_wait), .max = 60,                                 \
+     .flags = OPTION_SWEEP | OPTION_SECONDS | OPTION_BRIEF,                                        \
      .help = "how long a request may wait for its batch to fill, as in 5ms (default 0)"},          \
     {"max-queue", "N", INT_AT(S, batching.max_queue), .min = 1, .max = 1 << 24, .flags = OPTION_SWEEP, \
      .help = "the most requests that may wait; further ones are refused (default 256)"}
