@@ -53,9 +53,10 @@ class Hosts:
         enter = ["ip", "netns", "exec", self.namespace(host), "unshare", "--uts"]
         return [*enter, "sh", "-c", f'hostname host{host}; exec "$@"', "sh"]
 
-    def limit(self, host: int, bits_per_second: float) -> None:
-        """Limits what the host sends. The burst is what the link carries in 2 ms."""
-        shape = f"rate {bits_per_second:.0f}bit burst {bits_per_second / 4000:.0f} latency 50ms"
+    def limit(self, host: int, bits_per_second: float, catch_up: float = 0.002) -> None:
+        """Limits what the host sends. The link makes up for a pause of `catch_up` seconds."""
+        burst = catch_up * bits_per_second / 8
+        shape = f"rate {bits_per_second:.0f}bit burst {burst:.0f} latency 50ms"
         _run(f"tc -n {self.namespace(host)} qdisc replace dev {INTERFACE} root tbf {shape}")
 
     def cut(self, host: int) -> None:

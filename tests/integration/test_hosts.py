@@ -81,7 +81,11 @@ def test_under_mpichs_own_launcher(hosts, mpich_module):
 
 @pytest.mark.alone
 def test_the_probe_finds_the_links_rate(hosts):
-    words = ("probe", "network", f"--network=tcp:{INTERFACE}", "--duration=2", "--max-size=2MiB")
+    # The link is a timer of this kernel, and loses every stall of the machine that it cannot make
+    # up for. The warm-up spends that credit.
+    for host in (1, 2):
+        hosts.limit(host, RATE, catch_up=0.1)
+    words = ("probe", "network", f"--network=tcp:{INTERFACE}", "--duration=8", "--max-size=2MiB")
     record = on_first(hosts).record(*words, "--hosts", hosts.addresses)
     assert 8 * value(record, "bandwidth") == pytest.approx(RATE, rel=0.1)
     assert value(record, "busbw") < RATE / 8 and record["transport"] == f"tcp:{INTERFACE}"
