@@ -68,12 +68,17 @@ def as_user(root, script, **options):
 
 def test_each_bundled_library_has_its_licence_and_none_is_nvidias(unpacked):
     licences = unpacked / "share/doc/trainmark/licences"
-    packages = dict(re.findall(r"^(\S+): (\S+)", (licences / "INDEX").read_text(), re.M))
+    index = (licences / "INDEX").read_text()
+    packages = dict(re.findall(r"^(\S+): (\S+)", index, re.M))
     assert set(packages) == {path.name for path in (unpacked / "lib/trainmark").iterdir()}
     assert "libdnnl.so.3" in packages
     for library, package in packages.items():
         assert not re.match("lib(cu|nv|nccl)", library)
         assert any(path.stat().st_size > 100 for path in (licences / package).rglob("*"))
+    under_the_lgpl = re.findall(r"^\S+: (\S+) .*LGPL", index, re.M)
+    assert "libsndfile" in under_the_lgpl
+    for package in under_the_lgpl:
+        assert any("sha256" in path.read_text() for path in (licences / package).glob("*/*.yaml"))
 
 
 def test_nothing_names_the_machine_that_built_it(unpacked):
