@@ -75,7 +75,7 @@ def cross_build(request):
     """The processor, the build's folder, and the environment for qemu."""
     words = [ROOT / "scripts" / "cross-build", request.param, "trainmark", *OPERATOR_TESTS]
     sysroot = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
-    env = {"QEMU_LD_PREFIX": sysroot} | NO_SPINNING
+    env = {"QEMU_LD_PREFIX": sysroot, "TRAINMARK_UNDER_EMULATOR": "1"} | NO_SPINNING
     return request.param, ROOT / "build" / request.param, env
 
 

@@ -17,10 +17,13 @@ static void add_target(const struct vector_kernels *vector, int threads)
 
 TEST(opens_every_instruction_set_that_runs_here)
 {
-    add_target(cpu_vector_kernels(NULL), 2);
-    add_target(cpu_vector_kernels(NULL), 1);
-    add_target(cpu_vector_kernels("baseline"), 64); /* which the sanitizers see into */
-    add_target(&vector_kernels_wide, 3);
+    /* An emulator takes hours over these, which differ only in how they split the work. */
+    if (!getenv("TRAINMARK_UNDER_EMULATOR")) {
+        add_target(cpu_vector_kernels(NULL), 2);
+        add_target(cpu_vector_kernels(NULL), 1);
+        add_target(cpu_vector_kernels("baseline"), 64); /* which the sanitizers see into */
+        add_target(&vector_kernels_wide, 3);
+    }
     for (const char *const *isa = cpu_isa_names; *isa; isa++)
         if (cpu_vector_kernels(*isa))
             add_target(cpu_vector_kernels(*isa), 3);
