@@ -47,9 +47,11 @@ static bool prepare_winograd(struct kernel *kernel)
     w->is_gradient = is_gradient;
     w->patches = patch_count(window->batch, w->target_size, w->side, w->grid);
     w->panels = divide_up(w->target_channels, TILE_COLUMNS);
-    w->patch_blocks = divide_up(w->patches, BLOCK_PATCHES);
-    /* Splitting the channels repeats the first transform, so only as far as the threads need. */
     const int64_t threads = kernel->device->threads, points = (int64_t)w->side * w->side;
+    /* Blocks are smaller only where threads would else have no task. */
+    w->patch_blocks = MAX(divide_up(w->patches, BLOCK_PATCHES),
+                          MIN(divide_up(w->patches, TILE_ROWS), threads / w->panels));
+    /* Splitting the channels repeats the first transform, so only as far as the threads need. */
     w->panel_blocks = 1;
     while (w->patch_blocks * w->panel_blocks < threads * TASKS_PER_THREAD &&
            w->patch_blocks * w->panel_blocks % threads != 0 && w->panel_blocks < w->panels)

@@ -71,7 +71,13 @@ INLINE void for_my_pixels(const struct kernel *kernel, const struct operands *op
     const struct pool_attrs *pool = ATTRS(pool_attrs, kernel->call);
     const int *size = backward ? pool->window.in : pool->window.out;
     const int *other = backward ? pool->window.out : pool->window.in;
-    const struct span mine = my_share(shape_rows(&kernel->call->out[0]), 1);
+    /* A global pool has one pixel for each sample, so spare threads divide the channels. */
+    const int64_t pixels = shape_rows(&kernel->call->out[0]), thread = omp_get_thread_num();
+    const int64_t teams = MIN(pixels, omp_get_num_threads()), team = omp_get_num_threads() / teams;
+    if (thread >= teams * team)
+        return;
+    const struct span mine = span_part(pixels, 1, thread / team, teams);
+    const struct span channels = span_part(pool->channels, LINE, thread % team, team);
     struct pixel p = {
         .reaches = kernel->state,
         .point = grid_point_at(size, mine.first),
@@ -89,7 +95,7 @@ INLINE void for_my_pixels(const struct kernel *kernel, const struct operands *op
         p.columns = ties[1][p.point.column];
         p.image = p.row_stride * other[0] * p.point.sample;
         p.target = index * p.channels;
-        FOR_VECTORS(channel, n, 0, p.channels, compute(&p, channel, n););
+        FOR_VECTORS(channel, n, channels.first, channels.end, compute(&p, channel, n););
         grid_point_advance(&p.point, size);
     }
 }
