@@ -2,7 +2,6 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "ops/ops.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -18,10 +17,6 @@ static const struct range DEFAULT_RANGE = {-8, 8}, HALF_RANGE = {-2, 2};
 
 /* Samples are cut back, to no fewer than the minimum, until they cost this many terms. */
 enum { MIN_SAMPLES = 12, SAMPLE_BUDGET = 1 << 18 };
-
-/* A look-up is tried on so many rows of its table. All would take more memory than a small batch.
- */
-enum { TABLE_ROWS = 2048 };
 
 enum { EVENT_START, EVENT_END };
 enum { SMALLEST_PAGE = 4096 };
@@ -49,8 +44,8 @@ void scratch_release(struct scratch *scratch)
 static struct shape input_shape(const struct op_def *op, const struct call *call, int slot)
 {
     struct shape shape = call->in[slot];
-    if (op == &op_embedding && slot == 0)
-        shape.dim[0] = MIN(shape.dim[0], TABLE_ROWS);
+    if (op->checked_rows && slot == 0)
+        shape.dim[0] = MIN(shape.dim[0], op->checked_rows);
     return shape;
 }
 
@@ -91,8 +86,6 @@ struct range trial_range(const struct op_def *op, const struct call *call, int s
                         : usual_range(call->in[i].dtype);
     if (op->restrict_inputs)
         op->restrict_inputs(call, ranges);
-    if (op == &op_embedding)
-        ranges[1].high = fmin(ranges[1].high, TABLE_ROWS);
     return ranges[slot];
 }
 
@@ -198,7 +191,7 @@ static void pick_samples(struct trial *trial)
     const struct call *call = trial->call;
     const int64_t elements = shape_elements(&call->out[0]);
     const double terms =
-        fmax(call_flops(trial->op, call) / 2, call_bytes(call) / 4) / (double)elements;
+        fmax(call_flops(trial->op, call) / 2, call_bytes(trial->op, call) / 4) / (double)elements;
     const int64_t wanted =
         (int64_t)fmin(fmax(SAMPLE_BUDGET / terms, MIN_SAMPLES), TRIAL_MAX_SAMPLES);
     void *in[MAX_INPUTS + MAX_OUTPUTS];
@@ -259,7 +252,8 @@ double trial_rounding(enum precision precision, const struct op_def *op, const s
                                              : half_step;
 }
 
-bool trial_accepts(double got, double expected, double scale, double rounding)
+/* Among outputs of size `scale`. */
+static bool is_close(double got, double expected, double scale, double rounding)
 {
     /* The logarithm of a probability of 0. */
     if (isinf(expected))
@@ -307,9 +301,8 @@ static bool judge(const struct trial *trial, const struct expectation *all, int 
     const double got = element_load(dtype, bits, 0), expected = all->value[sample][slot];
     const double rounding =
         trial_rounding(trial->scratch->device->precision, trial->op, trial->call, slot);
-    const bool matches = dtype_is_real(dtype)
-                             ? trial_accepts(got, expected, all->scale[slot], rounding)
-                             : got == expected;
+    const bool matches = dtype_is_real(dtype) ? is_close(got, expected, all->scale[slot], rounding)
+                                              : got == expected;
     if (result->correct && !matches)
         result->mismatch = format_phrase("element %" PRId64 " of output %d is %.7g, not %.7g",
                                          trial->index[sample][slot], slot, got, expected);

@@ -60,5 +60,3 @@ enum status trial_run(const struct trial *, const struct kernel *, void *workspa
 struct range trial_range(const struct op_def *, const struct call *, int slot);
 /* The relative error that a precision below fp32 adds to that output. */
 double trial_rounding(enum precision, const struct op_def *, const struct call *, int slot);
-/* Whether `got` is within the checks' tolerance of `expected`, among outputs of size `scale`. */
-bool trial_accepts(double got, double expected, double scale, double rounding);

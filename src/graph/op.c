@@ -1,5 +1,7 @@
 #include "graph/op.h"
 
+#include "base/memory.h"
+
 void call_plain(const struct op_def *op, const struct call *call, void *const *in, int slot,
                 int64_t index, double out[MAX_OUTPUTS])
 {
@@ -22,10 +24,12 @@ double call_flops(const struct op_def *op, const struct call *call)
     return op->flops ? op->flops(call) : 0;
 }
 
-double call_bytes(const struct call *call)
+double call_bytes(const struct op_def *op, const struct call *call)
 {
-    size_t bytes = 0;
-    for (int slot = 0; slot < MAX_INPUTS; slot++)
+    const int64_t all = shape_elements(&call->in[0]);
+    const int64_t read = op->elements_read ? MIN(op->elements_read(call), all) : all;
+    size_t bytes = (size_t)read * dtype_bytes(call->in[0].dtype);
+    for (int slot = 1; slot < MAX_INPUTS; slot++)
         bytes += shape_bytes(&call->in[slot]);
     for (int slot = 0; slot < call->outputs; slot++)
         bytes += shape_bytes(&call->out[slot]);

@@ -55,8 +55,13 @@ struct op_def {
     /* Model FLOPs: those of the convolutions and matrix products in it. */
     double (*flops)(const struct call *);
 
+    /* If a call passes over part of input 0: the most elements of it that it reads. */
+    int64_t (*elements_read)(const struct call *);
+
     /* Fills in the values [low, high) that a check may feed to inputs that cannot take any. */
     void (*restrict_inputs)(const struct call *, struct range *by_slot);
+    /* If not 0, those values reach only so many rows of input 0, and a check makes no more. */
+    int64_t checked_rows;
 
     /* For an output in which a few elements follow a rule of their own, and random samples would
      * miss them: such an element near `index`. */
@@ -80,8 +85,8 @@ void call_plain(const struct op_def *, const struct call *, void *const *in, int
 
 unsigned call_epilogues(const struct call *);
 double call_flops(const struct op_def *, const struct call *);
-/* The least traffic that the call can cause: each operand once. */
-double call_bytes(const struct call *);
+/* The least traffic that the call can cause: each operand once, as far as it is read. */
+double call_bytes(const struct op_def *, const struct call *);
 /* "conv+add+relu" */
 struct phrase call_name(const struct op_def *, const struct call *);
 /* "16x3x224x224, 64x3x7x7 -> 16x64x112x112" */

@@ -36,12 +36,6 @@ static void ctc_gradient(const struct gradient_rule *rule)
     rule->d_in[CTC_LOGITS] = graph_add(rule->in[0].graph, &spec);
 }
 
-static int onwards(const struct call *call)
-{
-    (void)call;
-    return 1;
-}
-
 static void restrict_ctc(const struct call *call, struct range *by_slot)
 {
     by_slot[CTC_SCORES] = (struct range){-2, 0};

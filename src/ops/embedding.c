@@ -2,6 +2,9 @@
 
 #include "base/memory.h"
 
+/* A whole table would take more memory than a small batch. */
+enum { CHECKED_ROWS = 2048 };
+
 tensor look_up(tensor table, tensor ids, struct embedding_attrs attrs)
 {
     const struct shape all = shape_of(table);
@@ -37,7 +40,7 @@ static void embedding_gradient(const struct gradient_rule *rule)
 
 static void restrict_to_table(const struct call *call, struct range *by_slot)
 {
-    by_slot[1] = (struct range){0, (double)shape_rows(&call->in[0])};
+    by_slot[1] = (struct range){0, (double)MIN(shape_rows(&call->in[0]), CHECKED_ROWS)};
 }
 
 static void restrict_to_gradient(const struct call *call, struct range *by_slot)
@@ -56,7 +59,9 @@ const struct op_def op_embedding = {
     .name = "embedding",
     PLAIN(embedding_plain),
     .gradient = embedding_gradient,
+    .elements_read = as_many_as_output,
     .restrict_inputs = restrict_to_table,
+    .checked_rows = CHECKED_ROWS,
     .narrow_outputs = 1U << 0,
 };
 

@@ -117,6 +117,7 @@ const struct op_def op_slice = {
     .name = "slice",
     PLAIN(slice_plain),
     .gradient = slice_gradient,
+    .elements_read = as_many_as_output,
     .epilogues = EPILOGUE_ALL,
     .narrow_inputs = 1U << 0,
     .narrow_outputs = 1U << 0,

@@ -6,6 +6,10 @@
 
 #define NO_TENSOR ((tensor){0})
 
+/* For an op_def's `elements_read`, and for its `direction`. */
+int64_t as_many_as_output(const struct call *);
+int onwards(const struct call *);
+
 /* Pairs are height, then width. A stride of 0 means 1. */
 struct window_args {
     int kernel[2], stride[2], pad[2];

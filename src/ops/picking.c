@@ -42,12 +42,6 @@ static void gather_rows_gradient(const struct gradient_rule *rule)
                                       .out = {rule->call->in[0]}});
 }
 
-static int forwards(const struct call *call)
-{
-    (void)call;
-    return 1;
-}
-
 static void restrict_matches(const struct call *call, struct range *by_slot)
 {
     by_slot[0] = (struct range){MATCHES_NOTHING - 1, 2};
@@ -84,7 +78,7 @@ static int64_t picked_element(const struct call *call, void *const *in, int64_t 
 const struct op_def op_pick_best = {
     .name = "pick_best",
     PLAIN(pick_best_plain),
-    .direction = forwards,
+    .direction = onwards,
 };
 
 const struct op_def op_sampling_lots = {
@@ -97,6 +91,7 @@ const struct op_def op_gather_rows = {
     .name = "gather_rows",
     PLAIN(gather_rows_plain),
     .gradient = gather_rows_gradient,
+    .elements_read = as_many_as_output,
     .restrict_inputs = restrict_gathered,
 };
 

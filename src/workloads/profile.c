@@ -3,19 +3,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "bench/ceilings.h"
-#include "ops/ops.h"
 
 #include <stdlib.h>
-
-/* A look-up reads only the rows that it gives. */
-static double bytes_moved(const struct op_def *op, const struct call *call)
-{
-    if (op != &op_embedding)
-        return call_bytes(call);
-    const double read =
-        (double)shape_elements(&call->out[0]) * (double)dtype_bytes(call->in[0].dtype);
-    return call_bytes(call) - (double)shape_bytes(&call->in[0]) + read;
-}
 
 enum { MOST_STEPS = 50, TRACED_STEPS = 3, TRACED_RANKS = 64, LAGGARDS = 5 };
 static const double PROFILE_SECONDS = 1.5;
@@ -121,7 +110,7 @@ static void trace_step(const struct profiler *profiler)
                              call_shapes(&node->call).text, "kernel",
                              plan->steps[i].choice->kernel.name, "flops",
                              call_flops(node->op, &node->call), "bytes",
-                             bytes_moved(node->op, &node->call)));
+                             call_bytes(node->op, &node->call)));
     }
 }
 
@@ -174,7 +163,7 @@ static void add_work(json_t *row, const struct kernel *kernel, double runs, doub
     json_add(row, "calls", runs);
     json_add(row, "seconds", seconds);
     json_add(row, "flops", runs * kernel->executed_flops);
-    json_add(row, "bytes", runs * bytes_moved(kernel->op, kernel->call));
+    json_add(row, "bytes", runs * call_bytes(kernel->op, kernel->call));
 }
 
 struct tables {

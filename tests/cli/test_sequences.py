@@ -167,9 +167,11 @@ def test_buckets_recompute_alike(trainmark, tmp_path):
     assert len(record["length_buckets"]) > 1
 
 
-def test_a_look_up_moves_only_its_rows(trainmark):
+def test_a_look_up_and_a_slice_move_only_their_rows(trainmark):
     words = ("train", "gpt2", "--size=tiny", "--batch=2", "--seq=8", "--tune=0", "--steps=3")
     rows = trainmark.record(*words, "--profile")["profile"]["kernels"]
     (look_up,) = (row for row in rows if row["name"] == "embedding")
     tokens, width = 2 * 8, 128
     assert look_up["bytes"] == pytest.approx(tokens * (8 + 2 * 4 * width))
+    (positions,) = (row for row in rows if row["shapes"] == "256x128 -> 8x128")
+    assert positions["bytes"] == pytest.approx(2 * 4 * 8 * width)

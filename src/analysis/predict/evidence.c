@@ -139,7 +139,7 @@ static void fill_schedule(const struct train_job *job, const struct plan *plan,
     exchange_lay_buckets(&exchange);
     for (int i = 0; i < graph->node_count; i++)
         done[i + 1] = done[i] + call_flops(graph->nodes[i]->op, &graph->nodes[i]->call) +
-                      FLOPS_PER_BYTE * call_bytes(&graph->nodes[i]->call);
+                      FLOPS_PER_BYTE * call_bytes(graph->nodes[i]->op, &graph->nodes[i]->call);
     const double pass = done[exchange.first_update];
     *schedule = (struct gradient_schedule){.update = done[graph->node_count] / pass - 1,
                                            (double)job->exchange.batches};

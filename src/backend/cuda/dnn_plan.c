@@ -85,7 +85,8 @@ static bool try_plan(struct dnn_graph *graph, const struct kernel *kernel,
         GET(graph, graph->plan, EXECUTION_PLAN_WORKSPACE_SIZE, INT64, 1, workspace) == 1;
     /* The next configuration may do. */
     graph->was_refused = false;
-    return is_planned && (double)*workspace <= fmax(ANY_WORKSPACE, 2 * call_bytes(kernel->call));
+    return is_planned &&
+           (double)*workspace <= fmax(ANY_WORKSPACE, 2 * call_bytes(kernel->op, kernel->call));
 }
 
 bool dnn_plan(struct dnn_graph *graph, struct kernel *kernel, int choice)

@@ -32,7 +32,7 @@ static void run_step(const struct plain_run *run, int slot, int64_t step, int64_
     const struct shape *shape = &run->call->out[slot];
     const int64_t count = shape_elements(shape) / steps;
     const int64_t stretch = steps > 1 ? shape_columns(shape) : count;
-    if (count == 1 || call_bytes(run->call) < PARALLEL_BYTES) {
+    if (count == 1 || call_bytes(run->op, run->call) < PARALLEL_BYTES) {
         for (int64_t i = 0; i < count; i++)
             run_element(run, slot, (i / stretch * steps + step) * stretch + i % stretch);
         return;
