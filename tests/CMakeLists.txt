@@ -19,6 +19,9 @@ endforeach()
 foreach(allocator malloc calloc realloc reallocarray strdup vasprintf mmap)
     target_link_options(test_allocation PRIVATE LINKER:--wrap=${allocator})
 endforeach()
+foreach(question cpu_has_tiles onednn_has_tiles cpu_narrow_kernels)
+    target_link_options(test_amx PRIVATE LINKER:--wrap=${question})
+endforeach()
 
 add_subdirectory(fuzz)
 
