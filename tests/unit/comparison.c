@@ -294,6 +294,20 @@ void compare_on_random_convolutions(struct comparison *comparison, int rounds)
     }
 }
 
+void compare_on_long_sums(struct comparison *comparison)
+{
+    struct op_case rows = case_called("column sums"), sample = case_called("blend, by sample");
+    rows.inputs[0] = SHAPE(DT_F32, 2, 32771);
+    sample.inputs[0] = SHAPE(DT_F32, 1, 3, 83, 71);
+    sample.inputs[1] = sample.inputs[2] = SHAPE(DT_F32, 1);
+    compare_on_case(comparison, &rows);
+    compare_on_case(comparison, &sample);
+    sample.number = 70;
+    sample.inputs[0] = SHAPE(DT_F32, 1, 70, 19, 13);
+    sample.inputs[1] = sample.inputs[2] = SHAPE(DT_F32, 1, 70);
+    compare_on_case(comparison, &sample);
+}
+
 void compare_on_optimizers(struct comparison *comparison)
 {
     for (int variant = 0; variant < 12; variant++) {

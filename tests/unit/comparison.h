@@ -19,4 +19,6 @@ struct comparison {
 
 void compare_on_case(struct comparison *, const struct op_case *);
 void compare_on_random_convolutions(struct comparison *, int rounds);
+/* Few samples with long sums, which threads have to share. */
+void compare_on_long_sums(struct comparison *);
 void compare_on_optimizers(struct comparison *);

@@ -422,6 +422,14 @@ const struct op_case op_cases[] = {
 };
 /* clang-format on */
 
+struct op_case case_called(const char *name)
+{
+    const struct op_case *c = op_cases;
+    while (strcmp(c->name, name) != 0)
+        c++;
+    return *c;
+}
+
 static tensor weighted_sum(tensor y, tensor weights)
 {
     const tensor row = reshape(y, SHAPE(DT_F32, 1, dim(weights, 0)));

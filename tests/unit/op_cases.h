@@ -21,6 +21,7 @@ struct op_case {
 
 /* Ends with a row that has no name. */
 extern const struct op_case op_cases[];
+struct op_case case_called(const char *name);
 
 /* Inputs "x0".., the output "y", and "d0".. as gradients of the sum of y times the input "w". A
  * gradient that is not there has no output. */

@@ -38,14 +38,6 @@ TEST(opens_the_real_instructions)
     add_target(NULL, 2);
 }
 
-static struct op_case case_called(const char *name)
-{
-    const struct op_case *c = op_cases;
-    while (strcmp(c->name, name) != 0)
-        c++;
-    return *c;
-}
-
 TEST(candidates_match_on_the_operator_cases)
 {
     for (const struct op_case *c = op_cases; c->name; c++)
@@ -55,6 +47,11 @@ TEST(candidates_match_on_the_operator_cases)
 TEST(candidates_match_on_random_convolutions)
 {
     compare_on_random_convolutions(&comparison, 12);
+}
+
+TEST(candidates_match_on_long_sums)
+{
+    compare_on_long_sums(&comparison);
 }
 
 /* A chunk holds twice as many elements as in fp32. */
@@ -199,7 +196,7 @@ TEST(no_candidate_went_untested)
 
 RUN_TESTS(CASE(opens_the_emulation), CASE(opens_the_real_instructions),
           CASE(candidates_match_on_the_operator_cases),
-          CASE(candidates_match_on_random_convolutions),
+          CASE(candidates_match_on_random_convolutions), CASE(candidates_match_on_long_sums),
           CASE(a_sum_of_several_chunks_is_rounded_once), CASE(candidates_match_on_many_threads),
           CASE(rounding_is_the_instructions), CASE(the_emulation_adds_as_the_instruction_does),
           CASE(the_arithmetic_load_counts_pairs_and_notices_one_wrong_bit),

@@ -36,10 +36,10 @@ TEST(live_buffers_never_overlap_and_little_is_wasted)
 
 enum { STEPS = 3 };
 
-static size_t train_losses(struct test_job *test, bool reuse, double repeats_from,
+static size_t train_losses(struct test_job *test, int threads, bool reuse, double repeats_from,
                            float losses[STEPS])
 {
-    struct device *device = open_device(&cpu_backend, 2);
+    struct device *device = open_device(&cpu_backend, threads);
     struct backend backend = cpu_backend;
     struct engine engine;
     backend.repeats_from = repeats_from;
@@ -49,6 +49,9 @@ static size_t train_losses(struct test_job *test, bool reuse, double repeats_fro
     const struct plan *plan = engine.plans[0];
     engine_attach(&engine, device);
     ASSERT_OK(engine_start(&engine, 0, 0, &error));
+    /* Without tuning, only a wrong kernel is passed over. */
+    for (int i = 0; i < engine.choices.count; i++)
+        assert_int_equal(engine.choices.all[i]->rejection_count, 0);
 
     struct trainer trainer;
     ASSERT_OK(trainer_init(&trainer, &test->job, &engine, test->record, &no_progress, &error));
@@ -71,8 +74,8 @@ TEST(reusing_memory_changes_no_bit)
         struct test_job test;
         float with[STEPS], without[STEPS];
         test_job_init(&test, models_to_try[i], "batch=3", "image-size=35", "classes=7", NULL);
-        const size_t reused = train_losses(&test, true, 0, with);
-        assert_true(reused < train_losses(&test, false, 0, without) * 2 / 3);
+        const size_t reused = train_losses(&test, 2, true, 0, with);
+        assert_true(reused < train_losses(&test, 2, false, 0, without) * 2 / 3);
         assert_memory_equal(with, without, sizeof with);
         assert_true(with[0] != with[STEPS - 1]);
         test_job_release(&test);
@@ -87,9 +90,26 @@ TEST(recomputing_saves_memory_and_changes_no_bit)
         struct test_job test;
         float with[STEPS], without[STEPS];
         test_job_init(&test, jobs[i][0], jobs[i][1], "batch=2", NULL);
-        const size_t recomputed = train_losses(&test, true, 1, with);
-        assert_true(recomputed < train_losses(&test, true, 0, without) * 9 / 10);
+        const size_t recomputed = train_losses(&test, 2, true, 1, with);
+        assert_true(recomputed < train_losses(&test, 2, true, 0, without) * 9 / 10);
         assert_memory_equal(with, without, sizeof with);
+        test_job_release(&test);
+    }
+}
+
+TEST(one_sample_trains_alike_on_many_threads)
+{
+    const char *const jobs[][2] = {{"model=resnet20", "image-size=32"},
+                                   {"model=gpt2", "size=tiny"}};
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        struct test_job test;
+        float many[STEPS], one[STEPS];
+        test_job_init(&test, jobs[i][0], jobs[i][1], "batch=1", "lr=0.0001", NULL);
+        train_losses(&test, 67, true, 0, many);
+        train_losses(&test, 1, true, 0, one);
+        for (int step = 0; step < STEPS; step++)
+            assert_near(many[step], one[step], 1e-4);
+        assert_true(fabsf(one[0] - one[STEPS - 1]) > 1e-3);
         test_job_release(&test);
     }
 }
@@ -145,12 +165,12 @@ TEST(grouping_samples_saves_memory_and_keeps_the_logits)
     }
 }
 
-static size_t workspace_on(int threads, const char *model)
+static size_t workspace_on(int threads, const char *const flags[2])
 {
     struct device *device = open_device(&cpu_backend, threads);
     struct test_job test;
     struct engine engine;
-    test_job_init(&test, model, "batch=8", NULL);
+    test_job_init(&test, flags[0], flags[1], NULL);
     engine_init(&engine, &cpu_backend);
     ASSERT_OK(job_add_plans(&test.job.base, test.job.base.batch, &engine, &error));
     engine_attach(&engine, device);
@@ -161,13 +181,15 @@ static size_t workspace_on(int threads, const char *model)
     return bytes;
 }
 
-/* Their large filters have 9 MiB, and their large activations far more. */
+/* Large filters have 9 MiB, and large activations far more. GPT-2's positions have 3 MiB. */
 TEST(no_thread_has_a_copy_of_a_large_tensor)
 {
-    const char *const names[] = {"model=vgg16", "model=resnet50", "model=bert-base"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        assert_in_range(workspace_on(64, names[i]), 0,
-                        workspace_on(2, names[i]) + 64 * (4UL << 20));
+    const char *const jobs[][2] = {{"model=vgg16", "batch=8"},
+                                   {"model=resnet50", "batch=8"},
+                                   {"model=bert-base", "batch=8"},
+                                   {"model=gpt2", "seq=1024"}};
+    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        assert_in_range(workspace_on(64, jobs[i]), 0, workspace_on(2, jobs[i]) + 64 * (4UL << 20));
 }
 
 static json_t *losses_on(struct device *device, const char *model, const char *size)
@@ -390,7 +412,7 @@ TEST(checkpoints_map_by_slice_and_transpose)
 
 RUN_TESTS(CASE(live_buffers_never_overlap_and_little_is_wasted),
           CASE(reusing_memory_changes_no_bit), CASE(recomputing_saves_memory_and_changes_no_bit),
-
+          CASE(one_sample_trains_alike_on_many_threads),
           CASE(grouping_samples_saves_memory_and_keeps_the_logits),
           CASE(no_thread_has_a_copy_of_a_large_tensor), CASE(every_back_end_takes_the_same_steps),
           CASE(tied_parameters_add_their_gradients_and_frozen_or_unused_ones_stay),

@@ -41,6 +41,11 @@ TEST(candidates_match_on_random_convolutions)
     compare_on_random_convolutions(&comparison, 40);
 }
 
+TEST(candidates_match_on_long_sums)
+{
+    compare_on_long_sums(&comparison);
+}
+
 TEST(candidates_match_on_every_optimizer)
 {
     compare_on_optimizers(&comparison);
@@ -62,5 +67,5 @@ TEST(no_candidate_went_untested)
 
 RUN_TESTS(CASE(opens_every_instruction_set_that_runs_here),
           CASE(candidates_match_on_the_operator_cases),
-          CASE(candidates_match_on_random_convolutions), CASE(candidates_match_on_every_optimizer),
-          CASE(no_candidate_went_untested))
+          CASE(candidates_match_on_random_convolutions), CASE(candidates_match_on_long_sums),
+          CASE(candidates_match_on_every_optimizer), CASE(no_candidate_went_untested))

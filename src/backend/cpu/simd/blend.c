@@ -81,29 +81,83 @@ static struct block_sums sum_block(const element *a, const element *b, int64_t l
     return sums;
 }
 
-static void run_sums(const struct kernel *kernel, const struct operands *operands)
+/* Of all samples. */
+static int64_t block_count(const struct call *call)
 {
-    const struct blend_attrs *attrs = ATTRS(blend_attrs, kernel->call);
-    const int64_t elements = shape_elements(&kernel->call->in[0]), each = elements / attrs->samples;
-    const int64_t columns = attrs->columns, blocks = divide_up(columns, BLOCK_COLUMNS);
-    const element *a = operands->in[0], *b = operands->in[1];
-#pragma omp parallel for if (elements >= WORTH_THREADS)
-    for (int64_t task = 0; task < attrs->samples * blocks; task++) {
-        const int64_t sample = task / blocks, column = task % blocks * BLOCK_COLUMNS;
-        const int64_t first = sample * each + column;
-        /* A single column is summed as if it were folded into many. */
-        const int64_t width = MIN(columns == 1 ? each : columns - column, BLOCK_COLUMNS);
-        struct block_sums sums = sum_block(a + first, b ? b + first : NULL, each - column,
-                                           columns == 1 ? width : columns, width);
-        for (int slot = 0; slot < kernel->call->outputs; slot++) {
-            float *out = (float *)operands->out[slot] + sample * columns + column;
-            for (int64_t c = 1; columns == 1 && c < width; c++)
-                sums.of[slot][0] += sums.of[slot][c];
-            for (int64_t c = 0; c < MIN(width, columns); c++)
-                out[c] = (float)(attrs->scale * sums.of[slot][c]);
-        }
+    const struct blend_attrs *attrs = ATTRS(blend_attrs, call);
+    return attrs->samples * divide_up(attrs->columns, BLOCK_COLUMNS);
+}
+
+/* The tasks that share a block's rows. With several, there are no more in all than threads. */
+static int64_t shares_of_block(const struct kernel *kernel)
+{
+    const int64_t worth = shape_elements(&kernel->call->in[0]) / BLOCK_ROWS / BLOCK_COLUMNS;
+    return MAX(MIN(kernel->device->threads, worth) / block_count(kernel->call), 1);
+}
+
+static bool prepare_sums(struct kernel *kernel)
+{
+    kernel->workspace_bytes = (size_t)kernel->device->threads * sizeof(struct block_sums);
+    return true;
+}
+
+struct block {
+    int64_t sample, column, width;
+};
+
+static struct block block_at(const struct call *call, int64_t index)
+{
+    const struct blend_attrs *attrs = ATTRS(blend_attrs, call);
+    const int64_t blocks = divide_up(attrs->columns, BLOCK_COLUMNS),
+                  column = index % blocks * BLOCK_COLUMNS;
+    /* A single column is summed as if it were folded into many. */
+    const int64_t left = attrs->columns == 1 ? shape_elements(&call->in[0]) / attrs->samples
+                                             : attrs->columns - column;
+    return (struct block){index / blocks, column, MIN(left, BLOCK_COLUMNS)};
+}
+
+/* Adds up a block's shares, always in one order. */
+static void deliver(const struct call *call, const struct operands *operands, struct block block,
+                    struct block_sums *sums, int64_t shares)
+{
+    const struct blend_attrs *attrs = ATTRS(blend_attrs, call);
+    for (int slot = 0; slot < call->outputs; slot++) {
+        float *out = (float *)operands->out[slot] + block.sample * attrs->columns + block.column;
+        double *totals = sums->of[slot];
+        for (int64_t share = 1; share < shares; share++)
+            for (int64_t c = 0; c < block.width; c++)
+                totals[c] += sums[share].of[slot][c];
+        for (int64_t c = 1; attrs->columns == 1 && c < block.width; c++)
+            totals[0] += totals[c];
+        for (int64_t c = 0; c < MIN(block.width, attrs->columns); c++)
+            out[c] = (float)(attrs->scale * totals[c]);
     }
 }
 
+static void run_sums(const struct kernel *kernel, const struct operands *operands)
+{
+    const struct call *call = kernel->call;
+    const struct blend_attrs *attrs = ATTRS(blend_attrs, call);
+    const int64_t elements = shape_elements(&call->in[0]), each = elements / attrs->samples;
+    const int64_t blocks = block_count(call), shares = shares_of_block(kernel);
+    const element *a = operands->in[0], *b = operands->in[1];
+    struct block_sums *of_task = operands->workspace;
+#pragma omp parallel for if (elements >= WORTH_THREADS)
+    for (int64_t task = 0; task < blocks * shares; task++) {
+        const struct block block = block_at(call, task / shares);
+        const int64_t step = attrs->columns == 1 ? BLOCK_COLUMNS : attrs->columns;
+        const struct span mine = span_part(each - block.column, step, task % shares, shares);
+        const int64_t first = block.sample * each + block.column + mine.first;
+        struct block_sums sums =
+            sum_block(a + first, b ? b + first : NULL, mine.end - mine.first, step, block.width);
+        if (shares == 1)
+            deliver(call, operands, block, &sums, 1);
+        else
+            of_task[task] = sums;
+    }
+    for (int64_t index = 0; shares > 1 && index < blocks; index++)
+        deliver(call, operands, block_at(call, index), of_task + index * shares, shares);
+}
+
 VECTOR_KERNEL(blend, op_blend, "vector", .run = run_blend);
-VECTOR_KERNEL(sample_sums, op_sample_sums, "vector", .run = run_sums);
+VECTOR_KERNEL(sample_sums, op_sample_sums, "vector", .prepare = prepare_sums, .run = run_sums);

@@ -86,10 +86,15 @@ static void run_repeat(const struct kernel *kernel, const struct operands *opera
 {
     const int64_t length = shape_elements(&kernel->call->in[0]);
     const struct epilogue epilogue = epilogue_of(kernel->call, operands);
-#pragma omp parallel for
-    for (int64_t first = 0; first < shape_elements(&kernel->call->out[0]); first += length)
-        copy_stretch(epilogue, operands->out[0], (struct span){first, first + length},
-                     operands->in[0]);
+#pragma omp parallel
+    {
+        const struct span mine = my_share(shape_elements(&kernel->call->out[0]), LINE);
+        for (int64_t copy = mine.first / length * length; copy < mine.end; copy += length) {
+            const struct span to = {MAX(copy, mine.first), MIN(copy + length, mine.end)};
+            copy_stretch(epilogue, operands->out[0], to,
+                         (const element *)operands->in[0] + (to.first - copy));
+        }
+    }
 }
 
 static void run_mask(const struct kernel *kernel, const struct operands *operands)
@@ -106,10 +111,31 @@ static void run_mask(const struct kernel *kernel, const struct operands *operand
     }
 }
 
+/* Threads share the columns of longer rows, such as all positions of a sequence, since sums of
+ * their own would each be a large tensor. */
+enum { LONG_ROW = 1 << 15 };
+
 static bool prepare_sum_rows(struct kernel *kernel)
 {
-    kernel->workspace_bytes = column_sums_bytes(kernel, shape_elements(&kernel->call->out[0]));
+    const int64_t columns = shape_elements(&kernel->call->out[0]);
+    kernel->workspace_bytes = columns < LONG_ROW ? column_sums_bytes(kernel, columns) : 0;
     return true;
+}
+
+static void sum_long_rows(const element *x, int64_t rows, int64_t columns, float *out)
+{
+    enum { STRETCH = 512 };
+#pragma omp parallel for
+    for (int64_t first = 0; first < columns; first += STRETCH) {
+        const int64_t count = MIN(STRETCH, columns - first);
+        double totals[STRETCH] = {0};
+        for (int64_t row = 0; row < rows; row++)
+#pragma omp simd
+            for (int64_t c = 0; c < count; c++)
+                totals[c] += value_of(x[row * columns + first + c]);
+        for (int64_t c = 0; c < count; c++)
+            out[first + c] = (float)totals[c];
+    }
 }
 
 INLINE struct term_pair own_value(const void *x, int64_t at, int64_t column, int64_t n)
@@ -123,6 +149,10 @@ static void run_sum_rows(const struct kernel *kernel, const struct operands *ope
     const int64_t columns = shape_elements(&kernel->call->out[0]);
     const int64_t rows = shape_elements(&kernel->call->in[0]) / MAX(columns, 1);
     float *out = operands->out[0];
+    if (columns >= LONG_ROW) {
+        sum_long_rows(operands->in[0], rows, columns, out);
+        return;
+    }
 #pragma omp parallel
     {
         const struct column_sums sums = column_sums_in(operands->workspace, columns);

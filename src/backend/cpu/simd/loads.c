@@ -92,7 +92,6 @@ arithmetic(const struct arithmetic_load *work, int64_t rounds)
 
 static uint32_t read_all(const uint32_t *from, int64_t count, int64_t passes)
 {
-
     uvec sums[UNROLLED] = {0};
     for (int64_t pass = 0; pass < passes; pass++) {
         __asm__ volatile("" ::: "memory");
