@@ -7,8 +7,9 @@
 
 /* A suite needs five levels. libyaml's time grows with the square of the depth. */
 enum { MAX_DEPTH = 32 };
-/* And with that of the anchors. */
-enum { MAX_ANCHORS = 1000, MAX_EXPANDED_BYTES = 16 << 20 };
+/* It also searches all %TAG directives for each tag, and copies the one that it finds. */
+enum { MAX_DIRECTIVES = 100, MAX_DIRECTIVE_BYTES = 1000 };
+enum { MAX_EXPANDED_BYTES = 16 << 20 };
 
 static struct phrase place_of(const struct document *document, size_t line)
 {
@@ -105,11 +106,11 @@ static void complain_of_syntax(struct document *document, const yaml_parser_t *p
 
 /* The parser takes all directives at once, so only the scanner can refuse them in time. Whatever
  * ends this pass early is left for the next to explain. */
-static bool has_few_definitions(struct document *document, const char *text, size_t size)
+static bool has_modest_directives(struct document *document, const char *text, size_t size)
 {
     yaml_parser_t parser;
     yaml_token_t token;
-    int depth = 0, anchors = 0;
+    int depth = 0, directives = 0;
     bool is_sound = true;
     start_parser(&parser, text, size);
     for (bool done = false; !done && is_sound && yaml_parser_scan(&parser, &token);) {
@@ -117,12 +118,15 @@ static bool has_few_definitions(struct document *document, const char *text, siz
         depth += type == YAML_FLOW_SEQUENCE_START_TOKEN || type == YAML_FLOW_MAPPING_START_TOKEN;
         depth -=
             depth && (type == YAML_FLOW_SEQUENCE_END_TOKEN || type == YAML_FLOW_MAPPING_END_TOKEN);
-        anchors += type == YAML_ANCHOR_TOKEN;
+        directives += type == YAML_TAG_DIRECTIVE_TOKEN;
         done = type == YAML_STREAM_END_TOKEN || depth > MAX_DEPTH;
-        is_sound = anchors <= MAX_ANCHORS && type != YAML_TAG_DIRECTIVE_TOKEN;
+        is_sound = type != YAML_TAG_DIRECTIVE_TOKEN ||
+                   (directives <= MAX_DIRECTIVES &&
+                    token.end_mark.index - token.start_mark.index <= MAX_DIRECTIVE_BYTES);
         if (!is_sound)
             mistakes_add(document->mistakes, place_of(document, token.start_mark.line).text,
-                         "a %s has %d anchors at most, and no %%TAG", document->kind, MAX_ANCHORS);
+                         "a %s has %d %%TAG lines at most, each of up to %d characters",
+                         document->kind, MAX_DIRECTIVES, MAX_DIRECTIVE_BYTES);
         yaml_token_delete(&token);
     }
     yaml_parser_delete(&parser);
@@ -143,29 +147,98 @@ static bool fits_expanded(struct document *document, const yaml_node_t *node, in
     return fits;
 }
 
-/* A pass over the events, before libyaml builds anything from them. */
-static bool is_one_shallow_document(struct document *document, const char *text, size_t size)
+/* In place of yaml_parser_load, which searches all anchors for each anchor and each alias. PyYAML
+ * writes one for every object that is used twice. Nodes go by their numbers, which start at 1. */
+struct builder {
+    struct document *document;
+    json_t *anchors;
+    struct open_node {
+        int node, key; /* a mapping's key waits there for its value */
+    } open[MAX_DEPTH];
+    int depth, documents;
+};
+
+static int new_node(struct builder *builder, const yaml_event_t *event)
+{
+    yaml_document_t *tree = &builder->document->tree;
+    const yaml_char_t *anchor;
+    int node;
+    if (event->type == YAML_SCALAR_EVENT) {
+        anchor = event->data.scalar.anchor;
+        node = yaml_document_add_scalar(tree, NULL, event->data.scalar.value,
+                                        (int)event->data.scalar.length, event->data.scalar.style);
+    } else if (event->type == YAML_SEQUENCE_START_EVENT) {
+        anchor = event->data.sequence_start.anchor;
+        node = yaml_document_add_sequence(tree, NULL, YAML_ANY_SEQUENCE_STYLE);
+    } else {
+        anchor = event->data.mapping_start.anchor;
+        node = yaml_document_add_mapping(tree, NULL, YAML_ANY_MAPPING_STYLE);
+    }
+    if (node)
+        yaml_document_get_node(tree, node)->start_mark = event->start_mark;
+    if (anchor)
+        json_object_set_new(builder->anchors, (const char *)anchor, json_integer(node));
+    return node;
+}
+
+static void add_to_parent(yaml_document_t *tree, struct open_node *parent, int node)
+{
+    const bool is_list = yaml_document_get_node(tree, parent->node)->type == YAML_SEQUENCE_NODE;
+    if (is_list ? !yaml_document_append_sequence_item(tree, parent->node, node)
+                : parent->key &&
+                      !yaml_document_append_mapping_pair(tree, parent->node, parent->key, node))
+        BUG("out of memory");
+    parent->key = parent->key ? 0 : node;
+}
+
+/* Gives what is wrong at this event, or nothing. */
+static struct phrase take_event(struct builder *builder, const yaml_event_t *event)
+{
+    struct document *document = builder->document;
+    const yaml_event_type_t type = event->type;
+    const bool opens = type == YAML_MAPPING_START_EVENT || type == YAML_SEQUENCE_START_EVENT;
+    builder->depth -= type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT;
+    builder->documents += type == YAML_DOCUMENT_START_EVENT;
+    if (opens && builder->depth == MAX_DEPTH)
+        return format_phrase("nested over %d levels deep, which no %s needs", MAX_DEPTH,
+                             document->kind);
+    if (builder->documents > 1)
+        return format_phrase("a second document starts here, and a file holds one %s",
+                             document->kind);
+    if (type == YAML_STREAM_END_EVENT && builder->documents == 0)
+        return format_phrase("the file holds no %s. %s", document->kind, document->example);
+    if (!opens && type != YAML_SCALAR_EVENT && type != YAML_ALIAS_EVENT)
+        return (struct phrase){""};
+
+    const char *alias = type == YAML_ALIAS_EVENT ? (const char *)event->data.alias.anchor : NULL;
+    const int node = alias ? (int)json_integer_value(json_object_get(builder->anchors, alias))
+                           : new_node(builder, event);
+    if (!node)
+        return alias
+                   ? format_phrase("not valid YAML: no anchor comes before the alias *%.99s", alias)
+                   : format_phrase("not valid YAML: this text is not UTF-8");
+    if (builder->depth)
+        add_to_parent(&document->tree, &builder->open[builder->depth - 1], node);
+    if (opens)
+        builder->open[builder->depth++] = (struct open_node){node};
+    return (struct phrase){""};
+}
+
+static bool build_tree(struct document *document, const char *text, size_t size)
 {
     yaml_parser_t parser;
-    yaml_event_t event = {0};
-    int depth = 0, documents = 0;
+    yaml_event_t event;
+    struct builder builder = {document, json_object()};
     struct phrase problem = {""};
     bool parsed = true;
     start_parser(&parser, text, size);
+    if (!yaml_document_initialize(&document->tree, NULL, NULL, NULL, true, true))
+        BUG("out of memory");
+    document->is_loaded = true;
     for (bool done = false;
          !done && !*problem.text && (parsed = yaml_parser_parse(&parser, &event));) {
-        depth += event.type == YAML_MAPPING_START_EVENT || event.type == YAML_SEQUENCE_START_EVENT;
-        depth -= event.type == YAML_MAPPING_END_EVENT || event.type == YAML_SEQUENCE_END_EVENT;
-        documents += event.type == YAML_DOCUMENT_START_EVENT;
         done = event.type == YAML_STREAM_END_EVENT;
-        if (depth > MAX_DEPTH)
-            problem = format_phrase("nested over %d levels deep, which no %s needs", MAX_DEPTH,
-                                    document->kind);
-        else if (documents > 1)
-            problem = format_phrase("a second document starts here, and a file holds one %s",
-                                    document->kind);
-        else if (done && documents == 0)
-            problem = format_phrase("the file holds no %s. %s", document->kind, document->example);
+        problem = take_event(&builder, &event);
         if (*problem.text)
             mistakes_add(document->mistakes, place_of(document, event.start_mark.line).text, "%s",
                          problem.text);
@@ -174,23 +247,16 @@ static bool is_one_shallow_document(struct document *document, const char *text,
     if (!parsed)
         complain_of_syntax(document, &parser, text, size);
     yaml_parser_delete(&parser);
+    json_decref(builder.anchors);
     return parsed && !*problem.text;
 }
 
 const yaml_node_t *document_parse(struct document *document, const char *text, size_t size)
 {
-    if (!has_few_definitions(document, text, size) ||
-        !is_one_shallow_document(document, text, size))
+    if (!has_modest_directives(document, text, size) || !build_tree(document, text, size))
         return NULL;
-    yaml_parser_t parser;
-    start_parser(&parser, text, size);
-    document->is_loaded = yaml_parser_load(&parser, &document->tree);
-    if (!document->is_loaded)
-        complain_of_syntax(document, &parser, text, size);
-    yaml_parser_delete(&parser);
-    const yaml_node_t *root =
-        document->is_loaded ? yaml_document_get_root_node(&document->tree) : NULL;
-    if (!root || fits_expanded(document, root, 0, &(int64_t){MAX_EXPANDED_BYTES}))
+    const yaml_node_t *root = yaml_document_get_root_node(&document->tree);
+    if (fits_expanded(document, root, 0, &(int64_t){MAX_EXPANDED_BYTES}))
         return root;
     COMPLAIN(document, root, "its aliases stand for over %s or %d levels",
              format_bytes(MAX_EXPANDED_BYTES).text, MAX_DEPTH);

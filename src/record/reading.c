@@ -160,8 +160,11 @@ static enum status read_file(struct stored_records *records, const char *path, s
 {
     struct mapped_file file;
     enum status status = ST_OK;
+    /* The error starts with the path, and a very long one leaves no room for the cause. */
     if (mapped_file_open(&file, path, error) != ST_OK)
-        pass_over(records, path, strrchr(error->text, ':') + 2);
+        pass_over(records, path,
+                  strlen(error->text) > strlen(path) + 2 ? error->text + strlen(path) + 2
+                                                         : "unreadable");
     else if (file.size == 0 || file.size > MAX_RECORD_FILE_BYTES)
         pass_over(records, path, file.size ? "larger than 1 GiB" : "empty");
     else

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import resource
 import struct
 
@@ -160,15 +161,16 @@ PAST_LIMITS = {
     ),
     "suite bytes": ((*RUN, "s"), "1.00 MiB at most", lambda: {"s": MIB + 1}),
     "suite depth": ((*RUN, "s"), "32 levels", lambda: {"s": "[" * MIB}),
-    "anchors": (
+    "an alias of itself": ((*RUN, "s"), "aliases stand for over", lambda: {"s": "&a [*a]"}),
+    "length of a directive": (
         (*RUN, "s"),
-        "1000 anchors",
-        lambda: {"s": "[" + "".join(f"&{n} ," for n in range(125000)) + "]"},
+        "up to 1000 characters",
+        lambda: {"s": f"%TAG !a! {'a' * 500000}\n---\n[{'!a!b ,' * 80000}]"},
     ),
     "directives": (
         (*RUN, "s"),
-        "no %TAG",
-        lambda: {"s": f"%TAG !a! {'a' * 500000}\n---\n[{'!a!b ,' * 80000}]"},
+        "100 %TAG lines",
+        lambda: {"s": "".join(f"%TAG !{n}! a\n" for n in range(65000)) + "---\n[]"},
     ),
     "aliases of tenants": (
         ("share", "--tenants=t"),
@@ -272,10 +274,30 @@ def test_input_past_a_limit_is_refused_cheaply(trainmark, tmp_path, limit):
         (tmp_path / name).unlink()
 
 
-def test_aliases_within_the_limits_are_read(trainmark, tmp_path):
-    cases = "".join(f"- &c{n} {{&k{n} probe: &v{n} memory}}\n" for n in range(3))
-    (tmp_path / "s").write_text(f"%YAML 1.1\n---\ncases:\n{cases}- *c2\n")
-    assert len(trainmark.record(*RUN, "s")["planned"]) == 4
+def test_aliases_and_tags_within_the_limits_are_read(trainmark, tmp_path):
+    cases = "".join(f"- &c{n} {{&k{n} probe: &v{n} !e!part memory}}\n" for n in range(3))
+    head = "%YAML 1.1\n%TAG !e! tag:example.com,2000:\n---\n"
+    (tmp_path / "s").write_text(f"{head}cases:\n{cases}- *c2\n- {{*k0 : compute}}\n")
+    planned = trainmark.record(*RUN, "s")["planned"]
+    assert [case["config"]["probe"] for case in planned] == ["memory"] * 4 + ["compute"]
+    (tmp_path / "s").write_text("cases:\n- probe: *later\n- probe: &later memory\n")
+    trainmark.refuses(*RUN, "s", saying="s:2: not valid YAML: no anchor comes before")
+
+
+def test_a_suite_has_as_many_anchors_as_pyyaml_writes(trainmark, tmp_path):
+    """As yaml.dump does for cases that share a list in pairs. One node only reads most of them."""
+    case = "- 'on': all-nodes\n  probe: memory\n  threads: "
+    pairs = "".join(f"{case}&id{n:03}\n  - {n}\n{case}*id{n:03}\n" for n in range(1, 4097))
+    last = "- probe: memory\n  threads: *id002\n- probe: memory\n  threads: *id4096\n"
+    (tmp_path / "s").write_text(f"cases:\n{pairs}{last}")
+    planned = trainmark.record(*RUN, "s")["planned"]
+    assert [case["config"]["threads"] for case in planned] == [2, 4096]
+
+
+def test_a_file_of_nothing_but_anchors_and_aliases_is_read_cheaply(trainmark, tmp_path):
+    anchors = "".join(f"&{n} ," for n in range(70000))
+    (tmp_path / "s").write_text(f"[{anchors}{'*69999,' * 70000}]")
+    trainmark.refuses(*RUN, "s", saying="expected lines of the form", **capped())
 
 
 def test_fio_s_jobs_share_only_the_start_of_a_long_option(trainmark, tmp_path):
@@ -295,3 +317,10 @@ def test_thousands_of_parallel_files_are_paired_cheaply(trainmark, tmp_path):
     words = ("infer", "seq2seq", "--size=tiny", "--data=d", "--limit=2", "--batch=2", "--steps=2")
     record = trainmark.record(*words, **capped(2 * GIB))
     assert record["config"]["data_fingerprint"].startswith(f"{pairs}-")
+
+
+def test_a_pipe_under_a_very_long_path_is_passed_over(trainmark, tmp_path):
+    folder = tmp_path.joinpath(*["a" * 200] * 11)
+    folder.mkdir(parents=True)
+    os.mkfifo(folder / "pipe")
+    trainmark.refuses("report", str(folder), saying="passed over: unreadable")
