@@ -35,46 +35,22 @@ struct inputs {
     json_t *spec;
 };
 
-/* What node07 and Node12.site have in common. */
-static struct phrase family_of_host(const char *name, size_t length)
-{
-    struct phrase family = {""};
-    for (size_t i = 0, kept = 0; i < length && name[i] != '.' && kept + 1 < sizeof family.text; i++)
-        if (!isdigit((unsigned char)name[i]))
-            family.text[kept++] = (char)tolower((unsigned char)name[i]);
-    return family;
-}
-
-/* An earlier list may name only nodes that have since been left out, so a likeness is enough. */
-static bool names_such_hosts(const struct mapped_file *list, const json_t *hosts)
-{
-    json_t *families = json_object();
-    bool is_found = false;
-    FOR_EACH (host, hosts)
-        json_row(families, family_of_host(string_of(host), json_string_length(host)).text);
-    for (size_t first = 0, end = 0; first < list->size && !is_found; first = ++end) {
-        while (end < list->size && list->bytes[end] != '\n')
-            end++;
-        is_found =
-            end > first &&
-            json_object_get(families,
-                            family_of_host((const char *)list->bytes + first, end - first).text);
-    }
-    json_decref(families);
-    return is_found;
-}
-
-/* A bare list of hosts is all that may be replaced, and not one with slots or comments. */
-static enum status check_bad_hosts(const struct check_config *config, const json_t *hosts,
+/* A bare list of hosts is all that may be replaced, and not one with slots or comments. A list of
+ * classes looks the same, so the record keeps what it said. */
+static enum status check_bad_hosts(const struct check_config *config, json_t *record,
                                    struct error *error)
 {
+    enum { MOST_BYTES = 16 << 20 };
     const char *path = config->bad_hosts;
     struct mapped_file earlier = {0};
-    bool is_other = access(path, F_OK) == 0 && mapped_file_open(&earlier, path, error) != ST_OK;
+    bool is_other = (access(path, F_OK) == 0 && mapped_file_open(&earlier, path, error) != ST_OK) ||
+                    earlier.size > MOST_BYTES;
     for (size_t i = 0; i < earlier.size && !is_other; i++)
         is_other =
             !earlier.bytes[i] || (!isalnum(earlier.bytes[i]) && !strchr("._-\n", earlier.bytes[i]));
-    is_other = is_other || (earlier.size && !names_such_hosts(&earlier, hosts));
+    if (earlier.size && !is_other)
+        record_set(record, "replaced_list",
+                   json_stringn((const char *)earlier.bytes, earlier.size));
     mapped_file_release(&earlier);
     if (is_other || (config->expected && is_same_file(path, config->expected)))
         return FAIL(error, ST_INVALID, "--bad-hosts %s holds something else, and is left as it is",
@@ -109,7 +85,7 @@ static enum status show(const struct session *session, const struct check_config
                         json_t *record, struct error *error)
 {
     if (config->bad_hosts)
-        TRY(check_bad_hosts(config, json_at(record, "fleet.hosts"), error));
+        TRY(check_bad_hosts(config, record, error));
     TRY(session_prepare_output(session, error));
     if (config->bad_hosts)
         TRY(write_bad_hosts(config->bad_hosts, json_at(record, "bad_hosts"), error));

@@ -224,12 +224,12 @@ def test_hosts_that_cannot_be_used_never_mean_this_one(trainmark):
     assert not trainmark.record("run", "accept", "--dry-run", "--hosts=far")["planned"]
 
 
-def test_bad_hosts_replaces_only_a_list_of_such_hosts(trainmark, tmp_path):
+def test_bad_hosts_replaces_a_list_of_any_hosts_and_records_it(trainmark, tmp_path):
     store(tmp_path / "f", fleet(4))
-    (tmp_path / "list").write_text("cat\ndog\n")
+    (tmp_path / "list").write_text("a\n" * (2**23 + 1))
     trainmark.refuses("check", "f", "--bad-hosts=list", saying="left as it is")
-    assert (tmp_path / "list").read_text() == "cat\ndog\n"
-    for earlier in ("", "n0002\n", "n0977.site\n"):
+    for earlier in ("", "n0002\n", "gpu-b7.site\nip-10-0-3-7\n"):
         (tmp_path / "list").write_text(earlier)
-        trainmark.record("check", "f", "--expect=n[0000-0004]", "--bad-hosts=list", code=1)
+        record = trainmark.record("check", "f", "--expect=n[0000-0004]", "--bad-hosts=list", code=1)
+        assert record.get("replaced_list", "") == earlier
         assert (tmp_path / "list").read_text() == "n0004\n"
