@@ -46,7 +46,7 @@ static void record_percentile(json_t *record, int percent, size_t needed, const 
                         sorted[(size_t)ceil(rank + margin) - 1], "s");
 }
 
-double *sorted_copy(const double *values, size_t count)
+static double *sorted_copy(const double *values, size_t count)
 {
     double *sorted = xcalloc(count, sizeof *sorted);
     for (size_t i = 0; i < count; i++)

@@ -5,8 +5,6 @@
 /* A percentile is given only with five samples beyond it. */
 enum { SAMPLES_FOR_P95 = 100, SAMPLES_FOR_P99 = 500 };
 
-/* To be freed. */
-double *sorted_copy(const double *values, size_t count);
 /* By nearest rank. */
 double quantile_of(const double *sorted, size_t count, double share);
 

@@ -145,6 +145,15 @@ def test_requests_follow_the_server_s_metadata(trainmark):
     ]
 
 
+@pytest.mark.parametrize(
+    ("shape", "warns"), [([8, 3, 2, 2], True), ([1, 3, 2, 2], False), ([3, 2, 2], False)]
+)
+def test_a_server_s_fixed_batch_is_pointed_out(trainmark, shape, warns):
+    with scripted(inputs=[{"name": "x", "datatype": "FP32", "shape": shape}]) as server:
+        warnings = " ".join(load(trainmark, server, "--steps=1")["warnings"])
+    assert ("fixes its input's first axis" in warnings) == warns
+
+
 def test_arrivals_are_poisson_and_latency_is_queue_and_service(trainmark):
     record = trainmark.record(
         *SMALL, "--rate=2000", "--duration=1", "--max-queue=10000", "--max-batch=2"

@@ -120,6 +120,18 @@ static enum status check_length(const json_t *inputs, const char *flag, int64_t 
     return ST_INVALID;
 }
 
+/* Metadata does not say which axis is the batch. Tokens have two with it, and images four. */
+static void warn_of_fixed_batch(const json_t *tensors, json_t *record)
+{
+    const json_t *shape = json_at(json_array_get(tensors, 0), "shape");
+    const json_int_t first = json_integer_value(json_array_get(shape, 0));
+    if (first > 1 && (json_array_size(shape) == 2 || json_array_size(shape) == 4))
+        record_warn(record,
+                    "The server fixes its input's first axis at %lld. If that is a batch, each "
+                    "request holds so many samples, but counts as one.",
+                    (long long)first);
+}
+
 enum status remote_make_body(struct remote *remote, const json_t *inputs,
                              const struct job_config *config, bool is_binary, json_t *record,
                              struct error *error)
@@ -146,6 +158,7 @@ enum status remote_make_body(struct remote *remote, const json_t *inputs,
     remote->body = xrealloc(text, remote->body_size, 1);
     if (tail)
         memcpy(remote->body + remote->json_size, tail, tail_size);
+    warn_of_fixed_batch(draft.tensors, record);
     record_set_config(record, "shapes", draft.shapes);
     record_count(record, "request_bytes", (double)remote->body_size, "B");
     free(tail);

@@ -72,7 +72,8 @@ static void answered(struct evhttp_request *answer, void *context)
     line->number = -1;
     line->next_idle = sender->idle;
     sender->idle = line;
-    if (sender->under_way-- == sender->most || isinf(trial_due(sender->trial, clock_seconds())))
+    if (sender->under_way-- == sender->most || sender->trial->load.skips_idle ||
+        isinf(trial_due(sender->trial, clock_seconds())))
         event_active(sender->timer, EV_TIMEOUT, 0);
 }
 

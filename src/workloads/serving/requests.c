@@ -107,27 +107,20 @@ static enum status describe_load(const struct infer_config *config, json_t *reco
     return load_describe(&asked, load_of(config).duration, record, error);
 }
 
-/* One request at a time. Gives their median, or NaN without a warm-up. */
 static enum status warm_up(const struct infer_config *config, struct target *target,
-                           double *unloaded, struct progress *progress, struct error *error)
+                           struct progress *progress, struct error *error)
 {
-    const int64_t count = MAX(warmup_of(config), searches(config));
+    const int64_t count = warmup_of(config);
     const bool is_counted = config->warmup != UNSET || config->steps != UNSET;
     struct load_trial trial = {{NAN, .concurrency = 1, .samples = 1, .duration = WARMUP_SECONDS,
                                 .least = is_counted ? count : 1, .most = count, .limit = NAN}};
-    *unloaded = NAN;
     if (!count)
         return ST_OK;
     progress->report(progress, "warming up", 0, "");
-    json_t *figures = record_new("");
     enum status status = target->bear(target, &trial, error);
     if (status == ST_OK && !trial.served)
         status = FAIL(error, ST_IO, "no request of the warm-up was served: %s",
                       trial.first_failure.text);
-    if (status == ST_OK)
-        status = trial_record(&trial, figures, error);
-    *unloaded = record_value(figures, "latency_p50");
-    json_decref(figures);
     trial_release(&trial);
     return status;
 }
@@ -146,10 +139,9 @@ static enum status send_load(const struct infer_config *config, struct target *t
                              struct gpu_watch *gpu, json_t *record, struct progress *progress,
                              struct error *error)
 {
-    double unloaded;
-    TRY(warm_up(config, target, &unloaded, progress, error));
+    TRY(warm_up(config, target, progress, error));
     if (searches(config))
-        return search_rate(target, load_of(config), unloaded, record, progress, error);
+        return search_rate(target, load_of(config), record, progress, error);
     struct load_trial trial = {load_of(config), progress, "sending requests"};
     enum status status = target->bear(target, &trial, error);
     if (status == ST_OK)

@@ -93,6 +93,8 @@ void trial_serve(struct load_trial *trial, int64_t number, double ended)
     attempt->latency = ended - attempt->due;
     trial->last_end = fmax(trial->last_end, ended);
     trial->served++;
+    if (trial->load.skips_idle && trial->served + trial->failed == trial->offered)
+        trial->next_due = fmin(trial->next_due, ended);
     if (attempt->latency > trial->load.limit)
         count_late(trial);
 }
@@ -120,13 +122,24 @@ double trial_seconds(const struct load_trial *trial)
     return fmax(trial_arrival_seconds(trial), trial->last_end - trial->started);
 }
 
-double *trial_latencies(const struct load_trial *trial)
+/* Of the served requests, in the order of arrival. To be freed. */
+static double *trial_latencies(const struct load_trial *trial)
 {
     double *latencies = xcalloc((size_t)trial->served, sizeof *latencies), *next = latencies;
     for (int64_t i = 0; i < trial->offered; i++)
         if (!isnan(trial->attempts[i].latency))
             *next++ = trial->attempts[i].latency;
     return latencies;
+}
+
+double trial_quantile(const struct load_trial *trial, double share)
+{
+    double *latencies = trial_latencies(trial);
+    sort_rising(latencies, (size_t)trial->served);
+    const double latency =
+        trial->served ? quantile_of(latencies, (size_t)trial->served, share) : NAN;
+    free(latencies);
+    return latency;
 }
 
 static double lag_p99(const struct load_trial *trial)
@@ -142,11 +155,7 @@ static double lag_p99(const struct load_trial *trial)
 
 bool trial_lagged(const struct load_trial *trial)
 {
-    double *latencies = trial_latencies(trial);
-    sort_rising(latencies, (size_t)trial->served);
-    const double tail = trial->served ? quantile_of(latencies, (size_t)trial->served, 0.99) : 0;
-    free(latencies);
-    return lag_p99(trial) > fmax(HARMLESS_LAG, HARMLESS_LAG_SHARE * tail);
+    return lag_p99(trial) > fmax(HARMLESS_LAG, HARMLESS_LAG_SHARE * trial_quantile(trial, 0.99));
 }
 
 static void record_mean(json_t *record, const char *name, double mean, const char *unit)

@@ -42,6 +42,7 @@ struct load {
     int64_t least, most; /* requests, whatever the duration; 0 for no such bound */
     double limit;        /* a request that takes longer is late; may be NaN */
     bool gives_up;       /* as soon as over 1% of all are sure to be late */
+    bool skips_idle;     /* when no request is under way, the next is due at once */
     double start;        /* on clock_seconds; 0 for at once */
 };
 
@@ -80,9 +81,8 @@ void trial_fail(struct load_trial *, const char *format, ...) PRINTF_LIKE(2);
 /* The time in which the requests arrived, and that until the last answer if that is longer. */
 double trial_arrival_seconds(const struct load_trial *);
 double trial_seconds(const struct load_trial *);
-/* Of the served requests, in the order of arrival. To be freed. */
-double *trial_latencies(const struct load_trial *);
-
+/* Of the served requests' latencies. NaN if there are none. */
+double trial_quantile(const struct load_trial *, double share);
 /* Fails if no request was served. */
 enum status trial_record(const struct load_trial *, json_t *record, struct error *);
 /* Whether requests left so late that their latency is in good part the generator's. */
