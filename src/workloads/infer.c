@@ -1,23 +1,19 @@
 /* The `infer` workload, closed loop: one pass for quality, then batch after batch under the clock.
  * Several ranks each take their own batches, and keep in step. */
 #include "base/clock.h"
-#include "bench/gpu_watch.h"
 #include "engine/freeze.h"
 #include "workloads/frameworks/frameworks.h"
 #include "workloads/infer_pass.h"
 #include "workloads/latency.h"
-#include "workloads/scaling.h"
 #include "workloads/serving/requests.h"
-#include "workloads/supply.h"
+#include "workloads/timed_steps.h"
 #include "workloads/workload.h"
 
 struct inference {
     struct infer_job *job;
-    struct team *others; /* NULL for one rank */
+    struct team *others;
+    struct timed_steps timed;
     struct supply supply;
-    struct timing timing;
-    struct scaling scaling;
-    struct progress *progress;
     float *logits;
     struct step_times times;
     double latency, *latencies; /* the slowest rank's in the last step, and each step's */
@@ -67,13 +63,11 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
 {
     struct inference *run = context;
     const size_t count = fetched_bytes(&run->job->base, run->supply.plan) / sizeof(float);
-    const struct span span = run->timing.spans[run->steps];
-    supply_note_step(&run->supply);
+    const struct span span = run->timed.timing.spans[run->steps];
+    timed_steps_note(&run->timed, &run->supply, run->times);
     const double own = span.end - span.start - run->supply.of_step[AMOUNT_WAIT];
     APPEND(run->latencies, run->steps, run->others ? run->latency : own);
-    if (run->others)
-        scaling_note_step(&run->scaling, run->times);
-    run->progress->report(run->progress, "inferring", fraction, "");
+    run->timed.progress->report(run->timed.progress, "inferring", fraction, "");
     const enum status status =
         all_finite(run->logits, count)
             ? ST_OK
@@ -86,29 +80,14 @@ static enum status time_batches(struct inference *run, const struct engine *engi
 {
     struct job *job = &run->job->base;
     struct loading loading = feed_pass(&job->feed, job->feed.split, job->batch);
-    struct watched_progress watched;
     loading.is_one_pass = false;
     const size_t bytes = fetched_bytes(job, job_timed_plan(job, engine, job_bucket_count(job) - 1));
     run->logits = xcalloc_pages(bytes);
-    TRY(supply_start(&run->supply, job, engine, loading, false, record, run->progress, error));
+    TRY(supply_start(&run->supply, job, engine, loading, false, record, run->timed.progress,
+                     error));
     uploads_pin(&run->supply.uploads, run->logits, bytes, record);
-    TRY(team_agree(run->others, ST_OK, error));
-    if (run->others)
-        traffic_begin(&run->scaling.traffic, run->others);
-    struct gpu_watch *gpu = gpu_watch_start(engine->device);
-    run->progress = watched_progress_init(&watched, run->progress);
-    const enum status status =
-        timing_run(&run->timing, &run->job->policy,
-                   &(struct timed_work){run, infer_step, after_step, clock_seconds,
-                                        &run->supply.size, supply_own_seconds(&run->supply)},
-                   error);
-    watched.telemetry.has_neighbours = run->others && run->others->seating.sharers > 1;
-    telemetry_finish(&watched.telemetry, engine->device->threads, record);
-    if (run->others)
-        traffic_end(&run->scaling.traffic, run->others);
-    run->progress = watched.next;
-    gpu_watch_cover(gpu, &run->timing, (double)job->batch);
-    return gpu_watch_finish(gpu, status, record, error);
+    return timed_steps_run(&run->timed, &run->supply, &run->job->policy,
+                           (struct timed_work){run, infer_step, after_step}, record, error);
 }
 
 static enum status measure(struct inference *run, struct engine *engine, struct pass_files *files,
@@ -121,37 +100,30 @@ static enum status measure(struct inference *run, struct engine *engine, struct 
     TRY(plan_freeze_weights(plan, error));
     record_count(record, "batch_norms_folded", plan->fold_count, "1");
     record_metric(record, "startup", clock_seconds() - job->opened_at, "s");
-    TRY(infer_pass(run->job, engine, files, record, run->progress, error));
+    TRY(infer_pass(run->job, engine, files, record, run->timed.progress, error));
     TRY(time_batches(run, engine, record, error));
 
-    TRY(supply_record_rates(&run->supply, &run->timing, record, error));
-    timing_record_samples(&run->timing, record);
-    record_latencies(record, run->latencies + run->timing.warmup, run->steps - run->timing.warmup,
-                     "timed batches");
-    supply_record(&run->supply, &run->timing, record);
+    TRY(supply_record_rates(&run->supply, &run->timed.timing, record, error));
+    timing_record_samples(&run->timed.timing, record);
+    record_latencies(record, run->latencies + run->timed.timing.warmup,
+                     run->steps - run->timed.timing.warmup, "timed batches");
+    supply_record(&run->supply, &run->timed.timing, record);
     job_record_peak_memory(engine->device, record);
-    run->progress->report(run->progress, "checking the kernels again", 1, "");
-    TRY(engine_recheck(engine, error));
-    record_count(record, "kernels_checked", engine->choices.count, "1");
+    TRY(job_recheck_kernels(engine, record, run->timed.progress, error));
     return run->others ? scaling_merge_unreadable(run->others, &job->feed, error) : ST_OK;
 }
 
 static enum status infer_on(struct infer_job *job, struct device *device, json_t *record,
                             struct progress *progress, struct error *error)
 {
-    struct inference run = {job, job->base.ranks > 1 ? job->base.team : NULL, .progress = progress};
+    struct inference run = {job, job_others(&job->base), {&job->base, progress}};
     struct pass_files files = {0};
     struct engine engine;
-    progress->report(progress, "checking and tuning kernels", 0, "");
-    enum status status = team_agree(run.others, job_fit(&job->base, device, &engine, error), error);
+    enum status status = job_fit_together(&job->base, device, &engine, progress, error);
     if (status == ST_OK)
         status = measure(&run, &engine, &files, record, error);
-    feed_record_unreadable(&job->base.feed, record);
-    if (status == ST_OK && run.others)
-        scaling_record(&run.scaling, &job->base, &run.timing, record);
-    scaling_release(&run.scaling);
+    timed_steps_finish(&run.timed, status, record);
     supply_release(&run.supply);
-    timing_release(&run.timing);
     free(run.logits);
     free(run.latencies);
     engine_release(&engine);

@@ -25,6 +25,16 @@ enum status job_place(struct job *job, const struct placement_config *config, js
     return lack->status == ST_INVALID ? ST_INVALID : ST_OK;
 }
 
+struct team *job_others(const struct job *job)
+{
+    return job->ranks > 1 ? job->team : NULL;
+}
+
+bool job_shares_cores(const struct job *job)
+{
+    return job_others(job) && job->team->seating.sharers > 1;
+}
+
 bool job_goes_first(const struct job_config *config, const struct team *team)
 {
     return !team || team->seating.host_leader == team->rank || !feed_scratch_folder(&config->feed);

@@ -145,6 +145,10 @@ enum status job_open_own_model(struct job *, json_t *record, struct error *);
 /* NULL on a CPU. */
 const struct gpu_facts *job_gpu(const struct job *);
 
+/* The team, or NULL for one rank, even one that a launcher started. */
+struct team *job_others(const struct job *);
+/* Whether other ranks run on this one's cores. */
+bool job_shares_cores(const struct job *);
 /* Whether this rank opens its data before the others. Data that has to be made is made by one rank
  * of each host, and the others then find it there. */
 bool job_goes_first(const struct job_config *, const struct team *);
@@ -196,8 +200,13 @@ enum status job_build(const struct job *, int64_t batch, struct engine *, struct
 /* Builds for the job's batch and attaches the device. If that needs more memory than there is, the
  * error names the largest batch that fits. */
 enum status job_fit(const struct job *, struct device *, struct engine *, struct error *);
+/* The same on all ranks. None takes its memory before all have seen how much there is. */
+enum status job_fit_together(const struct job *, struct device *, struct engine *,
+                             struct progress *, struct error *);
 /* Starts the engine, records its memory and kernels, and loads the checkpoint. */
 enum status job_start(const struct job *, struct engine *, json_t *record, struct error *);
+/* Once the work is done. */
+enum status job_recheck_kernels(struct engine *, json_t *record, struct progress *, struct error *);
 /* Of the device, and for a GPU of the host as well. */
 void job_record_peak_memory(const struct device *, json_t *record);
 

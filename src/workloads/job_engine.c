@@ -97,6 +97,13 @@ enum status job_fit(const struct job *job, struct device *device, struct engine 
                         : "No batch of this model fits");
 }
 
+enum status job_fit_together(const struct job *job, struct device *device, struct engine *engine,
+                             struct progress *progress, struct error *error)
+{
+    progress->report(progress, "checking and tuning kernels", 0, "");
+    return team_agree(job_others(job), job_fit(job, device, engine, error), error);
+}
+
 enum status job_start(const struct job *job, struct engine *engine, json_t *record,
                       struct error *error)
 {
@@ -111,6 +118,15 @@ enum status job_start(const struct job *job, struct engine *engine, json_t *reco
     return checkpoint_load(&job->checkpoint, &engine->store, engine->device, error);
 }
 
+enum status job_recheck_kernels(struct engine *engine, json_t *record, struct progress *progress,
+                                struct error *error)
+{
+    progress->report(progress, "checking the kernels again", 1, "");
+    TRY(engine_recheck(engine, error));
+    record_count(record, "kernels_checked", engine->choices.count, "1");
+    return ST_OK;
+}
+
 void job_record_peak_memory(const struct device *device, json_t *record)
 {
     const bool is_host = device->backend->uses_host_memory;
@@ -122,10 +138,9 @@ void job_record_peak_memory(const struct device *device, json_t *record)
 enum status job_record_ceiling(const struct job *job, const struct ceiling *own, double *sum,
                                json_t *record, struct error *error)
 {
-    struct team *others = job->ranks > 1 ? job->team : NULL;
     const bool is_on_cpu = job->device.backend->uses_host_memory;
-    *sum = is_on_cpu && others && others->seating.sharers > 1 ? NAN : own->flop_rate;
-    TRY(team_add_up(others, ST_OK, sum, 1, error));
+    *sum = is_on_cpu && job_shares_cores(job) ? NAN : own->flop_rate;
+    TRY(team_add_up(job_others(job), ST_OK, sum, 1, error));
     if (!isnan(*sum))
         record_metric(record, "ceiling_flop_rate", *sum, "FLOP/s");
     else

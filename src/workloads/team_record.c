@@ -61,6 +61,20 @@ enum status check_team_settings(struct team *team, enum status status,
     return team_compare(team, status, json_at(record, "config"), free_keys, error);
 }
 
+enum status record_equal_weights(json_t *record, struct team *team, uint64_t checksum,
+                                 const char *advice, struct error *error)
+{
+    const struct ballot *all;
+    TRY(team_vote(team, &(struct ballot){ST_OK, {(double)checksum}}, &all, error));
+    for (int rank = 1; rank < team_size(team); rank++)
+        if (all[rank].values[0] != all[0].values[0])
+            return FAIL(error, ST_WRONG_RESULT, "%s ends with other weights than %s%s",
+                        team_name_rank(team, rank).text, team_name_rank(team, 0).text, advice);
+    record_set(record, "weights_equal", json_true());
+    record_set(record, "weights_checksum", json_sprintf("%08" PRIx64, checksum));
+    return ST_OK;
+}
+
 static double bytes_sent(struct team *team)
 {
     /* NCCL chooses which ranks of a host send for it, and may spread that over all of them. */

@@ -14,6 +14,10 @@ void record_placement(json_t *record, const struct team *, const struct placemen
 enum status check_team_settings(struct team *, enum status, const struct placement_config *,
                                 json_t *record, struct error *);
 
+/* On all ranks. Fails unless their weights have one checksum, with `advice` after the reason. */
+enum status record_equal_weights(json_t *record, struct team *, uint64_t checksum,
+                                 const char *advice, struct error *);
+
 /* What one rank sends from the first call to the second. */
 struct rank_traffic {
     struct traffic_counters before, after;

@@ -4,13 +4,13 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "bench/ceilings.h"
-#include "bench/gpu_watch.h"
 #include "comm/link.h"
 #include "record/mllog.h"
 #include "workloads/evaluate.h"
 #include "workloads/frameworks/frameworks.h"
 #include "workloads/generated.h"
 #include "workloads/profile.h"
+#include "workloads/timed_steps.h"
 #include "workloads/workload.h"
 
 #include <inttypes.h>
@@ -28,11 +28,8 @@ struct series {
 struct training {
     struct train_job *job;
     struct trainer trainer;
-    struct progress *progress;
-    struct timing timing;
-    struct team *others; /* NULL for one rank, even one that a launcher started */
-    struct scaling scaling;
-    double first_step_at;
+    struct timed_steps timed;
+    struct team *others;
     struct ceiling ceiling;
     struct series loss, quality[QUALITIES], tested_at_step, tested_at_seconds;
     struct series loss_parts[MAX_LOSS_PARTS], closing_loss;
@@ -47,6 +44,11 @@ static void note(struct series *series, double value)
 static double latest(const struct series *series)
 {
     return series->count ? series->values[series->count - 1] : NAN;
+}
+
+static double first_step_at(const struct training *run)
+{
+    return run->timed.timing.spans[0].start;
 }
 
 static enum status take_step(void *context, struct error *error)
@@ -78,13 +80,13 @@ static enum status test_model(struct training *run, struct error *error)
     if (is_too_long(run, test.loading.samples))
         return ST_OK;
     trainer_share_statistics(&run->trainer);
-    TRY(evaluate(job, run->trainer.engine, &test, run->progress, error));
+    TRY(evaluate(job, run->trainer.engine, &test, run->timed.progress, error));
     for (enum quality quality = 0; quality < QUALITIES; quality++)
         if (task_has_quality(job->model->task, quality))
             note(&run->quality[quality], tally_quality(&test.tally, job->model->task, quality));
     run->last_test = test.tally;
     note(&run->tested_at_step, (double)run->trainer.steps);
-    note(&run->tested_at_seconds, clock_seconds() - run->first_step_at);
+    note(&run->tested_at_seconds, clock_seconds() - first_step_at(run));
     return ST_OK;
 }
 
@@ -105,7 +107,7 @@ static void report_step(const struct training *run, double fraction)
     /* A target is most likely met as the schedule ends, long before the time limit. */
     if (!isnan(job->target) && job->base.model->recipe->epochs && steps <= job->base.schedule_steps)
         fraction = fmax(fraction, (double)steps / (double)job->base.schedule_steps);
-    run->progress->report(run->progress, "training", fraction, state.text);
+    run->timed.progress->report(run->timed.progress, "training", fraction, state.text);
 }
 
 static enum status after_step(void *context, double fraction, bool *stop, struct error *error)
@@ -118,9 +120,7 @@ static enum status after_step(void *context, double fraction, bool *stop, struct
         note(&run->loss_parts[i], trainer->loss_parts[i]);
     if (trainer->closing.plan)
         note(&run->closing_loss, trainer->closing_loss);
-    supply_note_step(&run->trainer.supply);
-    if (run->others)
-        scaling_note_step(&run->scaling, trainer->times);
+    timed_steps_note(&run->timed, &run->trainer.supply, trainer->times);
     TRY(team_follow(run->others, ST_OK, stop, error));
     if (!isfinite(trainer->loss))
         return FAIL(
@@ -189,30 +189,14 @@ static enum status record_target(const struct training *run, json_t *record, str
 
 static enum status time_steps(struct training *run, json_t *record, struct error *error)
 {
-    const struct timed_work work = {run,
-                                    take_step,
-                                    after_step,
-                                    clock_seconds,
-                                    &run->trainer.supply.size,
-                                    supply_own_seconds(&run->trainer.supply)};
-    struct watched_progress watched;
-    TRY(team_agree(run->others, ST_OK, error));
-    if (run->others)
-        traffic_begin(&run->scaling.traffic, run->others);
-    struct gpu_watch *gpu = gpu_watch_start(run->trainer.device);
-    run->progress = watched_progress_init(&watched, run->progress);
-    run->progress->report(run->progress, "training", 0, "");
-    run->first_step_at = clock_seconds();
-    record_metric(record, "startup", run->first_step_at - run->job->base.opened_at, "s");
-    const enum status status = timing_run(&run->timing, &run->job->policy, &work, error);
-    watched.telemetry.has_neighbours = run->others && run->others->seating.sharers > 1;
-    telemetry_finish(&watched.telemetry, run->trainer.device->threads, record);
-    if (run->others)
-        traffic_end(&run->scaling.traffic, run->others);
-    run->progress = watched.next;
+    run->timed.progress->report(run->timed.progress, "training", 0, "");
+    const enum status status =
+        timed_steps_run(&run->timed, &run->trainer.supply, &run->job->policy,
+                        (struct timed_work){run, take_step, after_step}, record, error);
+    if (run->timed.timing.steps)
+        record_metric(record, "startup", first_step_at(run) - run->job->base.opened_at, "s");
     record_learning(run, record);
-    gpu_watch_cover(gpu, &run->timing, (double)job_step_samples(&run->job->base));
-    return gpu_watch_finish(gpu, status, record, error);
+    return status;
 }
 
 static enum status record_ceiling(const struct training *run, json_t *record, struct error *error)
@@ -221,7 +205,7 @@ static enum status record_ceiling(const struct training *run, json_t *record, st
     TRY(job_record_ceiling(&run->job->base, &run->ceiling, &ceiling, record, error));
     if (isnan(ceiling))
         return ST_OK;
-    timing_record_varying_rate(&run->timing, record, "ceiling_share",
+    timing_record_varying_rate(&run->timed.timing, record, "ceiling_share",
                                run->trainer.supply.by_step[AMOUNT_EXECUTED_FLOPS],
                                run->job->base.ranks / ceiling, "1");
     finish_ceiling_share(record);
@@ -235,15 +219,13 @@ static enum status time_and_verify(struct training *run, json_t *record, struct 
     TRY(time_steps(run, record, error));
     TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
 
-    run->progress->report(run->progress, "checking the kernels again", 1, "");
-    TRY(engine_recheck(engine, error));
+    TRY(job_recheck_kernels(engine, record, run->timed.progress, error));
     TRY(engine_check_finite(engine, error));
     TRY(raise_peak_flop_rate(engine->device, &run->ceiling, error));
     if (run->others)
         TRY(trainer_prove_equal(&run->trainer, record, error));
-    record_count(record, "kernels_checked", engine->choices.count, "1");
-    TRY(supply_record_rates(&run->trainer.supply, &run->timing, record, error));
-    timing_record_samples(&run->timing, record);
+    TRY(supply_record_rates(&run->trainer.supply, &run->timed.timing, record, error));
+    timing_record_samples(&run->timed.timing, record);
     job_record_peak_memory(engine->device, record);
     TRY(trainer_record_loss_scale(&run->trainer, record, error));
     if (!run->tested_at_step.count)
@@ -253,7 +235,7 @@ static enum status time_and_verify(struct training *run, json_t *record, struct 
     if (run->job->config->mllog && team_rank(run->others) == 0)
         TRY(mllog_write(run->job->config->mllog,
                         &(struct logged_run){record, run->job->goal,
-                                             clock_seconds() - run->first_step_at,
+                                             clock_seconds() - first_step_at(run),
                                              (double)train_job_global_batch(run->job),
                                              (double)run->job->steps_per_epoch},
                         error));
@@ -270,19 +252,20 @@ static enum status conclude(struct training *run, json_t *record, struct error *
     if (run->job->base.model->task == TASK_GENERATE)
         TRY(record_generated(&run->job->base, engine, record, error));
     if (config->save && team_rank(run->others) == 0) {
-        run->progress->report(run->progress, "saving", 1, "");
+        run->timed.progress->report(run->timed.progress, "saving", 1, "");
         TRY(checkpoint_save(config->save, &engine->store, job_checkpoint_notes(&run->job->base),
                             engine->device, error));
     }
     if (config->profile) {
-        run->progress->report(run->progress, "profiling", 1, "");
+        run->timed.progress->report(run->timed.progress, "profiling", 1, "");
         TRY(profile_training(&run->trainer, run->ceiling.flop_rate, record, error));
     }
     if (run->others) {
-        TRY(trainer_measure_efficiency(&run->trainer, &run->timing, record, run->progress, error));
+        TRY(trainer_measure_efficiency(&run->trainer, &run->timed.timing, record,
+                                       run->timed.progress, error));
         TRY(scaling_merge_unreadable(run->others, &run->job->base.feed, error));
     }
-    supply_record(&run->trainer.supply, &run->timing, record);
+    supply_record(&run->trainer.supply, &run->timed.timing, record);
     return ST_OK;
 }
 
@@ -290,11 +273,8 @@ enum status train_on(struct train_job *job, struct device *device, json_t *recor
                      struct progress *progress, struct error *error)
 {
     struct engine engine;
-    struct training run = {
-        .job = job, .progress = progress, .others = job->base.ranks > 1 ? job->base.team : NULL};
-    progress->report(progress, "checking and tuning kernels", 0, "");
-    /* No rank may take its memory before all have seen how much there is. */
-    enum status status = team_agree(run.others, job_fit(&job->base, device, &engine, error), error);
+    struct training run = {job, .timed = {&job->base, progress}, .others = job_others(&job->base)};
+    enum status status = job_fit_together(&job->base, device, &engine, progress, error);
     if (status == ST_OK)
         status = raise_peak_flop_rate(device, &run.ceiling, error);
     if (status == ST_OK)
@@ -305,9 +285,7 @@ enum status train_on(struct train_job *job, struct device *device, json_t *recor
         status = time_and_verify(&run, record, error);
     if (status == ST_OK)
         status = conclude(&run, record, error);
-    feed_record_unreadable(&job->base.feed, record);
-    if (status == ST_OK && run.others)
-        scaling_record(&run.scaling, &job->base, &run.timing, record);
+    timed_steps_finish(&run.timed, status, record);
     for (enum quality quality = 0; quality < QUALITIES; quality++)
         free(run.quality[quality].values);
     for (int i = 0; i < MAX_LOSS_PARTS; i++)
@@ -316,8 +294,6 @@ enum status train_on(struct train_job *job, struct device *device, json_t *recor
     free(run.loss.values);
     free(run.tested_at_step.values);
     free(run.tested_at_seconds.values);
-    scaling_release(&run.scaling);
-    timing_release(&run.timing);
     trainer_release(&run.trainer);
     engine_release(&engine);
     return status;

@@ -244,21 +244,12 @@ static enum status checksum_weights(const struct trainer *trainer, uLong *checks
 enum status trainer_prove_equal(const struct trainer *trainer, json_t *record, struct error *error)
 {
     uLong own = 0;
-    const struct ballot *all;
     TRY(checksum_weights(trainer, &own, error));
-    TRY(team_vote(trainer->team, &(struct ballot){ST_OK, {(double)own}}, &all, error));
-    for (int rank = 1; rank < team_size(trainer->team); rank++)
-        if (all[rank].values[0] != all[0].values[0])
-            return FAIL(
-                error, ST_WRONG_RESULT,
-                "%s ends with other weights than %s. Its memory or link may be faulty, or "
-                "its %s",
-                team_name_rank(trainer->team, rank).text, team_name_rank(trainer->team, 0).text,
-                trainer->team->device ? "GPU of another kind"
-                                      : "processor of another kind, which --isa can make up for");
-    record_set(record, "weights_equal", json_true());
-    record_set(record, "weights_checksum", json_sprintf("%08lx", own));
-    return ST_OK;
+    const struct phrase advice = format_phrase(
+        ". Its memory or link may be faulty, or its %s",
+        trainer->team->device ? "GPU of another kind"
+                              : "processor of another kind, which --isa can make up for");
+    return record_equal_weights(record, trainer->team, own, advice.text, error);
 }
 
 static enum status step_alone(void *trainer, struct error *error)

@@ -128,17 +128,14 @@ static void name_slowest(const struct ladder *ladder, json_t *record)
 static enum status take_apart(struct ladder *ladder, json_t *record, struct error *error)
 {
     struct engine *engine = ladder->trainer->engine;
-    const struct team *team = ladder->trainer->team;
     struct watched_progress watched;
     ladder->progress = watched_progress_init(&watched, ladder->progress);
     const enum status status = ladder_climb(ladder, record, error);
-    watched.telemetry.has_neighbours = team_size(team) > 1 && team->seating.sharers > 1;
+    watched.telemetry.has_neighbours = job_shares_cores(ladder->trainer->supply.job);
     telemetry_finish(&watched.telemetry, engine->device->threads, record);
     ladder->progress = watched.next;
     TRY(status);
-    ladder->progress->report(ladder->progress, "checking the kernels again", 1, "");
-    TRY(engine_recheck(engine, error));
-    record_count(record, "kernels_checked", engine->choices.count, "1");
+    TRY(job_recheck_kernels(engine, record, ladder->progress, error));
     json_object_del(json_at(record, "metrics"), "warm_samples");
     if (ladder->trainer->supply.job->feed.dataset->is_on_storage) {
         record_set_config(record, "cache",
@@ -160,9 +157,7 @@ static enum status explain_on(struct train_job *job, struct device *device, int 
     struct ladder ladder = {&trainer, progress, job->config->duration,
                             job->base.feed.dataset->is_on_storage && cache != CACHE_WARM};
     job->base.sends_every_batch = true;
-    progress->report(progress, "checking and tuning kernels", 0, "");
-    enum status status = team_agree(job->base.ranks > 1 ? job->base.team : NULL,
-                                    job_fit(&job->base, device, &engine, error), error);
+    enum status status = job_fit_together(&job->base, device, &engine, progress, error);
     if (status == ST_OK)
         status = job_start(&job->base, &engine, record, error);
     if (status == ST_OK)

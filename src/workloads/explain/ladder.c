@@ -25,7 +25,7 @@ enum {
 
 static struct team *others_of(const struct ladder *ladder)
 {
-    return team_size(ladder->trainer->team) > 1 ? ladder->trainer->team : NULL;
+    return job_others(ladder->trainer->supply.job);
 }
 
 static void plan_trials(struct ladder *ladder)

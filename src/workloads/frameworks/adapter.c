@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "bench/supervisor.h"
 #include "system/process_tree.h"
 
 #include <errno.h>
@@ -150,19 +151,13 @@ static void keep_last_lines(struct adapter *adapter)
         json_array_remove(adapter->traceback, 0);
 }
 
-static enum status explain_death(struct adapter *adapter, const char *phase, struct error *error)
+static enum status explain_end(struct adapter *adapter, const char *phase, struct error *error)
 {
     drain_output(adapter, TRACEBACK_SECONDS);
     const int wait_status = end(adapter);
     adapter->has_died = true;
     keep_last_lines(adapter);
-    if (!WIFSIGNALED(wait_status))
-        return FAIL(error, ST_CRASHED, "%s exited with code %d while %s", adapter->name,
-                    WEXITSTATUS(wait_status), phase);
-    const int number = WTERMSIG(wait_status);
-    return FAIL(error, ST_CRASHED, "%s was killed by signal %d (%s) while %s%s", adapter->name,
-                number, strsignal(number), phase,
-                number == SIGKILL ? ". The kernel does that when memory runs out" : "");
+    return explain_death(adapter->name, wait_status, phase, error);
 }
 
 /* On that signal, the adapter prints where it is. */
@@ -209,7 +204,7 @@ static enum status await_line(struct adapter *adapter, FILE *line, const char *p
             break;
         /* Its loaders hold the socket too, so that may stay open. */
         if (got <= 0 && (ends[0].revents || has_ended(adapter)))
-            return explain_death(adapter, phase, error);
+            return explain_end(adapter, phase, error);
         if (clock_seconds() - vigil.started > patience)
             return explain_hang(adapter, "gave no answer", patience, phase, error);
         if (has_stalled(adapter, &vigil))

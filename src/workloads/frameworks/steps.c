@@ -8,8 +8,6 @@
 #include "workloads/latency.h"
 #include "workloads/scaling.h"
 
-#include <inttypes.h>
-
 static const double CHUNK_SECONDS = 0.25, PROFILE_SECONDS = 1.5;
 /* Besides --stall-timeout, steps may take this many times as long as those before them. */
 static const double PATIENCE = 20;
@@ -143,7 +141,7 @@ static enum status time_steps(struct stepping_run *run, struct error *error)
     const struct timed_work work = {run, take_step, after_step, clock_seconds,
                                     .own_seconds = &run->seconds};
     const enum status status = timing_run(&run->timing, &policy, &work, error);
-    watched.telemetry.has_neighbours = trip->others && trip->others->seating.sharers > 1;
+    watched.telemetry.has_neighbours = job_shares_cores(job);
     /* What an adapter that is gone had used would pass for other work. */
     json_t *unwanted = record_new("");
     telemetry_finish(&watched.telemetry, job->device.settings.threads,
@@ -213,23 +211,6 @@ static void record_waits(struct stepping_run *run)
     free(latencies);
 }
 
-static enum status prove_equal(const struct trip *trip, struct error *error)
-{
-    const json_t *checksum = json_at(trip->adapter.reply, "checksum");
-    const struct ballot *all;
-    TRY(team_vote(trip->others, &(struct ballot){ST_OK, {json_number_value(checksum)}}, &all,
-                  error));
-    for (int rank = 1; rank < trip->others->size; rank++)
-        if (all[rank].values[0] != all[0].values[0])
-            return FAIL(error, ST_WRONG_RESULT, "%s ends with other weights than %s",
-                        team_name_rank(trip->others, rank).text,
-                        team_name_rank(trip->others, 0).text);
-    record_set(trip->record, "weights_equal", json_true());
-    record_set(trip->record, "weights_checksum",
-               json_sprintf("%08" PRIx64, (uint64_t)json_integer_value(checksum)));
-    return ST_OK;
-}
-
 static enum status finish(struct stepping_run *run, struct error *error)
 {
     struct trip *trip = run->trip;
@@ -242,7 +223,9 @@ static enum status finish(struct stepping_run *run, struct error *error)
     if (is_on_gpu)
         record_count(trip->record, "peak_memory", number_at(adapter->reply, "gpu_memory"), "B");
     if (trip->others && trip->job->trains)
-        TRY(prove_equal(trip, error));
+        TRY(record_equal_weights(trip->record, trip->others,
+                                 (uint64_t)json_integer_value(json_at(adapter->reply, "checksum")),
+                                 "", error));
     TRY(trip_measure_ceiling(trip, error));
     if (run->timing.warmup < COMPILING_STEPS)
         record_warn(trip->record,

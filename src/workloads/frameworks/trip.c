@@ -258,11 +258,13 @@ static enum status build_own_model(struct trip *trip, struct error *error)
     return ST_OK;
 }
 
-enum status trip_begin(struct trip *trip, struct error *error)
+/* Starts the adapter and has it build the model, agree with the native engine and join the other
+ * ranks. */
+static enum status trip_begin(struct trip *trip, struct error *error)
 {
     const struct job *job = trip->job;
     const int framework = job->config->framework;
-    trip->others = job->ranks > 1 ? job->team : NULL;
+    trip->others = job_others(job);
     trip->adapter = (struct adapter){framework_titles[framework], job->config->stall_seconds};
     trip->transport = (struct phrase){"none"};
     TRY(start(trip, error));
@@ -276,7 +278,7 @@ enum status trip_begin(struct trip *trip, struct error *error)
     return ST_OK;
 }
 
-void trip_release(struct trip *trip)
+static void trip_release(struct trip *trip)
 {
     adapter_release(&trip->adapter);
     if (trip->folder)

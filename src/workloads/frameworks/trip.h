@@ -20,11 +20,6 @@ struct trip {
     struct phrase transport;
 };
 
-/* Fill in the first group of members. Starts the adapter and has it build the model, agree with the
- * native engine and join the other ranks. Release the trip even if this fails. */
-enum status trip_begin(struct trip *, struct error *);
-void trip_release(struct trip *);
-
 /* As adapter_ask, on all ranks. It agrees on the rank that failed first, since the others then fail
  * for want of it. */
 enum status trip_ask(struct trip *, json_t *request, const char *phase, double patience,

@@ -113,9 +113,7 @@ enum status served_start(struct served *served, json_t *record, struct error *er
 enum status served_finish(struct served *served, json_t *record, struct error *error)
 {
     job_record_peak_memory(served->device, record);
-    TRY(engine_recheck(&served->engine, error));
-    record_count(record, "kernels_checked", served->engine.choices.count, "1");
-    return ST_OK;
+    return job_recheck_kernels(&served->engine, record, silent_progress(), error);
 }
 
 void served_release(struct served *served)
