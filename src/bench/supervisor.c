@@ -217,6 +217,7 @@ static enum status watch_over(struct listener *listener, pid_t child, int channe
     if (listener->log) {
         const int wait_status =
             end_launcher(child, status == ST_OK && clock_seconds() < listener->leave_at);
+        listener->supervision->launcher_succeeded = status == ST_OK && wait_status == 0;
         return status == ST_OK && !listener->last_word
                    ? explain_launcher(listener, wait_status, error)
                    : status;

@@ -17,6 +17,7 @@ struct supervision {
     char *const *launcher_environment; /* NULL for a lone worker */
     double tidying_seconds; /* what a worker that is ended may leave running has this long to end */
     pid_t worker;           /* set by supervise: the worker, or rank 0 if it ran on this host */
+    bool launcher_succeeded; /* set by supervise: it exited with 0, whatever its ranks said */
 };
 
 /* Returns the worker's own status, or what ended it. No process is left either way. `*record` is

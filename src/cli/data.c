@@ -1,18 +1,11 @@
 #include "cli/commands.h"
 #include "cli/runner.h"
 
-static enum status data_all(struct runner *runner, struct error *error)
-{
-    if (!settings_get(&runner->session->settings, "action"))
-        return FAIL(error, ST_INVALID,
-                    "data needs an action: scan, speed, dump, pack or generate. 'trainmark data "
-                    "--help' has examples.");
-    return runner_run_sweep(runner, &data_workload, error);
-}
-
 static enum exit_code data(const struct session *session)
 {
-    return run_with_runner(session, data_all);
+    return run_sweep(session, &data_workload,
+                     "data needs an action: scan, speed, dump, pack or generate. 'trainmark data "
+                     "--help' has examples.");
 }
 
 const struct command data_command = {

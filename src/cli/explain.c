@@ -2,17 +2,10 @@
 #include "cli/runner.h"
 #include "workloads/train_config.h"
 
-static enum status explain_all(struct runner *runner, struct error *error)
-{
-    if (!settings_get(&runner->session->settings, "model"))
-        return FAIL(error, ST_INVALID,
-                    "explain needs a model, as in 'trainmark explain resnet50 --data imagenet/'");
-    return runner_run_sweep(runner, &explain_workload, error);
-}
-
 static enum exit_code explain(const struct session *session)
 {
-    return run_with_runner(session, explain_all);
+    return run_sweep(session, &explain_workload,
+                     "explain needs a model, as in 'trainmark explain resnet50 --data imagenet/'");
 }
 
 const struct command explain_command = {

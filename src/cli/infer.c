@@ -1,18 +1,12 @@
 #include "cli/commands.h"
 #include "cli/runner.h"
 
-static enum status infer_all(struct runner *runner, struct error *error)
-{
-    if (!settings_get(&runner->session->settings, "model"))
-        return FAIL(error, ST_INVALID,
-                    "infer needs a model, as in 'trainmark infer resnet50'. 'trainmark list' shows "
-                    "them all.");
-    return runner_run_sweep(runner, &infer_workload, error);
-}
-
 static enum exit_code infer(const struct session *session)
 {
-    return run_with_runner(session, infer_all);
+    return run_sweep(
+        session, &infer_workload,
+        "infer needs a model, as in 'trainmark infer resnet50'. 'trainmark list' shows "
+        "them all.");
 }
 
 const struct command infer_command = {

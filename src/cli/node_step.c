@@ -70,6 +70,7 @@ bool node_step_enter(struct session *session)
     return true;
 }
 
+/* `said` gets a status only if the launcher failed. */
 static enum status launch(const struct runner *runner, const struct placement *placement,
                           double seconds, struct error *said, struct error *error)
 {
@@ -85,8 +86,9 @@ static enum status launch(const struct runner *runner, const struct placement *p
     if (status == ST_OK) {
         meter_init(&meter);
         meter_begin(&meter, format_phrase("%d nodes", placement->nodes).text);
-        supervise(&(struct supervision){command.all, seconds, &meter.progress, environment.all},
-                  &none, said);
+        struct supervision supervision = {command.all, seconds, &meter.progress, environment.all};
+        supervise(&supervision, &none, said);
+        said->status = supervision.launcher_succeeded ? ST_OK : said->status;
         meter_clear(&meter);
     }
     words_release(&command);
@@ -175,7 +177,7 @@ enum status node_step_run(struct runner *runner, const struct suite *suite, stru
         status = launch(runner, &placement, suite->node_seconds * (double)runner->config.repeat,
                         &said, error);
     int nodes = status == ST_OK ? collect(session, records) : 0;
-    const bool ended_well = strstr(said.text, "ended with code 0 ");
+    const bool ended_well = status == ST_OK && said.status == ST_OK;
     for (int waited = 0; ended_well && nodes < placement.nodes && waited < LISTING_SECONDS &&
                          !interruption_requested();
          waited += LISTING_PAUSE) {

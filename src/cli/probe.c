@@ -2,17 +2,10 @@
 #include "cli/commands.h"
 #include "cli/runner.h"
 
-static enum status probe_all(struct runner *runner, struct error *error)
-{
-    if (!settings_get(&runner->session->settings, "probe"))
-        return FAIL(error, ST_INVALID,
-                    "probe needs a part of the machine: compute, memory, bus, storage or network");
-    return runner_run_sweep(runner, &probe_workload, error);
-}
-
 static enum exit_code probe(const struct session *session)
 {
-    return run_with_runner(session, probe_all);
+    return run_sweep(session, &probe_workload,
+                     "probe needs a part of the machine: compute, memory, bus, storage or network");
 }
 
 const struct command probe_command = {

@@ -226,8 +226,8 @@ static bool has_charts(const json_t *records)
     return false;
 }
 
-enum status runner_run_sweep(struct runner *runner, const struct workload *workload,
-                             struct error *error)
+static enum status runner_run_sweep(struct runner *runner, const struct workload *workload,
+                                    struct error *error)
 {
     const struct session *session = runner->session;
     TRY(cases_add_sweep(&runner->cases, workload, &session->settings, "", error));
@@ -268,29 +268,56 @@ static void remove_scratch(const struct cases *cases)
         clear_footprint(cases->all[i].workload->footprint(cases->all[i].config), getpid());
 }
 
-enum exit_code run_with_runner(const struct session *session,
-                               enum status (*body)(struct runner *, struct error *))
+static enum status runner_init(struct runner *runner, const struct session *session,
+                               struct error *error)
 {
-    struct runner runner = {.session = session,
-                            .mistakes = json_object(),
-                            .records = json_array(),
-                            .node_records = json_array()};
-    struct error error;
+    *runner = (struct runner){.session = session,
+                              .mistakes = json_object(),
+                              .records = json_array(),
+                              .node_records = json_array()};
     /* By name, since a workload may have a --strict of its own. */
     struct settings own = {0};
     settings_overlay(&own, &session->settings, runner_options);
-    enum status status = settings_apply(&own, runner_options, &runner.config, &error);
+    const enum status status = settings_apply(&own, runner_options, &runner->config, error);
     settings_release(&own);
+    return status;
+}
+
+static enum exit_code runner_finish(struct runner *runner, enum status status,
+                                    const struct error *error)
+{
+    const enum exit_code code = status == ST_OK ? runner_exit_code(runner) : exit_with(error);
+    remove_scratch(&runner->cases);
+    crew_dismiss(runner->crew);
+    cases_release(&runner->cases);
+    json_decref(runner->mistakes);
+    json_decref(runner->marks);
+    json_decref(runner->finished);
+    json_decref(runner->records);
+    json_decref(runner->node_records);
+    return code;
+}
+
+enum exit_code run_with_runner(const struct session *session,
+                               enum status (*body)(struct runner *, struct error *))
+{
+    struct runner runner;
+    struct error error;
+    enum status status = runner_init(&runner, session, &error);
     if (status == ST_OK)
         status = body(&runner, &error);
-    const enum exit_code code = status == ST_OK ? runner_exit_code(&runner) : exit_with(&error);
-    remove_scratch(&runner.cases);
-    crew_dismiss(runner.crew);
-    cases_release(&runner.cases);
-    json_decref(runner.mistakes);
-    json_decref(runner.marks);
-    json_decref(runner.finished);
-    json_decref(runner.records);
-    json_decref(runner.node_records);
-    return code;
+    return runner_finish(&runner, status, &error);
+}
+
+enum exit_code run_sweep(const struct session *session, const struct workload *workload,
+                         const char *if_bare)
+{
+    struct runner runner;
+    struct error error;
+    enum status status = runner_init(&runner, session, &error);
+    if (status == ST_OK && if_bare && !settings_get(&session->settings, workload->options[0].name))
+        status = FAIL(&error, ST_INVALID, "%s", if_bare);
+    if (status == ST_OK)
+        status = runner_run_sweep(&runner, workload, &error);
+    return runner_finish(&runner, status, &error);
 }

@@ -39,7 +39,8 @@ json_t *runner_take_finished(struct runner *, const struct bench_case *);
 /* Fails only if a record cannot be kept. A case that fails is recorded, and the rest go on. */
 enum status runner_run(struct runner *, struct error *);
 
-/* All of the above, for a command whose flags are one sweep of a workload. */
-enum status runner_run_sweep(struct runner *, const struct workload *, struct error *);
-
 enum exit_code runner_exit_code(const struct runner *);
+
+/* All of the above, for a command whose flags are one sweep of a workload. `if_bare` is the error
+ * for leaving out what it is run on, or NULL if that may be left out. */
+enum exit_code run_sweep(const struct session *, const struct workload *, const char *if_bare);

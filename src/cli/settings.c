@@ -229,12 +229,5 @@ enum status settings_read_arguments(struct settings *settings,
 
 void settings_remove(struct settings *settings, const char *name)
 {
-    int kept = 0;
-    for (int i = 0; i < settings->count; i++) {
-        if (strcmp(settings->all[i].option->name, name) == 0)
-            free(settings->all[i].text);
-        else
-            settings->all[kept++] = settings->all[i];
-    }
-    settings->count = kept;
+    drop_replaced(settings, format_phrase(" %s ", name).text);
 }

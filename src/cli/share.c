@@ -2,14 +2,9 @@
 #include "cli/commands.h"
 #include "cli/runner.h"
 
-static enum status share_all(struct runner *runner, struct error *error)
-{
-    return runner_run_sweep(runner, &share_workload, error);
-}
-
 static enum exit_code share(const struct session *session)
 {
-    return run_with_runner(session, share_all);
+    return run_sweep(session, &share_workload, NULL);
 }
 
 const struct command share_command = {

@@ -2,18 +2,12 @@
 #include "cli/runner.h"
 #include "workloads/train_config.h"
 
-static enum status train_all(struct runner *runner, struct error *error)
-{
-    if (!settings_get(&runner->session->settings, "model"))
-        return FAIL(error, ST_INVALID,
-                    "train needs a model, as in 'trainmark train resnet50'. 'trainmark list' shows "
-                    "them all.");
-    return runner_run_sweep(runner, &train_workload, error);
-}
-
 static enum exit_code train(const struct session *session)
 {
-    return run_with_runner(session, train_all);
+    return run_sweep(
+        session, &train_workload,
+        "train needs a model, as in 'trainmark train resnet50'. 'trainmark list' shows "
+        "them all.");
 }
 
 const struct command train_command = {
