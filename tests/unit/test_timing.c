@@ -1,6 +1,8 @@
 /* The timing loop against a simulated clock, so that nothing here depends on the machine. */
 #include "support.h"
 
+#include "bench/rate.h"
+
 static double now;
 
 static double simulated_clock(void)
@@ -122,6 +124,18 @@ TEST(the_interval_covers_the_truth_although_steps_are_correlated)
     assert_near((double)covered / RUNS, 0.95, 0.015);
 }
 
+TEST(a_median_rate_heeds_neither_the_warm_up_nor_a_stall)
+{
+    double seconds[] = {0.1, 2, 100, 1, 4};
+    struct rate rate = {{seconds, .steps = 5, .warmup = 1}, .amount = 12};
+    assert_near(rate_median(&rate), 4, 0);
+    assert_near(seconds[2], 100, 0);
+    rate.timing.steps = 4;
+    assert_near(rate_median(&rate), 6, 0);
+    rate.timing.steps = 1;
+    assert_true(isnan(rate_median(&rate)));
+}
+
 TEST(student_t_matches_the_published_table)
 {
     const double table[][2] = {{1, 12.706}, {5, 2.571}, {6, 2.447}, {10, 2.228}, {120, 1.980}};
@@ -134,4 +148,5 @@ RUN_TESTS(CASE(counted_runs_take_exactly_their_steps),
           CASE(a_run_that_never_settles_is_labelled_and_ends_with_its_duration),
           CASE(the_interval_covers_the_truth_although_steps_are_correlated),
           CASE(a_slowdown_shows_in_as_few_as_four_steps),
+          CASE(a_median_rate_heeds_neither_the_warm_up_nor_a_stall),
           CASE(student_t_matches_the_published_table))

@@ -34,7 +34,7 @@ struct norm norm_of(const double *values, size_t count, double tests)
     sort_rising(all, count);
     double *logs = all + count_far_behind(all, count);
     count -= (size_t)(logs - all);
-    const double middle = (logs[(count - 1) / 2] + logs[count / 2]) / 2;
+    const double middle = median_of(logs, count);
     for (size_t i = 0; i < count; i++)
         logs[i] = fabs(logs[i] - middle);
     const double spread = NORMAL_SCALE * median_of(logs, count);
@@ -111,19 +111,20 @@ static void judge_measure(const struct fleet *fleet, const struct measure *measu
     free(values);
 }
 
-static bool has_failed(const struct fleet *fleet, json_t *failed, const char *host)
+static json_t *failed_hosts(const struct fleet *fleet)
 {
-    FOR_EACH (problem, json_object_size(failed) ? NULL : json_at(fleet->record, "problems"))
+    json_t *failed = json_object();
+    FOR_EACH (problem, json_at(fleet->record, "problems"))
         if (strcmp(text_at(problem, "kind"), "failed") == 0)
             json_row(failed, text_at(problem, "host"));
-    json_row(failed, "");
-    return json_object_get(failed, host);
+    return failed;
 }
 
 /* What most nodes have, every node must have, and as many GPUs of it. */
-static void find_gaps(const struct fleet *fleet, const json_t *each, const json_t *any)
+static void find_gaps(const struct fleet *fleet, const json_t *each, const json_t *any,
+                      const json_t *failed)
 {
-    json_t *by_host = json_object(), *usual = json_object(), *failed = json_object(), *runs, *node;
+    json_t *by_host = json_object(), *usual = json_object(), *runs, *node;
     const char *name;
     size_t measured = 0;
     json_object_foreach (json_at(each, "units"), name, runs)
@@ -137,14 +138,13 @@ static void find_gaps(const struct fleet *fleet, const json_t *each, const json_
     json_object_foreach (2 * json_object_size(by_host) > measured ? fleet->nodes : NULL, name,
                          node) {
         const double own = fmax(number_at(json_object_get(by_host, name), "units"), 0);
-        if (json_at(node, "latest") && own < needed && !has_failed(fleet, failed, name))
+        if (json_at(node, "latest") && own < needed && !json_object_get(failed, name))
             json_object_del(fleet_note(fleet, "problems", "missing", name, any,
                                        "%s has %.0f of the %.0f result%s that most nodes have",
                                        text_at(each, "name"), own, needed, needed > 1 ? "s" : ""),
                             "gpu");
     }
     json_decref(falling);
-    json_decref(failed);
     json_decref(usual);
     json_decref(by_host);
 }
@@ -156,6 +156,7 @@ void judge_speeds(const struct fleet *fleet)
     double tests = 0;
     json_object_foreach (fleet->cases, work, each)
         tests += (double)json_object_size(json_at(each, "units"));
+    json_t *failed = failed_hosts(fleet);
     json_object_foreach (fleet->cases, work, each) {
         json_t *units = json_at(each, "units"), *runs;
         const json_t *any = NULL;
@@ -177,8 +178,9 @@ void judge_speeds(const struct fleet *fleet)
                                                               FURTHER_METRICS[i])},
                               tests);
         if (is_of_one_node(any))
-            find_gaps(fleet, each, any);
+            find_gaps(fleet, each, any, failed);
     }
+    json_decref(failed);
 }
 
 /* Of one rank's links, out and in. */
