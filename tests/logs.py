@@ -33,6 +33,50 @@ TRACED = [
 ]
 EDGES = [("B", "NEGOTIATE_ALLREDUCE"), ("E", ""), ("B", "ALLREDUCE"), ("E", "")]
 
+# In GB/s. Three GPUs, of which the last has a narrow link.
+COPIES = {
+    "host_to_device_memcpy_ce": [[26.0, 26.5, 13.25]],
+    "device_to_host_memcpy_ce": [[24.0, 24.0, 24.5]],
+    "host_to_device_bidirectional_memcpy_ce": [[18.0, 19.0, 9.0]],
+    "device_to_host_bidirectional_memcpy_ce": [[20.0, 20.5, 10.0]],
+    "device_to_device_memcpy_write_ce": [[None, 276, 270], [275, None, 274], [272, 277, None]],
+    "host_to_all_memcpy_ce": [[20.0, 21.0, 11.5]],
+    "host_to_device_memcpy_sm": [[1.0, 2.0, 3.0]],
+}
+CARDS = [f"{n}: Some GPU (00000000:{n + 7:02x}:00)" for n in range(3)]
+
+
+def nvbandwidth_text():
+    text = "nvbandwidth Version: v0.8\nBuilt from Git version: v0.8\n\n"
+    text += "CUDA Runtime Version: 12040\nCUDA Driver Version: 12040\nDriver Version: 550.54\n\n"
+    text += "node7\n" + "".join(f"Device {card}\n" for card in CARDS) + "\n"
+    for name, rows in COPIES.items():
+        text += f"Running {name}.\nmemcpy CE CPU(row) -> GPU(column) bandwidth (GB/s)\n"
+        text += "  " + "".join(f"{column:10}" for column in range(3)) + "\n"
+        for number, row in enumerate(rows):
+            cells = (f"{cell:10.2f}" if cell else "       N/A" for cell in row)
+            text += f"{number:2}{''.join(cells)}\n"
+        text += f"\nSUM {name} {sum(cell or 0 for row in rows for cell in row):.2f}\n\n"
+    return text + "Waived: \n"
+
+
+def nvbandwidth_json(**more):
+    tests = [
+        {
+            "name": name,
+            "status": "Passed",
+            "bandwidth_matrix": [[f"{cell:g}" if cell else "N/A" for cell in row] for row in rows],
+        }
+        for name, rows in COPIES.items()
+    ]
+    run = {
+        "Driver Version": "550.54",
+        "GPU Device list": [f"{card}: (node7)" for card in CARDS],
+        "testcases": [*tests, {"name": "all_to_host_memcpy_ce", "status": "Waived"}],
+    }
+    return json.dumps({"nvbandwidth": run | more}, indent="\t", separators=(",", " : ")) + "\n"
+
+
 LOGS = {
     "nccl-tests": """# Collective test starting: all_reduce_perf
 # nThread 1 nGpus 1 minBytes 8 maxBytes 1024
@@ -75,6 +119,8 @@ total images/sec: 800.00
     "migperf": "model_name,batch_size,latency,throughput,fb_used_mean,gract_mean,mig_profile\n"
     "resnet50,2,10,200,900,0.5,1g.10gb\nresnet50,4,16,250,950,0.6,1g.10gb\n",
     "fio": json.dumps(FIO | {"jobs": [FIO_JOB, FIO_JOB]}) + "\n",
+    "nvbandwidth": nvbandwidth_text(),
+    "nvbandwidth-json": nvbandwidth_json(),
     "trace": json.dumps(
         {
             "deviceProperties": [{"name": "Some GPU"}],

@@ -1,33 +1,11 @@
 /* fio --output-format=json. Jobs of one name and group ran side by side, so their rates add up. */
 #include "import/log.h"
 
-enum { MOST_FIO_BYTES = 16 << 20, MOST_OPTION_BYTES = 4096 };
+enum { MOST_OPTION_BYTES = 4096 };
 
 static bool recognises(const char *line)
 {
     return strstr(line, "\"fio version\"") != NULL;
-}
-
-/* fio's notes may come before it. Whatever stands before its first brace is on every line. */
-static char *gather_text(struct tool_log *log)
-{
-    char *text = NULL;
-    size_t size = 0, prefix = 0;
-    bool has_begun = false;
-    while (size < MOST_FIO_BYTES && log_next_line(log)) {
-        const char *brace = strchr(log->line, '{');
-        if (!has_begun && brace && (!brace[1] || recognises(brace))) {
-            prefix = (size_t)(brace - log->line);
-            has_begun = true;
-        }
-        if (!has_begun)
-            continue;
-        for (const char *at = log->line + strnlen(log->line, prefix); *at; at++)
-            APPEND(text, size, *at);
-        APPEND(text, size, '\n');
-    }
-    APPEND(text, size, '\0');
-    return text;
 }
 
 /* Of a text that is cut short, all up to the end of its last whole job. */
@@ -130,11 +108,8 @@ static void shorten_options(json_t *options)
 
 static enum status read_jobs(struct tool_log *log, struct error *error)
 {
-    char *text = gather_text(log);
-    if (json_is_too_large(text, strlen(text))) {
-        free(text);
-        return FAIL(error, ST_INVALID, "it is from fio, but has over %d values", MAX_JSON_VALUES);
-    }
+    char *text;
+    TRY(log_gather_json(log, &text, error));
     json_t *whole = json_loads(text, JSON_DISABLE_EOF_CHECK, NULL),
            *root = whole ? whole : parse_whole_jobs(text), *by_name = json_object();
     const bool is_cut = !whole, is_read = root;

@@ -15,8 +15,7 @@ static enum status find_format(struct tool_log *log, struct error *error)
     gzrewind(log->file);
     while (!log->format && log_next_line(log))
         continue;
-    gzrewind(log->file);
-    log->line_number = log->overlong_lines = 0;
+    log_rewind(log);
     if (log->format)
         return ST_OK;
     error_set(error, ST_INVALID, "its format is not known. The known ones are");

@@ -7,10 +7,12 @@
 
 /* For the first line of any format. */
 enum { MOST_BYTES_SEARCHED = 256 << 20 };
+enum { MOST_JSON_BYTES = 16 << 20 };
 
 const struct log_format *const log_formats[] = {
-    &nccl_tests_format, &horovod_format, &tf_cnn_format, &mlperf_format,
-    &migperf_format,    &fio_format,     &trace_format,  NULL};
+    &nccl_tests_format,  &horovod_format, &tf_cnn_format,
+    &mlperf_format,      &migperf_format, &fio_format,
+    &nvbandwidth_format, &trace_format,   NULL};
 
 const char *past_byte_order_mark(const char *text)
 {
@@ -61,6 +63,40 @@ bool log_next_line(struct tool_log *log)
     strip_escapes(log->line);
     note_formats(log);
     return log->is_whole || length;
+}
+
+void log_rewind(struct tool_log *log)
+{
+    gzrewind(log->file);
+    log->line_number = log->overlong_lines = 0;
+}
+
+/* A tool's notes may come before it. Whatever stands before its first brace is on every line. */
+enum status log_gather_json(struct tool_log *log, char **whole, struct error *error)
+{
+    char *text = NULL;
+    size_t size = 0, prefix = 0;
+    bool has_begun = false;
+    while (size < MOST_JSON_BYTES && log_next_line(log)) {
+        const char *brace = strchr(log->line, '{');
+        if (!has_begun && brace && (!brace[1] || log->format->recognises(brace))) {
+            prefix = (size_t)(brace - log->line);
+            has_begun = true;
+        }
+        if (!has_begun)
+            continue;
+        for (const char *at = log->line + strnlen(log->line, prefix); *at; at++)
+            APPEND(text, size, *at);
+        APPEND(text, size, '\n');
+    }
+    APPEND(text, size, '\0');
+    if (json_is_too_large(text, size - 1)) {
+        free(text);
+        return FAIL(error, ST_INVALID, "it is from %s, but has over %d values", log->format->name,
+                    MAX_JSON_VALUES);
+    }
+    *whole = text;
+    return ST_OK;
 }
 
 struct phrase python_error(const char *line, struct phrase so_far)

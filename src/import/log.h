@@ -31,13 +31,16 @@ struct log_format {
     enum status (*read)(struct tool_log *, struct error *);
 };
 extern const struct log_format nccl_tests_format, horovod_format, tf_cnn_format, mlperf_format,
-    migperf_format, fio_format, trace_format;
+    migperf_format, fio_format, nvbandwidth_format, trace_format;
 
 /* Ends with NULL. */
 extern const struct log_format *const log_formats[];
 
 /* False at the end. Notes the first two formats that lines have. */
 bool log_next_line(struct tool_log *);
+void log_rewind(struct tool_log *);
+/* The rest of the log from its first brace, up to 16 MiB, to be freed. */
+enum status log_gather_json(struct tool_log *, char **text, struct error *);
 const char *past_byte_order_mark(const char *text);
 /* The first exception of a log, such as "RuntimeError: ...". Empty until there is one. */
 struct phrase python_error(const char *line, struct phrase so_far);

@@ -24,7 +24,28 @@ static struct phrase case_phrase(const json_t *record)
                         json_is_string(value) ? "" : shown[i], json_is_string(value) ? "" : " ",
                         value_phrase(value).text);
     }
+    if (json_at(record, "config.gpu_number"))
+        text_append(text.text, sizeof text.text, ", %s", record_gpu_label(record).text);
     return text;
+}
+
+/* What follows a rate to say which it is. NULL for one that a summary can do without. */
+static const char *rate_label(const char *metric)
+{
+    static const char *const labels[][2] = {{"algbw", NULL},
+                                            {"_rate", NULL},
+                                            {"_most", NULL},
+                                            {"all_gpus_to_host_bandwidth", NULL},
+                                            {"both_ways_bandwidth", NULL},
+                                            {"busbw", " busbw"},
+                                            {"write_bandwidth", " written"},
+                                            {"to_host_bandwidth", " back"},
+                                            {"all_gpus_bandwidth", " to all GPUs"},
+                                            {"_least", " to the slowest peer"}};
+    for (size_t i = 0; i < COUNT_OF(labels); i++)
+        if (ends_with(metric, labels[i][0]))
+            return labels[i][1];
+    return "";
 }
 
 static struct phrase result_phrase(const json_t *record)
@@ -37,12 +58,9 @@ static struct phrase result_phrase(const json_t *record)
     json_object_foreach (json_at(record, "metrics"), name, metric) {
         const double value = number_at(metric, "value");
         const char *unit = text_at(metric, "unit"), *gap = *text.text ? ", " : "";
-        if (ends_with(unit, "/s") && !isnan(value) && !ends_with(name, "algbw") &&
-            !ends_with(name, "_rate"))
+        if (ends_with(unit, "/s") && !isnan(value) && rate_label(name))
             text_append(text.text, sizeof text.text, "%s%s%s", gap, rate_phrase(value, unit).text,
-                        ends_with(name, "busbw")     ? " busbw"
-                        : starts_with(name, "write") ? " written"
-                                                     : "");
+                        rate_label(name));
         else if (strstr(" time_to_target traced_time ", format_phrase(" %s ", name).text))
             text_append(text.text, sizeof text.text, "%s%s %s", gap, format_seconds(value).text,
                         ends_with(name, "target") ? "to the target" : "traced");

@@ -15,7 +15,8 @@ static const double AMPLE_SHARE = 0.5, FULL_SHARE = 0.8;
 
 static bool is_bus(const struct run_group *group)
 {
-    return strcmp(text_at(group->latest, "config.probe"), "bus") == 0;
+    return strcmp(text_at(group->latest, "config.probe"), "bus") == 0 &&
+           !record_is_imported(group->latest);
 }
 
 static struct phrase card_of(const struct run_group *group)

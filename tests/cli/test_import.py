@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from logs import LOGS
+from logs import LOGS, nvbandwidth_json
 from running import SANITIZED, value
 
 NCCL, HOROVOD = "nccl-tests-new-allreduce.log", "horovod-synthetic-pytorch-8gpu.log"
@@ -318,3 +318,63 @@ def test_a_model_s_name_in_migperf_keeps_its_spaces(trainmark, prefix, name):
 def test_a_prefix_without_a_colon_is_no_part_of_a_model_s_name(trainmark):
     text = "".join(f"[gpu7] {line}\n" for line in LOGS["migperf"].splitlines())
     assert imported(trainmark, "infer.csv", text)[0]["config"]["model"] == "resnet50"
+
+
+@pytest.mark.parametrize("name", ["nvbandwidth", "nvbandwidth-json"])
+def test_nvbandwidth_gives_a_record_for_each_gpu(trainmark, name):
+    first, _, last = imported(trainmark, "n.log", LOGS[name])
+    assert {key: metric["value"] / 1e9 for key, metric in first["metrics"].items()} == {
+        "bandwidth": 26,
+        "to_host_bandwidth": 24,
+        "both_ways_bandwidth": 38,
+        "peer_bandwidth_least": 270,
+        "peer_bandwidth_most": 276,
+        "all_gpus_bandwidth": 52.5,
+    }
+    assert (value(last, "bandwidth"), value(last, "peer_bandwidth_least")) == (13.25e9, 272e9)
+    assert (last["config"]["gpu"], last["config"]["gpu_number"]) == ("Some GPU", 2)
+    assert (last["system"]["host"], last["system"]["nvidia_driver"]) == ("node7", "550.54")
+    (problem,) = trainmark.record("check", code=1)["problems"]
+    assert (problem["host"], problem["gpu"], problem["value"]) == ("node7", 2, 13.25e9)
+    dressed = "".join(f"[1,0]<stdout>:{line}\r\n" for line in LOGS[name].splitlines())
+    for record in imported(trainmark, "n.log", 2 * dressed)[2::3]:
+        assert (record["metrics"], record["system"]) == (last["metrics"], last["system"])
+
+
+def test_nvbandwidth_s_failures_and_old_or_cut_logs(trainmark):
+    text = LOGS["nvbandwidth"]
+    cut = text[: text.index("24.50") + 2]
+    old = re.sub(r"node7\n| \(0.*", "", cut)
+    record = imported(trainmark, "n3.log", old)[2]
+    assert (list(record["metrics"]), record["system"]["host"]) == (["bandwidth"], "n3")
+    assert (record["config"]["gpu"], "cut short" in record["warnings"][0]) == ("Some GPU", True)
+    for log, saying in (
+        (cut + "\n Invalid value when checking the pattern at 0x1\n", "differed"),
+        (cut + "\n[CUDA_ERROR_ECC_UNCORRECTABLE] bad in expression cuInit(0)\n", "ECC"),
+        (nvbandwidth_json(error="ASSERT in expression a == b\n"), "ASSERT"),
+        (text[: text.index("26.50")], "before its first result"),
+    ):
+        (record,) = imported(trainmark, "n.log", log, code=1)
+        assert saying in record["message"]
+    for log, saying in (
+        (LOGS["nvbandwidth-json"][:900], "cut short"),
+        (text.replace("_ce", "_sm"), "none of the tests"),
+    ):
+        (trainmark.folder / "bad").write_text(log)
+        trainmark.refuses("import", "bad", saying=saying)
+
+
+def test_among_very_many_files_a_record_names_only_its_own(trainmark, tmp_path):
+    names = [f"n{number}.json" for number in range(101)]
+    for name in names:
+        (tmp_path / name).write_text(LOGS["fio"])
+    lines = trainmark("import", *names, "--label", "x", "--json").stdout.splitlines()
+    assert [json.loads(line)["run"]["command_line"][1:] for line in lines] == [
+        ["import", name, "--label", "x", "--json"] for name in names
+    ]
+
+
+def test_a_log_that_names_no_target_reads_well_in_a_report(trainmark):
+    imported(trainmark, "m.log", LOGS["mllog"])
+    findings = trainmark.record("report")["findings"]
+    assert "resnet50 reached its target in 10.0 s, and ended at 80.0%." in findings
