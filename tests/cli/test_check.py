@@ -233,3 +233,17 @@ def test_bad_hosts_replaces_a_list_of_any_hosts_and_records_it(trainmark, tmp_pa
         record = trainmark.record("check", "f", "--expect=n[0000-0004]", "--bad-hosts=list", code=1)
         assert record.get("replaced_list", "") == earlier
         assert (tmp_path / "list").read_text() == "n0004\n"
+
+
+@pytest.mark.parametrize(("speed", "kind"), [(0.4, "slow"), (1, "unjudged")])
+def test_a_result_with_a_huge_interval_must_be_measured_again(trainmark, tmp_path, speed, kind):
+    records = fleet(5, gpus=1, noise=0)
+    metric = records[0]["metrics"]["flop_rate"]
+    metric |= {"value": speed * 600e12, "low": 60e12, "high": 900e12}
+    (tmp_path / "s.yaml").write_text("results: [{probe: compute, at-least: 600 TFLOP/s}]")
+    record = check(trainmark, records, "--spec=s.yaml", code=0)
+    assert (record["verdict"], record["bad_hosts"]) == ("inconclusive", [])
+    assert [doubt["kind"] for doubt in record["doubts"]] == [kind, kind.replace("slow", "spec")]
+    for doubt in record["doubts"]:
+        assert doubt["text"].endswith("(10% to 150% of it): measure it again")
+        assert (doubt["host"], doubt["rerun"][-1]) == ("n0000", "--repeat=5")

@@ -56,6 +56,17 @@ struct figure unit_figure(const json_t *runs, const char *metric)
                      : (struct figure){mean, number_at(own, "low"), number_at(own, "high")};
 }
 
+bool is_too_vague(struct figure figure, double expected, int side)
+{
+    return side < 0 ? figure.low < expected / 2 : figure.high > expected * 2;
+}
+
+struct phrase unsteady_phrase(struct figure figure, double expected)
+{
+    return format_phrase("too unsteady to judge (%.0f%% to %.0f%% of it): measure it again",
+                         100 * fmax(figure.low, 0) / expected, 100 * figure.high / expected);
+}
+
 /* Without what follows from the machine, so that a node with cores offline is among its like. */
 static struct phrase case_name(const json_t *record)
 {
@@ -230,17 +241,17 @@ static void number_nodes(struct fleet *fleet)
 {
     const char **names = xcalloc(json_object_size(fleet->nodes), sizeof *names), *host;
     json_t *node, *hosts = json_array();
-    size_t count = 0, measured = 0;
+    size_t count = 0;
     json_object_foreach (fleet->nodes, host, node) {
         names[count++] = host;
-        measured += json_at(node, "latest") != NULL;
+        fleet->measured += json_at(node, "latest") != NULL;
     }
     qsort(names, count, sizeof *names, by_name);
     for (size_t i = 0; i < count; i++) {
         node = json_object_get(fleet->nodes, names[i]);
         record_set(node, "number", json_integer((json_int_t)i));
         json_array_append(hosts, json_at(node, "name"));
-        if (!json_at(node, "latest") && (json_at(node, "is_expected") || measured))
+        if (!json_at(node, "latest") && (json_at(node, "is_expected") || fleet->measured))
             fleet_note(fleet, "problems", "missing", names[i], NULL,
                        "it has no results of its own");
     }
@@ -314,7 +325,7 @@ static enum status judge(struct fleet *fleet, struct error *error)
 enum status check_fleet(const struct fleet_request *request, json_t *record, struct error *error)
 {
     static const char *const lists[] = {"problems", "doubts", "odd_settings"};
-    struct fleet fleet = {*request, record, json_object(), json_object()};
+    struct fleet fleet = {*request, record, json_object(), .cases = json_object()};
     for (size_t i = 0; i < COUNT_OF(lists); i++)
         record_set(record, lists[i], json_array());
     const enum status status = judge(&fleet, error);

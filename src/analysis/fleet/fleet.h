@@ -23,8 +23,9 @@ enum status spec_read(const char *path, json_t **spec, struct error *);
 struct fleet {
     struct fleet_request request;
     json_t *record;
-    json_t *nodes; /* by name: {"name", "number", and its "latest" record if it has one} */
-    json_t *cases; /* by their work: {"name", "units": {a host and GPU: its latest runs}} */
+    json_t *nodes;   /* by name: {"name", "number", and its "latest" record if it has one} */
+    size_t measured; /* the nodes with a latest record */
+    json_t *cases;   /* by their work: {"name", "units": {a host and GPU: its latest runs}} */
 };
 
 /* The mean of a unit's runs, with an interval if they give one. */
@@ -36,6 +37,12 @@ bool is_of_one_node(const json_t *record);
 /* `list` is "problems" or "doubts". `source` is the record to repeat, or NULL. */
 json_t *fleet_note(const struct fleet *, const char *list, const char *kind, const char *host,
                    const json_t *source, const char *format, ...) PRINTF_LIKE(6);
+
+/* Its interval reaches half the expected value, or with `side` 1 twice that, so that it can
+ * clear nobody. */
+bool is_too_vague(struct figure, double expected, int side);
+/* "too unsteady to judge (40% to 160% of it): measure it again" */
+struct phrase unsteady_phrase(struct figure, double expected);
 
 /* The median of positive values, without any that are far behind, and the share of it below which
  * one of `tests` would hardly lie by chance. */

@@ -43,15 +43,18 @@ static void judge_bound(const struct fleet *fleet, const json_t *runs, const cha
     const struct figure figure = unit_figure(runs, metric);
     const double miss = side * (figure.value / bound - 1),
                  best = side < 0 ? figure.high : figure.low;
-    if (!(miss > fleet->request.tolerance))
+    const bool misses = miss > fleet->request.tolerance,
+               is_sure = misses && !(side * (best - bound) <= 0);
+    if (!misses && !is_too_vague(figure, bound, side))
         return;
-    const bool is_sure = !(side * (best - bound) <= 0);
     json_t *note = fleet_note(
-        fleet, is_sure ? "problems" : "doubts", "spec", place_of(record), record,
-        "%s is %s the specification%s", name,
-        isinf(miss) ? "above"
-                    : format_phrase("%.0f%% %s", 100 * miss, side < 0 ? "below" : "above").text,
-        is_sure ? "" : ", within its own noise");
+        fleet, is_sure ? "problems" : "doubts", misses ? "spec" : "unjudged", place_of(record),
+        record, "%s %s the specification%s%s", name,
+        !misses ? "seems to meet"
+        : isinf(miss)
+            ? "is above"
+            : format_phrase("is %.0f%% %s", 100 * miss, side < 0 ? "below" : "above").text,
+        is_sure ? "" : ", but is ", is_sure ? "" : unsteady_phrase(figure, bound).text);
     record_set(note, "value", json_real(figure.value));
     record_set(note, "expected", json_real(bound));
     json_object_set(note, "unit",

@@ -45,7 +45,8 @@ struct norm norm_of(const double *values, size_t count, double tests)
     return (struct norm){exp(middle), spread, exp(-high * spread)};
 }
 
-static const char *const FURTHER_METRICS[] = {"soak_flop_rate", "to_host_bandwidth", "busbw"};
+static const char *const FURTHER_METRICS[] = {"soak_flop_rate", "to_host_bandwidth", "busbw",
+                                              "peer_bandwidth_least"};
 
 struct measure {
     const json_t *units, *any;
@@ -67,17 +68,21 @@ static void judge_unit(const struct fleet *fleet, const struct measure *measure,
     if (number && (json_is_null(so_far) || ratio < json_number_value(so_far)))
         json_array_set_new(ratios, (size_t)json_integer_value(number),
                            json_real(rint(1e3 * ratio) / 1e3));
-    if (ratio >= 1 - fleet->request.tolerance)
+    const bool is_slow = ratio < 1 - fleet->request.tolerance,
+               is_vague =
+                   is_slow ? figure.high >= norm.median : is_too_vague(figure, norm.median, -1),
+               is_sure = is_slow && !is_vague && ratio < norm.chance_floor;
+    if (!is_slow && !is_vague)
         return;
     const char *warning = string_of(json_array_get(json_at(record, "warnings"), 0));
-    const bool is_sure = ratio < norm.chance_floor && !(figure.high >= norm.median);
-    json_t *note =
-        fleet_note(fleet, is_sure ? "problems" : "doubts", "slow", place_of(record), record,
-                   "%s is %.0f%% below the median%s%s%s", measure->name.text, 100 * (1 - ratio),
-                   is_sure                     ? ""
-                   : ratio < norm.chance_floor ? ", within its own noise"
-                                               : ", within the fleet's noise",
-                   *warning ? ". " : "", warning);
+    json_t *note = fleet_note(
+        fleet, is_sure ? "problems" : "doubts", is_slow ? "slow" : "unjudged", place_of(record),
+        record, "%s %s the median%s%s%s%s", measure->name.text,
+        is_slow ? format_phrase("is %.0f%% below", 100 * (1 - ratio)).text : "seems to reach",
+        is_sure    ? ""
+        : is_vague ? ", but is "
+                   : ", within the fleet's noise",
+        is_vague ? unsteady_phrase(figure, norm.median).text : "", *warning ? ". " : "", warning);
     record_set(note, "value", json_real(figure.value));
     record_set(note, "expected", json_real(norm.median));
     json_object_set(note, "unit",
@@ -126,17 +131,14 @@ static void find_gaps(const struct fleet *fleet, const json_t *each, const json_
 {
     json_t *by_host = json_object(), *usual = json_object(), *runs, *node;
     const char *name;
-    size_t measured = 0;
     json_object_foreach (json_at(each, "units"), name, runs)
         json_add(json_row(by_host, place_of(json_array_get(runs, 0))), "units", 1);
     json_object_foreach (by_host, name, node)
         json_add(json_row(usual, value_phrase(json_at(node, "units")).text), "hosts", 1);
-    json_object_foreach (fleet->nodes, name, node)
-        measured += json_at(node, "latest") != NULL;
     json_t *falling = json_sorted_values(usual, "hosts");
     const double needed = strtod(text_at(json_array_get(falling, 0), "name"), NULL);
-    json_object_foreach (2 * json_object_size(by_host) > measured ? fleet->nodes : NULL, name,
-                         node) {
+    json_object_foreach (2 * json_object_size(by_host) > fleet->measured ? fleet->nodes : NULL,
+                         name, node) {
         const double own = fmax(number_at(json_object_get(by_host, name), "units"), 0);
         if (json_at(node, "latest") && own < needed && !json_object_get(failed, name))
             json_object_del(fleet_note(fleet, "problems", "missing", name, any,
