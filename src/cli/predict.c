@@ -41,6 +41,8 @@ static const struct option_def predict_options[] = {
      .help = "of a stored sample (default: as 'data speed' measured, or ImageNet's)"},
     {"samples", "N", INT_AT(S, samples), .min = 1, .max = 1e15,
      .help = "in an epoch (default: ImageNet's, for its models)"},
+    {"price", "X", REAL_AT(S, price), .min = 1e-12, .max = 1e18,
+     .help = "what one node costs for an hour, for the cost of an epoch"},
     {"bucket-size", "BYTES", TEXT_AT(S, train.bucket_size), SWEEP,
      .help = "gradients that are all-reduced together (default 8MiB)"},
     {"compress", "TYPE", CHOICE_AT(S, train.compression), .choices = compression_names, SWEEP,

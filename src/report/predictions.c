@@ -74,8 +74,11 @@ static struct phrase epoch_phrase(double seconds)
 
 static struct table predictions_table(const json_t *records, size_t most)
 {
-    struct table table = {
-        {"Predicted", "with", "#ranks", "#samples/s", "(range)", "#efficiency", "#epoch", "limit"}};
+    bool has_costs = false;
+    FOR_EACH (record, records)
+        has_costs |= !isnan(record_value(record, "epoch_cost"));
+    struct table table = {{"Predicted", "with", "#ranks", "#samples/s", "(range)", "#efficiency",
+                           "#epoch", "limit", has_costs ? "#an epoch costs" : NULL}};
     json_t *differences = find_differences(records);
     FOR_EACH (record, records) {
         if (record_index >= most)
@@ -88,6 +91,8 @@ static struct table predictions_table(const json_t *records, size_t most)
         table_cell(&table, "%s", percent_phrase(record_value(record, "scaling_efficiency")).text);
         table_cell(&table, "%s", epoch_phrase(record_value(record, "epoch_time")).text);
         table_cell(&table, "%s", text_at(record, "verdict"));
+        if (has_costs)
+            table_cell(&table, "%s", format_number(record_value(record, "epoch_cost")).text);
     }
     json_decref(differences);
     return table;

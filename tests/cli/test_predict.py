@@ -154,3 +154,13 @@ def test_the_known_run_is_not_moved_to_the_link_that_is_asked_about(trainmark, t
     words = ("predict", "resnet50", "--nodes=2", "--network=ib", "--measured-link=100Gbit")
     slow, same = rates(trainmark.records(*words, "--link=5Gbit,100Gbit"))
     assert slow < 0.5 * same and same == pytest.approx(3000, rel=0.01)
+
+
+def test_the_cost_of_an_epoch(trainmark):
+    # The storage gives 100 samples/s, so an epoch takes two hours, on two nodes at 15 an hour.
+    words = (*RESNET, "--nodes=2", "--ranks-per-node=4", "--link=100Gbit", "--network=ib")
+    words += ("--storage=10MB/s", "--sample-size=100kB", "--samples=720000", "--price=15")
+    assert value(trainmark.record(*words), "epoch_cost") == pytest.approx(60)
+    assert trainmark(*words).stdout.splitlines()[1].endswith(" 60.0")
+    unknown = trainmark.record("predict", "convnet", "--throughput=9", "--ranks=1", "--price=2")
+    assert value(unknown, "epoch_cost") is None and "--samples" in unknown["warnings"][-1]

@@ -6,7 +6,7 @@ static const double PAYING_GAIN = 1.5;
 static const double MEASURED_DOUBT = 1.1, NOMINAL_DOUBT = 1.25, TYPED_DOUBT = 1.02;
 static const double IMAGENET_SAMPLES = 1281167, IMAGENET_SAMPLE_BYTES = 115e3,
                     IMAGENET_CLASSES = 1000;
-enum { CURVE_RANKS = 1 << 14 };
+enum { CURVE_RANKS = 1 << 14, SECONDS_IN_HOUR = 3600 };
 
 struct forecast {
     const struct predict_config *config;
@@ -156,6 +156,16 @@ static void record_curve(const struct forecast *forecast, const struct variant *
                 .text);
 }
 
+static void record_per_epoch(json_t *record, const char *name, double at_one_a_second,
+                             struct figure rate, const char *unit)
+{
+    if (isnan(at_one_a_second))
+        record_unknown(record, name, unit, "the size of the dataset is not known: give --samples");
+    else
+        record_interval(record, name, at_one_a_second / rate.value, at_one_a_second / rate.high,
+                        at_one_a_second / rate.low, unit);
+}
+
 static void record_outcome(const struct forecast *forecast, const struct variant *variants,
                            int64_t ranks, double samples)
 {
@@ -178,12 +188,12 @@ static void record_outcome(const struct forecast *forecast, const struct variant
     record_metric(record, "communication_exposed", outcome.step.exposed, "s");
     record_count(record, "buckets", forecast->schedule.count, "1");
     record_set(record, "verdict", json_string(outcome.limit));
-    if (isnan(samples))
-        record_unknown(record, "epoch_time", "s",
-                       "the size of the dataset is not known: give --samples");
-    else
-        record_interval(record, "epoch_time", samples / rate.value, samples / rate.high,
-                        samples / rate.low, "s");
+    record_per_epoch(record, "epoch_time", samples, rate, "s");
+    if (!isnan(forecast->config->price))
+        record_per_epoch(record, "epoch_cost",
+                         samples * number_at(record, "config.nodes") * forecast->config->price /
+                             SECONDS_IN_HOUR,
+                         rate, "1");
 }
 
 static enum status settle_network(const struct forecast *forecast, const json_t *measured,
@@ -406,6 +416,8 @@ static void record_request(const struct forecast *forecast, int64_t ranks)
         record_set_config(record, "bus", json_real(config->bus));
     if (!isnan(config->storage))
         record_set_config(record, "storage", json_real(config->storage));
+    if (!isnan(config->price))
+        record_set_config(record, "price", json_real(config->price));
 }
 
 static enum status forecast_on(struct forecast *forecast, const struct run_groups *groups,
@@ -432,6 +444,8 @@ static enum status forecast_on(struct forecast *forecast, const struct run_group
     if (!isnan(config->storage) && isnan(forecast->stored_bytes))
         return FAIL(error, ST_INVALID,
                     "--storage needs --sample-size, or a record of 'trainmark data speed'");
+    warn_unused(forecast->record, !isnan(config->price) && isnan(samples), "price",
+                "it needs --samples, the size of an epoch");
     if (!can_run_on(forecast, ranks))
         return FAIL(error, ST_INVALID, "--global-batch leaves some of %ld ranks without a sample",
                     (long)ranks);

@@ -8,6 +8,7 @@
 struct predict_config {
     struct train_config train; /* only some of its flags are offered */
     double throughput, node_throughput, link, measured_link, local_link, bus, storage;
+    double price; /* of one node for an hour */
     int64_t samples, sample_bytes;
     const char *from;
 };
