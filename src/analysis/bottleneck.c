@@ -66,6 +66,24 @@ static struct remedy for_compute(const json_t *record, const json_t *command, co
                            vary(command, "train", "", "--profile")};
 }
 
+/* At the pace of a step that has its batch in host memory. */
+static json_t *pipeline_command(const json_t *record)
+{
+    const json_t *config = json_at(record, "config"), *side = json_at(config, "image_size");
+    const double samples = number_at(config, "batch") * fmax(number_at(config, "accumulate"), 1);
+    double seconds = 0;
+    for (enum stage stage = STAGE_COMPUTE; stage < STAGE_INPUT; stage++)
+        seconds += fmax(share_of(record, stage, "value"), 0) * record_value(record, "step_time");
+    json_t *words =
+        json_pack("[sssoss]", "trainmark", "data", "speed", json_text(text_at(config, "data")),
+                  format_phrase("--batch=%.0f", samples).text,
+                  format_phrase("--step-time=%.3g", seconds).text);
+    if (json_is_integer(side))
+        json_array_append_new(
+            words, json_string(format_phrase("--image-size=%s", value_phrase(side).text).text));
+    return words;
+}
+
 static struct remedy for_data(const json_t *record, enum stage stage, const json_t *command,
                               const json_t *system)
 {
@@ -85,9 +103,9 @@ static struct remedy for_data(const json_t *record, enum stage stage, const json
             {"There are more CPUs than loading threads."},
             vary(command, "explain", "", format_phrase("--workers=%.0f", cpus).text)};
     return (struct remedy){
-        {"Every CPU is loading already, so it takes more cores, or smaller images. This shows what "
-         "each stage of the pipeline gives."},
-        json_pack("[ssso]", "trainmark", "data", "speed", json_text(text_at(config, "data")))};
+        {"Every CPU is loading already, so it takes more cores, or smaller images. This shows how "
+         "many each device needs, and what each stage of the pipeline gives."},
+        pipeline_command(record)};
 }
 
 static struct remedy remedy_for(const json_t *record, enum stage stage, const json_t *command,

@@ -168,6 +168,9 @@ static void describe_speed(json_t *sentences, const json_t *record)
                      "That would keep no accelerator 90%% busy: one that takes %s would work %s of "
                      "the time.",
                      load.text, percent_phrase(record_value(record, "accelerator_busy")).text);
+    if (record_value(record, "cpus_per_accelerator") > 0)
+        add_sentence(sentences, "Loading takes %s CPUs like these for each accelerator.",
+                     format_number(record_value(record, "cpus_per_accelerator")).text);
 }
 
 void describe_data(json_t *sentences, const json_t *record)

@@ -184,7 +184,7 @@ static void add_pipelines(const struct report *report)
     static const char *const stages[] = {"read_throughput", "decode_throughput",
                                          "augment_throughput"};
     struct table table = {{"Source", "#side", "#workers", "#reading", "#decoding", "#augmenting",
-                           "#together (95%)", "#accelerators"}};
+                           "#together (95%)", "#accelerators", "#CPUs for each"}};
     add_worker_charts(report);
     int rows = 0;
     FOR_EACH_GROUP (group, report) {
@@ -205,6 +205,8 @@ static void add_pipelines(const struct report *report)
                 : format_phrase("%.0f at %s", fed,
                                 format_seconds(number_at(group->latest, "config.step_time")).text)
                       .text);
+        table_cell(&table, "%s",
+                   format_number(record_value(group->latest, "cpus_per_accelerator")).text);
     }
     page_table(report->page, "Each stage alone, in samples/s", &table);
 }

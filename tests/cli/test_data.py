@@ -249,6 +249,17 @@ def test_speed_times_each_stage_and_counts_accelerators(trainmark, photos):
         )
     assert value(record, "accelerators") == int(value(record, "throughput") / (0.9 * 8 / 0.05))
     assert record["metrics"]["accelerators"]["origin"] == "predicted"
+    # Staying 90% busy takes 144 samples a second.
+    cpu_seconds_for_a_sample = value(record, "busy_cpus") / value(record, "throughput")
+    assert value(record, "cpus_per_accelerator") == pytest.approx(144 * cpu_seconds_for_a_sample)
+
+
+def test_workers_that_share_a_cpu_count_as_one(trainmark, photos):
+    record = trainmark.record(
+        *("data", "speed", photos, "--duration=0.2", "--batch=2", "--workers=8"),
+        preexec_fn=lambda: os.sched_setaffinity(0, {min(os.sched_getaffinity(0))}),
+    )
+    assert 0 < value(record, "busy_cpus") < 1.05
 
 
 def fetched_by_dd(path):

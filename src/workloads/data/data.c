@@ -42,7 +42,8 @@ const struct option_def data_options[] = {
      .help = "speed: samples of one accelerator in a step"},
     {"step-time", "SECONDS", REAL_AT(S, step_time), .min = 1e-6, .max = 1e6,
      .flags = OPTION_SWEEP | OPTION_SECONDS,
-     .help = "speed: say how many accelerators with this step stay 90% busy"},
+     .help =
+         "speed: say how many accelerators with this step stay 90% busy, and the CPUs for each"},
     {"duration", "SECONDS", "10", REAL_AT(S, duration), .min = 1e-3, .max = 1e7,
      .help = "speed: time to spend on measuring"},
     FEED_OPTIONS(S, feed),

@@ -1,7 +1,10 @@
 /* `data speed`: each stage of the training pipeline alone, and then the whole, by worker count. */
+#include "base/clock.h"
 #include "bench/stream.h"
 #include "system/host_memory.h"
 #include "workloads/data/actions.h"
+
+#include <time.h>
 
 /* MLPerf Storage counts an accelerator as fed when it is this busy. */
 static const double BUSY_SHARE = 0.9;
@@ -153,6 +156,8 @@ static enum status time_whole(struct speed *speed, double seconds, struct rate *
                               struct error *error)
 {
     struct loader loader;
+    const double start = clock_seconds();
+    const clock_t spent = clock();
     enum status status =
         loader_start(&loader, &speed->loading, &speed->job->feed.unreadable, error);
     if (status == ST_OK)
@@ -160,6 +165,8 @@ static enum status time_whole(struct speed *speed, double seconds, struct rate *
             measure_stream(&(struct stream_work){&loader, next_of_loader,
                                                  (double)speed->loading.batch, loader.depth},
                            seconds, speed->job->progress, stage_phases[STAGE_WHOLE], rate, error);
+    record_metric(speed->job->record, "busy_cpus",
+                  (double)(clock() - spent) / CLOCKS_PER_SEC / (clock_seconds() - start), "1");
     loader_stop(&loader);
     read_tally_add(&speed->tally, loader.tally);
     loader_release(&loader);
@@ -202,6 +209,11 @@ static void record_accelerators(const struct data_config *config, json_t *record
     record_metric(record, "accelerator_busy",
                   fmin(number_at(supply, "value") * BUSY_SHARE / demand, 1), "1");
     record_set(json_at(record, "metrics.accelerator_busy"), "origin", json_string("predicted"));
+    /* From CPU time, since a worker that waits for storage or for a CPU needs none. */
+    const double cpus = record_value(record, "busy_cpus") * demand;
+    record_interval(record, "cpus_per_accelerator", cpus / number_at(supply, "value"),
+                    cpus / number_at(supply, "high"), cpus / number_at(supply, "low"), "1");
+    record_set(json_at(record, "metrics.cpus_per_accelerator"), "origin", json_string("predicted"));
 }
 
 static enum status time_all(struct speed *speed, struct error *error)
