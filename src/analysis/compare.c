@@ -25,11 +25,52 @@ static json_t *describe_side(const struct run_group *group, double price)
     return side;
 }
 
-struct total {
-    struct log_ratio sum;
+/* The cases share their machine's good and bad minutes, so their margins are averaged, and not
+ * shrunk as those of independent measurements would be. */
+struct mean_ratio {
+    struct log_ratio mean;
     int count;
+};
+
+static void add_ratio(struct mean_ratio *all, struct log_ratio ratio)
+{
+    all->count++;
+    all->mean.value += (ratio.value - all->mean.value) / all->count;
+    all->mean.margin += (ratio.margin - all->mean.margin) / all->count;
+    all->mean.assumes_spread |= ratio.assumes_spread;
+}
+
+struct total {
+    struct mean_ratio speed, per_joule;
     bool some_faster, some_slower;
 };
+
+static json_t *describe_ratio(struct log_ratio ratio)
+{
+    return json_pack("{s:o, s:o, s:o}", "value", json_number(exp(ratio.value)), "low",
+                     json_number(exp(ratio.value - ratio.margin)), "high",
+                     json_number(exp(ratio.value + ratio.margin)));
+}
+
+static void record_ratio(json_t *record, const char *name, struct log_ratio ratio)
+{
+    record_interval(record, name, exp(ratio.value), exp(ratio.value - ratio.margin),
+                    exp(ratio.value + ratio.margin), "1");
+}
+
+/* A GPU's energy leaves out its host's, so it is not set against a processor's. */
+static void compare_energy(const struct run_group *a, const struct run_group *b, json_t *pair,
+                           struct total *total)
+{
+    const struct pooled first = group_per_joule(a), second = group_per_joule(b);
+    if (!first.runs || !second.runs || !*record_gpu_name(a->latest) != !*record_gpu_name(b->latest))
+        return;
+    const struct log_ratio ratio = ratio_of(&first, &second);
+    record_set(json_at(pair, "a"), "per_joule", json_number(exp(first.mean)));
+    record_set(json_at(pair, "b"), "per_joule", json_number(exp(second.mean)));
+    record_set(pair, "ratio_per_joule", describe_ratio(ratio));
+    add_ratio(&total->per_joule, ratio);
+}
 
 static void name_devices(struct phrase *name, const json_t *a, const json_t *b)
 {
@@ -55,13 +96,12 @@ static void add_pair(const struct comparison *request, const struct run_group *a
                     strcmp(batches[0].text, batches[1].text) != 0 ? batches[1].text : "");
     name_devices(&name, a->latest, b->latest);
     json_t *pair = json_pack(
-        "{s:o, s:s, s:s, s:s, s:o, s:o, s:{s:o, s:o, s:o}, s:s, s:b, s:o}", "name",
-        json_text(name.text), "command", text_at(a->latest, "command"), "metric", a->metric, "unit",
+        "{s:o, s:s, s:s, s:s, s:o, s:o, s:o, s:s, s:b, s:o}", "name", json_text(name.text),
+        "command", text_at(a->latest, "command"), "metric", a->metric, "unit",
         text_at(json_object_get(json_at(a->latest, "metrics"), a->metric), "unit"), "a",
         describe_side(a, request->a.price), "b", describe_side(b, request->b.price), "ratio",
-        "value", json_number(exp(ratio.value)), "low", json_number(exp(ratio.value - ratio.margin)),
-        "high", json_number(exp(ratio.value + ratio.margin)), "verdict", verdict, "assumes_spread",
-        ratio.assumes_spread, "differences", setting_differences(a->latest, b->latest));
+        describe_ratio(ratio), "verdict", verdict, "assumes_spread", ratio.assumes_spread,
+        "differences", setting_differences(a->latest, b->latest));
     if (json_at(a->latest, "config.precision"))
         record_set(pair, "precision", json_text(text_at(a->latest, "config.precision")));
     record_set(pair, "is_estimate", json_boolean(is_estimate(a->latest) || is_estimate(b->latest)));
@@ -73,22 +113,16 @@ static void add_pair(const struct comparison *request, const struct run_group *a
     json_array_append_new(pairs, pair);
 
     total += record_is(a->latest, "probe");
-    total->sum.value += ratio.value;
-    total->sum.margin += ratio.margin;
-    total->sum.assumes_spread |= ratio.assumes_spread;
+    add_ratio(&total->speed, ratio);
+    compare_energy(a, b, pair, total);
     total->some_faster |= strcmp(verdict, "faster") == 0;
     total->some_slower |= strcmp(verdict, "slower") == 0;
-    total->count++;
 }
 
-/* The cases share their machine's good and bad minutes, so their margins are averaged, and not
- * shrunk as those of independent measurements would be. */
 static void record_overall(const struct comparison *request, const struct total *total,
                            json_t *record)
 {
-    const struct log_ratio mean = {total->sum.value / total->count,
-                                   total->sum.margin / total->count};
-    const double ratio = exp(mean.value), factor = exp(mean.margin);
+    const struct log_ratio mean = total->speed.mean;
     const char *verdict = verdict_of(mean, request->tolerance);
     const bool conflicts = (total->some_faster && strcmp(verdict, "faster") != 0) ||
                            (total->some_slower && strcmp(verdict, "slower") != 0);
@@ -96,12 +130,17 @@ static void record_overall(const struct comparison *request, const struct total 
                json_string(conflicts || json_array_size(json_at(record, "failures"))
                                ? "inconclusive"
                                : verdict));
-    record_set(record, "assumes_spread", json_boolean(total->sum.assumes_spread));
-    record_interval(record, "ratio", ratio, ratio / factor, ratio * factor, "1");
-    const double per_price = ratio * request->a.price / request->b.price;
-    if (!isnan(per_price))
-        record_interval(record, "ratio_per_price", per_price, per_price / factor,
-                        per_price * factor, "1");
+    record_set(record, "assumes_spread", json_boolean(mean.assumes_spread));
+    record_ratio(record, "ratio", mean);
+    const double cheaper = log(request->a.price / request->b.price);
+    if (!isnan(cheaper))
+        record_ratio(record, "ratio_per_price",
+                     (struct log_ratio){mean.value + cheaper, mean.margin});
+    if (total->per_joule.count)
+        record_ratio(record, "ratio_per_joule", total->per_joule.mean);
+    else
+        record_unknown(record, "ratio_per_joule", "1",
+                       "no case has the energy of the same kind of device on both sides");
 }
 
 /* NVIDIA's libraries are in the records of the runs that loaded them. */
@@ -199,7 +238,7 @@ static enum status compare_pairs(const struct comparison *request, const struct 
 
     const struct total *deciding =
         &totals[!tried_workloads(&request->a) || !tried_workloads(&request->b)];
-    if (deciding->count) {
+    if (deciding->speed.count) {
         record_overall(request, deciding, record);
         return ST_OK;
     }

@@ -133,27 +133,44 @@ static double log_standard_error(const json_t *record, const json_t *metric)
     return log(number_at(metric, "high") / number_at(metric, "low")) / 2 / student_t95(blocks - 1);
 }
 
-static void pool(struct run_group *group)
+static double headline_value(const struct run_group *group, const json_t *record)
 {
-    struct pooled *pooled = &group->pooled;
-    const json_t *metric = NULL;
+    return record_value(record, group->metric);
+}
+
+/* A run's own noise is taken from its headline metric. */
+static struct pooled pool_values(const struct run_group *group,
+                                 double (*value_of)(const struct run_group *, const json_t *))
+{
+    struct pooled pooled = {0};
     double squares = 0, errors = 0;
     FOR_EACH (record, group->records) {
-        metric = json_object_get(json_at(record, "metrics"), group->metric);
-        const double value = log(number_at(metric, "value")), step = value - pooled->mean;
-        pooled->mean += step / ++pooled->runs;
-        squares += step * (value - pooled->mean);
-        errors += pow(log_standard_error(record, metric), 2);
-        pooled->disturbed |= json_is_false(json_at(record, "steady")) || is_contended(record);
+        const double value = log(value_of(group, record)), step = value - pooled.mean;
+        if (!isfinite(value))
+            continue;
+        pooled.mean += step / ++pooled.runs;
+        squares += step * (value - pooled.mean);
+        errors += pow(
+            log_standard_error(record, json_object_get(json_at(record, "metrics"), group->metric)),
+            2);
+        pooled.disturbed |= json_is_false(json_at(record, "steady")) || is_contended(record);
     }
-    pooled->within = sqrt(errors / pooled->runs);
+    pooled.within = sqrt(errors / pooled.runs);
+    pooled.spread = pooled.runs > 1 ? sqrt(squares / (pooled.runs - 1)) : 0;
+    return pooled;
+}
+
+static void pool(struct run_group *group)
+{
+    const struct pooled *pooled = &group->pooled;
+    const json_t *metric = json_object_get(json_at(group->latest, "metrics"), group->metric);
+    group->pooled = pool_values(group, headline_value);
     if (pooled->runs == 1) {
         group->figure = (struct figure){number_at(metric, "value"), number_at(metric, "low"),
                                         number_at(metric, "high")};
         return;
     }
     /* The runs' spread already holds their own noise, unless a few of them agree by luck. */
-    pooled->spread = sqrt(squares / (pooled->runs - 1));
     const double margin = fmax(student_t95(pooled->runs - 1) * pooled->spread,
                                student_t95(INFINITY) * pooled->within) /
                           sqrt(pooled->runs);
@@ -205,6 +222,14 @@ static void append_setting(struct run_group *group, const char *key)
                     value_phrase(value).text);
 }
 
+/* Requests to a server share hardly a setting with a model that ran here, so neither is named by
+ * how it differs from the other. */
+static struct phrase plain_name(const json_t *record)
+{
+    return format_phrase("%.200s%s", record_subject(record).text,
+                         json_at(record, "config.url") ? " over HTTP" : "");
+}
+
 /* Only what differs between groups of one subject on one machine is worth naming. */
 static void name_differences(struct run_groups *groups, bool of_same_data)
 {
@@ -212,7 +237,7 @@ static void name_differences(struct run_groups *groups, bool of_same_data)
     for (int round = 0; round < 2; round++) {
         for (struct run_group *group = groups->all; group < groups->all + groups->count; group++) {
             const struct phrase family =
-                format_phrase("%.80s\n%.80s\n%s", record_subject(group->latest).text,
+                format_phrase("%.80s\n%.80s\n%s", plain_name(group->latest).text,
                               of_same_data ? text_at(group->latest, "config.data_fingerprint") : "",
                               group->machine.text);
             if (!json_object_get(firsts, family.text)) {
@@ -261,7 +286,7 @@ void groups_init(struct run_groups *groups, const json_t *records, bool by_machi
     json_decref(index_of);
     for (int i = 0; i < groups->count; i++) {
         pool(&groups->all[i]);
-        groups->all[i].name = record_subject(groups->all[i].latest);
+        groups->all[i].name = plain_name(groups->all[i].latest);
     }
     name_differences(groups, false);
     name_differences(groups, true);
@@ -304,6 +329,32 @@ double group_mean(const struct run_group *group, const char *metric)
         count += !isnan(value);
     }
     return count > 0 ? sum / count : NAN;
+}
+
+/* The power beside requests to a server is the client's. */
+static double samples_per_joule(const struct run_group *group, const json_t *record)
+{
+    if (strcmp(group->metric, "throughput") != 0 || json_at(record, "config.url"))
+        return NAN;
+    return *record_gpu_name(record)
+               ? 1 / record_value(record, "energy_per_sample")
+               : record_value(record, "throughput") / record_value(record, "power");
+}
+
+struct pooled group_per_joule(const struct run_group *group)
+{
+    return pool_values(group, samples_per_joule);
+}
+
+bool group_would_hold(const struct run_group *group, const json_t *record)
+{
+    const bool by_machine = *group->machine.text;
+    char *own = group_key(group->latest, "", by_machine),
+         *other = group_key(record, "", by_machine);
+    const bool is_same = strcmp(own, other) == 0;
+    free(own);
+    free(other);
+    return is_same;
 }
 
 json_t *group_latest_with(const struct run_group *group, const char *metric)

@@ -41,10 +41,16 @@ void groups_release(struct run_groups *);
 
 /* The mean of another metric over the runs that have it, or NaN. */
 double group_mean(const struct run_group *, const char *metric);
+/* Samples for each joule of the GPUs, or on a CPU of its packages. It has no runs if none of them
+ * measured that. */
+struct pooled group_per_joule(const struct run_group *);
 /* The latest record with a value for that metric, or NULL. */
 json_t *group_latest_with(const struct run_group *, const char *metric);
 /* The latest record with that part, its details loaded, or NULL. */
 json_t *group_record_with(const struct run_group *, const char *part);
+
+/* Whether the record is of the group's case and machine, even if it failed. */
+bool group_would_hold(const struct run_group *, const json_t *record);
 
 /* "resnet50", "gpt2 (tiny)", "probe compute" */
 struct phrase record_subject(const json_t *record);

@@ -33,16 +33,23 @@ static void add_names(json_t *set, const char *list)
 static void vary_unnamed(json_t *varied, const struct run_groups *imported,
                          const struct run_groups *others)
 {
+    json_t *by_subject = json_object(), *unused;
     const char *key;
-    json_t *unused;
+    for (int i = 0; i < others->count; i++) {
+        const struct phrase subject = record_subject(others->all[i].latest);
+        if (!json_object_get(by_subject, subject.text))
+            json_object_set_new_nocheck(by_subject, subject.text, json_object());
+        json_object_update_missing(json_object_get(by_subject, subject.text),
+                                   json_at(others->all[i].latest, "config"));
+    }
     for (int i = 0; i < imported->count; i++) {
         const json_t *log = imported->all[i].latest;
-        for (int k = 0; k < others->count && record_is_imported(log); k++)
-            if (strcmp(record_subject(log).text, record_subject(others->all[k].latest).text) == 0)
-                json_object_foreach (json_at(others->all[k].latest, "config"), key, unused)
-                    if (!json_object_get(json_at(log, "config"), key))
-                        json_row(varied, key);
+        json_t *named = json_object_get(by_subject, record_subject(log).text);
+        json_object_foreach (record_is_imported(log) ? named : NULL, key, unused)
+            if (!json_object_get(json_at(log, "config"), key))
+                json_row(varied, key);
     }
+    json_decref(by_subject);
 }
 
 static enum status read_varied(struct matching *matching, const char *list, struct error *error)

@@ -1,6 +1,7 @@
 #include "report/comparison.h"
 
 #include "analysis/compare.h"
+#include "base/memory.h"
 #include "report/findings.h"
 #include "report/phrases.h"
 #include "report/terminal.h"
@@ -122,6 +123,13 @@ static void name_what_differs(json_t *sentences, const json_t *record)
     json_decref(rows);
 }
 
+static void describe_value(json_t *sentences, struct figure ratio, const char *spent)
+{
+    if (!isnan(ratio.value))
+        add_sentence(sentences, "For the same %s, B does %.2f times A's work (95%%: %.2f to %.2f).",
+                     spent, ratio.value, ratio.low, ratio.high);
+}
+
 static json_t *reasons(const json_t *record)
 {
     json_t *sentences = json_array();
@@ -139,11 +147,8 @@ static json_t *reasons(const json_t *record)
             explain_gap(sentences, pair);
         mixed[number_at(pair, "ratio.value") > 1] += differs(pair) && !is_probe;
     }
-    const struct figure value = figure_at(record, "metrics.ratio_per_price");
-    if (!isnan(value.value))
-        add_sentence(sentences,
-                     "For the same money, B does %.2f times A's work (95%%: %.2f to %.2f).",
-                     value.value, value.low, value.high);
+    describe_value(sentences, figure_at(record, "metrics.ratio_per_price"), "money");
+    describe_value(sentences, figure_at(record, "metrics.ratio_per_joule"), "energy");
     if (strcmp(text_at(record, "verdict"), "inconclusive") != 0 ||
         json_array_size(json_at(record, "failures")))
         return sentences;
@@ -209,6 +214,22 @@ static struct table price_table(const json_t *record)
     return table;
 }
 
+static struct table energy_table(const json_t *record)
+{
+    struct table table = {{"Samples for a joule", "#A", "#B", "#B / A (95%)", "of"}};
+    FOR_EACH (pair, json_at(record, "comparisons")) {
+        const struct figure ratio = figure_at(pair, "ratio_per_joule");
+        if (isnan(ratio.value))
+            continue;
+        table_cell(&table, "%s", text_at(pair, "name"));
+        table_cell(&table, "%s", format_number(number_at(pair, "a.per_joule")).text);
+        table_cell(&table, "%s", format_number(number_at(pair, "b.per_joule")).text);
+        table_cell(&table, "%.2f (%.2f-%.2f)", ratio.value, ratio.low, ratio.high);
+        table_cell(&table, "%s", json_at(pair, "a.gpu") ? "the GPUs" : "the processors");
+    }
+    return table;
+}
+
 static struct table differences_table(const json_t *record)
 {
     struct table table = {{"Differences", "A", "B"}};
@@ -226,10 +247,11 @@ static struct table differences_table(const json_t *record)
 void print_comparison(FILE *stream, const json_t *record)
 {
     json_t *sentences = reasons(record), *warnings = cautions(record);
-    struct table tables[] = {cases_table(record), price_table(record), differences_table(record)};
+    struct table tables[] = {cases_table(record), price_table(record), energy_table(record),
+                             differences_table(record)};
     print_line(stream, "%s", comparison_verdict(record).text);
     print_sentences(stream, "", sentences);
-    for (size_t i = 0; i < sizeof tables / sizeof tables[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
         fputs(tables[i].cell_count ? "\n" : "", stream);
         table_print(&tables[i], stream);
     }
@@ -324,7 +346,7 @@ void comparison_page(struct page *page, const json_t *record)
     json_t *sentences = reasons(record), *warnings = cautions(record);
     struct table cases = cases_table(record), prices = price_table(record);
     struct table operators = gaps_table(record), sides = sides_table(record);
-    struct table differences = differences_table(record);
+    struct table energy = energy_table(record), differences = differences_table(record);
     page_init(page, "trainmark comparison",
               format_phrase("Compared on %.10s", text_at(record, "run.started")).text);
     page_lead(page, comparison_verdict(record).text);
@@ -347,6 +369,7 @@ void comparison_page(struct page *page, const json_t *record)
                              number_at(record, "a.price"), number_at(record, "b.price"))
                    .text,
                &prices);
+    page_table(page, "For the energy", &energy);
     page_table(page, "The operators that account for the gap", &operators);
 
     page_heading(page, "The two systems");

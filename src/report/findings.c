@@ -1,5 +1,6 @@
 #include "report/findings.h"
 
+#include "analysis/convergence.h"
 #include "base/memory.h"
 #include "report/phrases.h"
 #include "report/serving_tables.h"
@@ -162,32 +163,52 @@ static void describe_pass(json_t *sentences, const json_t *tested, enum quality 
                      more.text);
 }
 
-static void describe_quality(json_t *sentences, const struct run_group *group, const char *name)
+static struct phrase olympic_phrase(struct convergence runs)
+{
+    if (runs.failed > 1)
+        return (struct phrase){" With more than one failure there is no olympic mean."};
+    if (isnan(runs.olympic))
+        return (struct phrase){""};
+    return format_phrase(" The olympic mean, without the fastest and the %s, is %s.%s",
+                         runs.failed ? "failed run" : "slowest", format_seconds(runs.olympic).text,
+                         runs.seeds == 1 ? " All had one seed: --seed 1,2,3 varies it." : "");
+}
+
+/* "90% accuracy on cifar10". Another tool's log may name neither. */
+static struct phrase aim_phrase(const json_t *record, enum quality quality)
+{
+    const double target = number_at(json_at(record, "config"), qualities[quality].setting);
+    if (isnan(target))
+        return (struct phrase){"its target"};
+    return format_phrase("%s on %s",
+                         standing_phrase(quality, qualities[quality].is_share
+                                                      ? format_phrase("%g%%", 100 * target)
+                                                      : format_phrase("%g", target))
+                             .text,
+                         data_phrase(record).text);
+}
+
+static void describe_quality(json_t *sentences, const json_t *records,
+                             const struct run_group *group, const char *name)
 {
     const enum quality quality = group_quality(group);
     const struct quality_def *def = &qualities[quality];
-    const json_t *reached = group_latest_with(group, "time_to_target");
-    const double target = number_at(json_at(reached, "config"), def->setting);
-    double least = INFINITY, most = 0, runs = 0;
-    FOR_EACH (record, group->records) {
-        if (number_at(json_at(record, "config"), def->setting) != target)
-            continue;
-        least = fmin(least, record_value(record, "time_to_target"));
-        most = fmax(most, record_value(record, "time_to_target"));
-        runs++;
-    }
-    const json_t *tested = group_latest_with(group, def->metric);
-    const struct phrase aim = standing_phrase(
-        quality, def->is_share ? format_phrase("%g%%", 100 * target) : format_phrase("%g", target));
+    const json_t *reached = group_latest_with(group, "time_to_target"),
+                 *tested = group_latest_with(group, def->metric);
+    const struct convergence runs =
+        reached ? convergence_of(group, records, def->setting) : (struct convergence){0};
     if (record_is(tested, "infer"))
         describe_pass(sentences, tested, quality, name);
-    else if (runs > 1)
-        add_sentence(sentences, "%s reached %s on %s in %s to %s, over %.0f runs.", name, aim.text,
-                     data_phrase(reached).text, format_seconds(least).text,
-                     format_seconds(most).text, runs);
+    else if (runs.reached + runs.failed > 1)
+        add_sentence(sentences, "%s reached %s in %s%s, %s %d runs.%s", name,
+                     aim_phrase(reached, quality).text, format_seconds(runs.least).text,
+                     runs.reached > 1 ? format_phrase(" to %s", format_seconds(runs.most).text).text
+                                      : "",
+                     runs.failed ? format_phrase("in %d of", runs.reached).text : "over",
+                     runs.reached + runs.failed, olympic_phrase(runs).text);
     else if (reached)
-        add_sentence(sentences, "%s reached %s on %s in %s, and ended at %s.", name, aim.text,
-                     data_phrase(reached).text, format_seconds(least).text,
+        add_sentence(sentences, "%s reached %s in %s, and ended at %s.", name,
+                     aim_phrase(reached, quality).text, format_seconds(runs.least).text,
                      quality_phrase(quality, record_value(reached, def->metric)).text);
     else
         add_sentence(
@@ -285,12 +306,12 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
     int accuracies = 0, limits = 0, soaks = 0;
     for (const struct run_group *group = groups->all; group < groups->all + groups->count;
          group++) {
-
         const json_t *soaked = group_latest_with(group, "soak_drop");
         const double drop = record_value(soaked, "soak_drop");
         if (group_quality(group) != QUALITIES && !is_about_cache(group->latest) &&
             accuracies++ < MOST_OF_A_KIND)
-            describe_quality(sentences, group, distinct_name(groups, group, names_machines).text);
+            describe_quality(sentences, records, group,
+                             distinct_name(groups, group, names_machines).text);
         if (!isnan(drop) && soaks++ < MOST_OF_A_KIND)
             add_sentence(
                 sentences,

@@ -163,9 +163,7 @@ static void add_loss_chart(const struct report *report, bool synthetic)
 
 static void add_row(const struct report *report, struct table *table, const struct run_group *group)
 {
-    const double joules = *record_gpu_name(group->latest)
-                              ? group_mean(group, "energy_per_sample")
-                              : group_mean(group, "power") / group->figure.value;
+    const struct pooled per_joule = group_per_joule(group);
     table_cell(table, "%s", series_name(report, group).text);
     table_cell(table, "%s", value_phrase(json_at(group->latest, "config.batch")).text);
     table_cell(table, "%s", threads_phrase(group->latest).text);
@@ -176,7 +174,7 @@ static void add_row(const struct report *report, struct table *table, const stru
     table_cell(table, "%s", percent_phrase(group_mean(group, "ceiling_share")).text);
     table_cell(table, "%s", format_bytes(group_mean(group, "peak_memory")).text);
     table_cell(table, "%s", percent_phrase(group_mean(group, "cpu_utilization")).text);
-    table_cell(table, "%s", format_number(joules).text);
+    table_cell(table, "%s", format_number(per_joule.runs ? exp(-per_joule.mean) : NAN).text);
     page_cite(report->page, record_command(group->latest));
 }
 

@@ -155,3 +155,46 @@ def test_unlike_machines_are_not_pooled(trainmark):
     other["system"]["cpu"] = "POWER9"
     store(trainmark.folder / "a", [*runs(100), other])
     trainmark.refuses("compare", "a", "a", saying=["unlike machines", "POWER9"])
+
+
+def spending(records, metric, amounts, unit):
+    for record, amount in zip(records, amounts, strict=True):
+        record["metrics"][metric] = {"value": amount, "unit": unit}
+    return records
+
+
+def test_the_ratio_per_joule(trainmark, compare):
+    a = spending(runs(100, 100, 100), "power", [50, 50, 50], "W")
+    b = spending(runs(200, 200, 200), "power", [100, 125, 156.25], "W")
+    record = compare(a, b)
+    (pair,) = record["comparisons"]
+    assert (pair["a"]["per_joule"], pair["b"]["per_joule"]) == pytest.approx((2, 1.6))
+    ratio = record["metrics"]["ratio_per_joule"]
+    assert (value(record, "ratio"), ratio["value"]) == pytest.approx((2, 0.8))
+    # B's speed is steady, but its power is not: Student's t for three runs, and 5% of drift.
+    margin = math.hypot(4.303 * math.log(1.25) / math.sqrt(3), 1.96 * 0.05)
+    assert ratio["high"] == pytest.approx(0.8 * math.exp(margin), rel=0.01)
+    assert "same energy, B does 0.80 times" in trainmark("compare", "a", "b").stdout
+
+
+def test_a_gpu_s_energy_is_set_only_against_a_gpu_s(trainmark, tmp_path):
+    store(tmp_path / "cpu", spending(runs(100), "power", [50], "W"))
+    for name, joules in (("old", 0.3), ("new", 0.2)):
+        on_gpu = spending(runs(900, device="cuda", gpu=name), "power", [50], "W")
+        store(tmp_path / name, spending(on_gpu, "energy_per_sample", [joules], "J"))
+    assert value(trainmark.record("compare", "old", "new"), "ratio_per_joule") == pytest.approx(1.5)
+    assert value(trainmark.record("compare", "cpu", "new"), "ratio_per_joule") is None
+
+
+def test_requests_to_a_server_have_a_short_name(compare):
+    records = runs(9, 9, 9)
+    for record in records:
+        record["command"] = "infer"
+    for record, clients in zip(records, (1, 2), strict=False):
+        record["config"] = {"model": "m", "url": "http://a:1", "shapes": {}, "concurrency": clients}
+    records[2]["config"] |= {"model": "m", "batch": 4, "size": "full"}
+    assert [pair["name"] for pair in compare(records, records)["comparisons"]] == [
+        "infer m, batch 4",
+        "infer m over HTTP concurrency=1",
+        "infer m over HTTP concurrency=2",
+    ]

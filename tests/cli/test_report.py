@@ -173,3 +173,28 @@ def test_repeated_times_to_accuracy_are_all_told(trainmark):
         record["metrics"]["accuracy"] = {"value": 0.91, "unit": "1"}
     store(trainmark.folder / "r", records)
     assert "in 12.0 s to 40.0 s, over 2 runs" in trainmark("report", "r").stdout
+
+
+OLYMPIC = "The olympic mean, without the fastest and the {}, is 40.0 s."
+NO_OLYMPIC = "With more than one failure there is no olympic mean."
+
+
+@pytest.mark.parametrize(
+    ("times", "saying"),
+    [
+        ([30, 10, 90, 20, 70], "over 5 runs. " + OLYMPIC.format("slowest")),
+        ([30, 10, None, 20, 70], "in 4 of 5 runs. " + OLYMPIC.format("failed run")),
+        ([30, None, None, 20, 70], "in 3 of 5 runs. " + NO_OLYMPIC),
+        ([30, 10], "in 10.0 s to 30.0 s, over 2 runs."),
+    ],
+)
+def test_the_olympic_mean_counts_a_miss_as_the_slowest(trainmark, tmp_path, times, saying):
+    def run(seconds, **config):
+        record = training(100, **{"target_accuracy": 0.9} | config)
+        record["metrics"]["accuracy"] = {"value": 0.9, "unit": "1"}
+        record["metrics"]["time_to_target"] = {"value": seconds, "unit": "s"}
+        return record if seconds else record | {"status": "failed", "message": "it fell short"}
+
+    others = [run(None, target_accuracy=0.99), run(None, lr=7), run(None, host="other")]
+    store(tmp_path / "r", [run(seconds, seed=n) for n, seconds in enumerate(times)] + others)
+    assert any(finding.endswith(saying) for finding in trainmark.record("report", "r")["findings"])
