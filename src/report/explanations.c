@@ -76,10 +76,8 @@ void find_explanations(json_t *sentences, const struct report *report)
 {
     json_t *latest = explained(report->records);
     FOR_EACH (record, latest)
-        add_sentence(sentences, "%s%sOn %s, %s",
-                     report->names_machines ? record_machine(record).text : "",
-                     report->names_machines ? ": " : "", data_phrase(record).text,
-                     text_at(record, "finding"));
+        add_sentence(sentences, "%sOn %s, %s", machine_prefix(report->names_machines, record).text,
+                     data_phrase(record).text, text_at(record, "finding"));
     json_decref(latest);
 }
 

@@ -60,8 +60,8 @@ static void describe_ceiling(json_t *sentences, struct range_of_groups range, co
     const char *gpu = range.count ? record_gpu_name(range.fastest->latest) : "";
     if (range.count == 1)
         add_sentence(
-            sentences, "%s%s%s %s%s.", names_machines ? range.fastest->machine.text : "",
-            names_machines ? ": " : "", what, rate_phrase(range.fastest->figure.value, unit).text,
+            sentences, "%s%s %s%s.", machine_prefix(names_machines, range.fastest->latest).text,
+            what, rate_phrase(range.fastest->figure.value, unit).text,
             *gpu ? format_phrase(" (%s)", record_gpu_label(range.fastest->latest).text).text : "");
     else if (range.count > 1)
         add_sentence(sentences, "%s between %s (%s) and %s (%s).", what,
@@ -296,8 +296,8 @@ static struct phrase distinct_name(const struct run_groups *groups, const struct
         if (other != group && strcmp(other->name.text, group->name.text) == 0 &&
             strcmp(other->machine.text, group->machine.text) == 0)
             return format_phrase("%.250s,", group_phrase(group, names_machines).text);
-    return format_phrase("%s%s%s", names_machines ? group->machine.text : "",
-                         names_machines ? ": " : "", group->name.text);
+    return format_phrase("%s%s", machine_prefix(names_machines, group->latest).text,
+                         group->name.text);
 }
 
 void find_causes(json_t *sentences, const json_t *records, const struct run_groups *groups,
@@ -315,8 +315,8 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
         if (!isnan(drop) && soaks++ < MOST_OF_A_KIND)
             add_sentence(
                 sentences,
-                "%s%sOver a soak of %s the rate %s by %s, and all %.0f results%s were the same.",
-                names_machines ? group->machine.text : "", names_machines ? ": " : "",
+                "%sOver a soak of %s the rate %s by %s, and all %.0f results%s were the same.",
+                machine_prefix(names_machines, group->latest).text,
                 format_seconds(number_at(soaked, "config.soak")).text, drop > 0 ? "fell" : "rose",
                 percent_phrase(fabs(drop)).text, record_value(soaked, "soak_results_checked"),
                 *record_gpu_name(soaked)

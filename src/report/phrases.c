@@ -86,11 +86,16 @@ struct phrase machine_phrase(const json_t *system)
                          gpus ? system_value_phrase("gpus", gpus).text : "");
 }
 
+struct phrase machine_prefix(bool is_wanted, const json_t *record)
+{
+    return is_wanted ? format_phrase("%.120s: ", record_machine(record).text) : (struct phrase){""};
+}
+
 struct phrase group_phrase(const struct run_group *group, bool with_machine)
 {
     const json_t *batch = json_at(group->latest, "config.batch");
-    return format_phrase("%s%s%s%s%s", with_machine ? group->machine.text : "",
-                         with_machine ? ": " : "", group->name.text, batch ? ", batch " : "",
+    return format_phrase("%s%s%s%s", machine_prefix(with_machine, group->latest).text,
+                         group->name.text, batch ? ", batch " : "",
                          batch ? value_phrase(batch).text : "");
 }
 

@@ -15,6 +15,8 @@ double rate_divisor(double value, const char *unit);
 
 /* "AMD EPYC, 2 cores usable, AVX2, 23.5 GiB", and any GPUs */
 struct phrase machine_phrase(const json_t *system);
+/* "label (host): " if asked, or else nothing. */
+struct phrase machine_prefix(bool is_wanted, const json_t *record);
 /* "resnet50 threads=1, batch 16", with the machine in front if asked. */
 struct phrase group_phrase(const struct run_group *, bool with_machine);
 

@@ -83,8 +83,8 @@ static double share_of(struct need need)
 
 static struct phrase dataset_name(const struct report *report, const struct run_group *group)
 {
-    return format_phrase("%s%s%s%s", report->names_machines ? group->machine.text : "",
-                         report->names_machines ? ": " : "", text_at(group->latest, "config.data"),
+    return format_phrase("%s%s%s", machine_prefix(report->names_machines, group->latest).text,
+                         text_at(group->latest, "config.data"),
                          json_at(group->latest, "config.look_alike") ? " look-alike" : "");
 }
 
@@ -221,8 +221,8 @@ static void add_probe(const struct report *report, const struct run_group *group
 {
     const json_t *record = record_details(group->latest);
     const struct phrase name =
-        format_phrase("%s%s%s", report->names_machines ? group->machine.text : "",
-                      report->names_machines ? ": " : "", record_gpu_label(record).text);
+        format_phrase("%s%s", machine_prefix(report->names_machines, group->latest).text,
+                      record_gpu_label(record).text);
     struct table tables[] = {bus_summary_table(record), bus_nodes_table(record),
                              bus_gpus_table(record), bus_peers_table(record)};
     add_curves(report->page, record, true, name.text);

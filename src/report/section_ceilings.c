@@ -1,3 +1,4 @@
+#include "base/memory.h"
 #include "report/phrases.h"
 #include "report/report.h"
 #include "report/tables.h"
@@ -22,13 +23,12 @@ static struct phrase probe_name(const struct report *report, const struct run_gr
     const struct phrase gpu = record_gpu_label(group->latest);
     const bool is_compute = strcmp(group->metric, "flop_rate") == 0;
     if (*gpu.text)
-        return format_phrase("%s%s%s%s%s", report->names_machines ? group->machine.text : "",
-                             report->names_machines ? ": " : "", gpu.text, is_compute ? ", " : "",
+        return format_phrase("%s%s%s%s", machine_prefix(report->names_machines, group->latest).text,
+                             gpu.text, is_compute ? ", " : "",
                              is_compute ? text_at(group->latest, "config.precision") : "");
     return format_phrase(
-        "%s%s%s, %.0f thread%s%s", report->names_machines ? group->machine.text : "",
-        report->names_machines ? ": " : "", text_at(group->latest, "config.precision"), threads,
-        threads == 1 ? "" : "s",
+        "%s%s, %.0f thread%s%s", machine_prefix(report->names_machines, group->latest).text,
+        text_at(group->latest, "config.precision"), threads, threads == 1 ? "" : "s",
         settings ? format_phrase(", %s", text_at(group->latest, "config.isa")).text : "");
 }
 
@@ -113,7 +113,7 @@ void report_ceilings(const struct report *report)
     };
     int numa_tables = 0;
     page_heading(report->page, "Ceilings");
-    for (size_t i = 0; i < sizeof all / sizeof all[0]; i++)
+    for (size_t i = 0; i < COUNT_OF(all); i++)
         add_curves(report, &all[i]);
     add_table(report);
     FOR_EACH_GROUP (group, report) {

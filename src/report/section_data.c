@@ -26,8 +26,7 @@ static bool trains_from_storage(const struct run_group *group)
 static struct phrase with_machine(const struct report *report, const struct run_group *group,
                                   const char *text)
 {
-    return format_phrase("%s%s%s", report->names_machines ? group->machine.text : "",
-                         report->names_machines ? ": " : "", text);
+    return format_phrase("%s%s", machine_prefix(report->names_machines, group->latest).text, text);
 }
 
 static struct phrase training_name(const struct report *report, const struct run_group *group)

@@ -14,8 +14,8 @@ static bool is_network(const struct run_group *group)
 
 static struct phrase network_name(const struct report *report, const struct run_group *group)
 {
-    return format_phrase("%s%s%s%s%s", report->names_machines ? group->machine.text : "",
-                         report->names_machines ? ": " : "", team_phrase(group->latest).text,
+    return format_phrase("%s%s%s%s", machine_prefix(report->names_machines, group->latest).text,
+                         team_phrase(group->latest).text,
                          json_at(group->latest, "config.hosts") ? ": " : "",
                          text_at(group->latest, "config.hosts"));
 }

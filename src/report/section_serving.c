@@ -1,4 +1,5 @@
 /* Requests that arrive by themselves: latency against load, and its distribution. */
+#include "base/memory.h"
 #include "report/families.h"
 #include "report/findings.h"
 #include "report/phrases.h"
@@ -10,8 +11,8 @@ enum { MOST_FAMILIES = 6, MOST_FINDINGS = 4, MOST_ROWS = 60 };
 
 static struct phrase title_of(const struct report *report, const json_t *record)
 {
-    return format_phrase("%.60s%s%.180s", report->names_machines ? record_machine(record).text : "",
-                         report->names_machines ? ": " : "", served_phrase(record).text);
+    return format_phrase("%s%.180s", machine_prefix(report->names_machines, record).text,
+                         served_phrase(record).text);
 }
 
 void find_capacities(json_t *sentences, const struct report *report)
@@ -22,9 +23,8 @@ void find_capacities(json_t *sentences, const struct report *report)
         const json_t *latest = json_array_get(family, json_array_size(family) - 1);
         const struct phrase sentence = capacity_sentence(latest);
         if (*sentence.text && said++ < MOST_FINDINGS)
-            add_sentence(sentences, "%s%s%s",
-                         report->names_machines ? record_machine(latest).text : "",
-                         report->names_machines ? ": " : "", sentence.text);
+            add_sentence(sentences, "%s%s", machine_prefix(report->names_machines, latest).text,
+                         sentence.text);
     }
     json_decref(families);
 }
@@ -84,7 +84,7 @@ static void add_row(struct table *table, const struct report *report, const json
     table_cell(table, "%s", title_of(report, record).text);
     table_cell(table, "%s", load_phrase(record).text);
     table_cell(table, "%s", format_number(record_value(record, "throughput")).text);
-    for (size_t i = 0; i < sizeof times / sizeof *times; i++)
+    for (size_t i = 0; i < COUNT_OF(times); i++)
         table_cell(table, "%s", format_seconds(record_value(record, times[i])).text);
     table_cell(table, "%s", format_number(record_value(record, "mean_batch")).text);
     table_cell(table, "%.0f", record_value(record, "failed_requests"));

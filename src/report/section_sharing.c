@@ -32,8 +32,8 @@ static bool is_shared_at_rate(const json_t *record)
 
 static struct phrase title_of(const struct report *report, const json_t *record)
 {
-    return format_phrase("%.60s%s%.180s", report->names_machines ? record_machine(record).text : "",
-                         report->names_machines ? ": " : "", tenants_phrase(record).text);
+    return format_phrase("%s%.180s", machine_prefix(report->names_machines, record).text,
+                         tenants_phrase(record).text);
 }
 
 static bool shares_one_slice(const json_t *record)

@@ -46,8 +46,8 @@ static struct phrase title_of(const struct report *report, const json_t *record,
 {
     const bool by_batch = strcmp(along, "batch") == 0;
     struct phrase title = format_phrase(
-        "%.60s%s%.60s%s %s", report->names_machines ? record_machine(record).text : "",
-        report->names_machines ? ": " : "", text_at(record, "config.model"), size_tag(record),
+        "%s%.60s%s %s", machine_prefix(report->names_machines, record).text,
+        text_at(record, "config.model"), size_tag(record),
         strcmp(text_at(record, "config.task"), "train") == 0 ? "training" : "inference");
     const double fixed = number_at(record, by_batch ? "config.seq" : "config.batch");
     if (!isnan(fixed))

@@ -1,4 +1,5 @@
 #include "base/memory.h"
+#include "report/families.h"
 #include "report/phrases.h"
 #include "report/report.h"
 #include "report/tables.h"
@@ -16,11 +17,10 @@ static bool is_training(const struct run_group *group)
 /* The same case at any batch. */
 static struct phrase series_name(const struct report *report, const struct run_group *group)
 {
-    return format_phrase("%s%s%s%s", report->names_machines ? group->machine.text : "",
-                         report->names_machines ? ": " : "", group->name.text,
-                         is_estimate(group->latest)
-                             ? format_phrase(", %s", text_at(group->latest, "origin")).text
-                             : "");
+    return format_phrase(
+        "%s%s%s", machine_prefix(report->names_machines, group->latest).text, group->name.text,
+        is_estimate(group->latest) ? format_phrase(", %s", text_at(group->latest, "origin")).text
+                                   : "");
 }
 
 static struct phrase caption_for(const char *text, int shown, int all)
@@ -79,12 +79,8 @@ static void add_sweep_chart(const struct report *report, const char *model, json
     FOR_EACH_GROUP (group, report) {
         if (!is_training(group) || strcmp(record_subject(group->latest).text, model) != 0)
             continue;
-        const struct phrase name = series_name(report, group);
-        struct line *line = chart.lines;
-        while (line < chart.lines + chart.count && strcmp(line->name.text, name.text) != 0)
-            line++;
-        if (line == chart.lines + chart.count &&
-            !(line = chart_add_line(&chart, name.text, LINE_WITH_MARKERS)))
+        struct line *line = line_named(&chart, series_name(report, group).text, LINE_WITH_MARKERS);
+        if (!line)
             continue;
         line->is_estimate = is_estimate(group->latest);
         line_add(line, (struct point){number_at(group->latest, "config.batch"), group->figure.value,

@@ -1,5 +1,6 @@
 #include "report/serving_tables.h"
 
+#include "base/memory.h"
 #include "report/phrases.h"
 
 #include <math.h>
@@ -83,7 +84,7 @@ const char *mode_words(const json_t *record)
                                            {"green", "green contexts"},
                                            {"timeslice", "time slicing"},
                                            {"cores", "separate cores"}};
-    for (size_t i = 0; i < sizeof words / sizeof *words; i++)
+    for (size_t i = 0; i < COUNT_OF(words); i++)
         if (strcmp(text_at(record, "config.mode"), words[i][0]) == 0)
             return words[i][1];
     return "no mode";

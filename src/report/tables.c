@@ -1,6 +1,7 @@
 #include "report/tables.h"
 
 #include "analysis/compare.h"
+#include "base/memory.h"
 #include "report/gpu_tables.h"
 #include "report/phrases.h"
 
@@ -54,7 +55,7 @@ struct table system_table(const json_t *system)
                part(system, "memory").text, part(system, "huge_pages").text);
     static const char *const lists[][2] = {
         {"NUMA", "numa"}, {"Network", "network"}, {"InfiniBand", "infiniband"}};
-    for (size_t i = 0; i < sizeof lists / sizeof lists[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
         table_cell(&table, "%s", lists[i][0]);
         table_cell(&table, "%s", part(system, lists[i][1]).text);
     }
@@ -217,7 +218,7 @@ struct table traffic_table(const json_t *record)
         {"best matrix product", "matmul_flop_rate"}, {"memory, read", "bandwidth"},
         {"memory, copy", "copy_bandwidth"},          {"memory, triad", "triad_bandwidth"}};
     struct table table = {{"Ceiling", "#rate", "(95%)"}};
-    for (size_t i = 0; i < sizeof rows / sizeof rows[0]; i++) {
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
         const json_t *metrics = json_at(record, "metrics");
         const struct figure figure = figure_at(metrics, rows[i][1]);
         const char *unit = text_at(json_at(metrics, rows[i][1]), "unit");
