@@ -16,15 +16,9 @@ static const double SPIN_SECONDS = 50e-6, YIELD_SECONDS = 5e-3;
 /* A rank with no part in a case must not disturb those that have one. */
 static const double IDLE_SECONDS = 0.5, IDLE_NAP = 2e-3;
 
-static struct timespec timespec_of(double seconds)
-{
-    return (struct timespec){(time_t)seconds, (long)(1e9 * (seconds - floor(seconds)))};
-}
-
 static void nap(double seconds)
 {
-    const struct timespec span = timespec_of(seconds);
-    nanosleep(&span, NULL);
+    clock_sleep_until(clock_seconds() + seconds);
 }
 
 static _Noreturn void end_job(struct courier *courier, const struct fault *fault)
@@ -107,8 +101,7 @@ static void *work_in_background(void *context)
         const double still = poll_once(courier);
         const double seconds =
             courier->lanes.last ? fmin(SHORTEST_NAP + still, LONGEST_NAP) : WATCH_SECONDS;
-        const struct timespec until = timespec_of(clock_seconds() + seconds);
-        pthread_cond_timedwait(&courier->has_work, &courier->lock, &until);
+        clock_wait_until(&courier->has_work, &courier->lock, clock_seconds() + seconds);
     }
     pthread_mutex_unlock(&courier->lock);
     return NULL;
@@ -116,15 +109,11 @@ static void *work_in_background(void *context)
 
 enum status courier_start(struct courier *courier, struct error *error)
 {
-    pthread_condattr_t attributes;
     lanes_init(&courier->lanes, courier->watchdog.mpi);
     watchdog_init(&courier->watchdog);
     atomic_init(&courier->phase, "starting");
     pthread_mutex_init(&courier->lock, NULL);
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&courier->has_work, &attributes);
-    pthread_condattr_destroy(&attributes);
+    clock_condition_init(&courier->has_work);
     const int cause = pthread_create(&courier->thread, NULL, work_in_background, courier);
     return cause ? FAIL(error, ST_IO, "cannot start a thread: %s", strerror(cause)) : ST_OK;
 }

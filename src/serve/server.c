@@ -103,11 +103,7 @@ enum status server_open(struct server *server, struct served *served,
     *server = (struct server){served, .base = http_new_base(),
                               .clients = {settings->patience, MAX(LEAST_HELD_BYTES, 2 * most_body)},
                               .lock = PTHREAD_MUTEX_INITIALIZER, .batcher = {settings->batching}};
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&server->has_work, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    clock_condition_init(&server->has_work);
 
     server->http = evhttp_new(server->base);
     evhttp_set_max_headers_size(server->http, MOST_HEADER_BYTES);
@@ -135,13 +131,10 @@ static struct ticket *await_batch(struct server *server)
             return served_take(server->served, &server->batcher);
         if (server->must_drain)
             return NULL;
-        if (isinf(due)) {
+        if (isinf(due))
             pthread_cond_wait(&server->has_work, &server->lock);
-            continue;
-        }
-        const struct timeval until = timeval_of(due);
-        pthread_cond_timedwait(&server->has_work, &server->lock,
-                               &(struct timespec){until.tv_sec, 1000 * until.tv_usec});
+        else
+            clock_wait_until(&server->has_work, &server->lock, due);
     }
 }
 

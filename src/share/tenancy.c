@@ -6,8 +6,6 @@
 #include "workloads/serving/local.h"
 #include "workloads/trainer.h"
 
-#include <time.h>
-
 /* Of the work before a measurement, and of each stretch after it. */
 static const double WARMING_SECONDS = 0.2, FILLING_SECONDS = 0.05;
 
@@ -209,21 +207,14 @@ static enum status open_tenancy(struct tenancy *tenancy, json_t *reply, struct e
     return status;
 }
 
-static double process_seconds(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
-
 static enum status measure(struct tenancy *tenancy, const json_t *order, json_t *reply,
                            struct error *error)
 {
     struct load_trial trial = {load_of(tenancy, number_at(order, "duration"), 0)};
     trial.load.start = number_at(order, "start");
-    const double before = process_seconds();
+    const double before = clock_process_seconds();
     enum status status = tenancy->target->bear(tenancy->target, &trial, error);
-    const double used = process_seconds() - before;
+    const double used = clock_process_seconds() - before;
     if (status == ST_OK)
         status = trial_record(&trial, reply, error);
     if (status == ST_OK && tenancy->device->backend->uses_host_memory)

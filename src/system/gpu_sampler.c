@@ -5,10 +5,9 @@
 
 #include <math.h>
 #include <signal.h>
-#include <time.h>
 
 /* The driver refreshes its counters only ten times a second. */
-enum { PAUSE_NANOSECONDS = 200 * 1000 * 1000, NANOSECONDS = 1000 * 1000 * 1000 };
+static const double PAUSE_SECONDS = 0.2;
 
 static void take_sample(struct gpu_sampler *sampler, bool marks)
 {
@@ -26,13 +25,9 @@ static void take_sample(struct gpu_sampler *sampler, bool marks)
 
 static bool pause_unless_stopped(struct gpu_sampler *sampler)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += (until.tv_nsec + PAUSE_NANOSECONDS) / NANOSECONDS;
-    until.tv_nsec = (until.tv_nsec + PAUSE_NANOSECONDS) % NANOSECONDS;
+    const double until = clock_seconds() + PAUSE_SECONDS;
     pthread_mutex_lock(&sampler->lock);
-    while (!sampler->must_stop &&
-           pthread_cond_timedwait(&sampler->wake, &sampler->lock, &until) == 0)
+    while (!sampler->must_stop && clock_wait_until(&sampler->wake, &sampler->lock, until))
         continue;
     const bool goes_on = !sampler->must_stop;
     pthread_mutex_unlock(&sampler->lock);
@@ -52,12 +47,8 @@ static void *keep_sampling(void *sampler)
 enum status gpu_sampler_start(struct gpu_sampler *sampler, struct monitor *monitor,
                               struct error *error)
 {
-    pthread_condattr_t attributes;
     *sampler = (struct gpu_sampler){monitor, .lock = PTHREAD_MUTEX_INITIALIZER};
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&sampler->wake, &attributes);
-    pthread_condattr_destroy(&attributes);
+    clock_condition_init(&sampler->wake);
     take_sample(sampler, true);
     const int failure = pthread_create(&sampler->thread, NULL, keep_sampling, sampler);
     if (failure)
