@@ -1,11 +1,10 @@
 #include "comm/transport.h"
 
-#include "base/file.h"
 #include "record/record.h"
 #include "system/sysfs.h"
+#include "system/traffic.h"
 
 #include <dirent.h>
-#include <glob.h>
 #include <ifaddrs.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -18,19 +17,6 @@ bool infiniband_is_up(const char *root)
         is_up |= strcmp(text_at(port, "state"), "ACTIVE") == 0;
     json_decref(ports);
     return is_up;
-}
-
-static double infiniband_bytes(const char *root)
-{
-    enum { BYTES_PER_COUNT = 4 }; /* the specification counts octets divided by four */
-    glob_t found = {0};
-    double total = 0, count;
-    glob(format_phrase("%s/sys/class/infiniband/*/ports/*/counters/port_xmit_data", root).text, 0,
-         NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        total += read_keyed_number(found.gl_pathv[i], "", &count) ? BYTES_PER_COUNT * count : 0;
-    globfree(&found);
-    return total;
 }
 
 union address {
@@ -80,7 +66,7 @@ static int next_tcp_socket(DIR *descriptors, struct tcp_info *facts)
 
 struct traffic_counters traffic_counters_read(const char *root)
 {
-    struct traffic_counters counters = {.infiniband = infiniband_bytes(root)};
+    struct traffic_counters counters = {.infiniband = infiniband_sent_bytes(root)};
     DIR *descriptors = opendir("/proc/self/fd");
     struct tcp_info facts;
     double most = 0;

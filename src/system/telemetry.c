@@ -10,7 +10,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 static const double POLL_SECONDS = 1;
@@ -64,9 +63,7 @@ void energy_meter_release(struct energy_meter *meter)
 static struct cpu_times read_cpu_times(hwloc_const_bitmap_t usable)
 {
     enum { USER, NICE, SYSTEM, IDLE, IO_WAIT, IRQ, SOFT_IRQ, STEAL, FIELDS };
-    struct timespec own;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &own);
-    struct cpu_times times = {clock_seconds(), (double)own.tv_sec + 1e-9 * (double)own.tv_nsec};
+    struct cpu_times times = {clock_seconds(), clock_process_seconds()};
     FILE *stream = fopen("/proc/stat", "re");
     char line[256];
     while (stream && fgets(line, sizeof line, stream) && starts_with(line, "cpu")) {
@@ -97,10 +94,16 @@ void telemetry_init(struct telemetry *telemetry)
     telemetry->last_poll = telemetry->start.wall;
 }
 
+/* The child may be this process, whose own time is counted already. */
+static double child_seconds(pid_t child)
+{
+    return child ? process_tree_use(child, (pid_t[]){getpid(), 0}, 0).cpu_seconds : 0;
+}
+
 void telemetry_count_child(struct telemetry *telemetry, pid_t child)
 {
     telemetry->child = child;
-    telemetry->start.own += process_tree_use(child, NULL, 0).cpu_seconds;
+    telemetry->start.own += child_seconds(child);
 }
 
 void telemetry_poll(struct telemetry *telemetry)
@@ -153,7 +156,7 @@ void telemetry_finish(struct telemetry *telemetry, int threads, json_t *record)
 {
     const struct cpu_times start = telemetry->start;
     struct cpu_times end = read_cpu_times(telemetry->usable);
-    end.own += telemetry->child ? process_tree_use(telemetry->child, NULL, 0).cpu_seconds : 0;
+    end.own += child_seconds(telemetry->child);
     const struct cpu_times spent = {end.wall - start.wall, end.own - start.own,
                                     end.busy - start.busy, end.stolen - start.stolen};
     record_cpu_use(record, spent, telemetry, threads);

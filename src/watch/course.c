@@ -4,10 +4,10 @@
 #include "backend/cuda/cuda_backend.h"
 #include "base/clock.h"
 #include "base/memory.h"
-#include "comm/transport.h"
 #include "system/cpus.h"
 #include "system/nvml.h"
 #include "system/process_tree.h"
+#include "system/traffic.h"
 
 #include <math.h>
 #include <poll.h>
@@ -53,27 +53,6 @@ struct course {
     size_t count;
     double spacing;
 };
-
-/* Linux counts traffic by interface and not by process, so this is the whole host's. */
-static void read_network(double *received, double *sent)
-{
-    enum { COLUMNS_OF_RECEIVING = 8 };
-    FILE *stream = fopen("/proc/net/dev", "re");
-    char line[512];
-    *received = 0;
-    *sent = fmax(traffic_counters_read("").infiniband, 0);
-    while (stream && fgets(line, sizeof line, stream)) {
-        char *rest = strchr(line, ':');
-        if (!rest++ || starts_with(line + strspn(line, " "), "lo:"))
-            continue;
-        *received += strtod(rest, &rest);
-        for (int column = 1; column < COLUMNS_OF_RECEIVING; column++)
-            (void)strtod(rest, &rest);
-        *sent += strtod(rest, NULL);
-    }
-    if (stream)
-        fclose(stream);
-}
 
 static void open_gpus(struct course *course)
 {
@@ -150,7 +129,9 @@ static struct tree_use read_totals(const struct watched *watched, double *totals
     totals[CPU] = use.cpu_seconds;
     totals[READ] = use.read_bytes;
     totals[WRITTEN] = use.written_bytes;
-    read_network(&totals[RECEIVED], &totals[SENT]);
+    const struct host_traffic traffic = host_traffic_read("");
+    totals[RECEIVED] = traffic.received;
+    totals[SENT] = traffic.sent;
     return use;
 }
 

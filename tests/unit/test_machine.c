@@ -1,12 +1,15 @@
 /* What this machine may lack, read from trees laid out as the kernel's sysfs documents them. */
 #include "backend/reference/plain_runner.h"
+#include "base/clock.h"
 #include "bench/ceilings.h"
 #include "comm/rendezvous.h"
 #include "probes/probe.h"
 #include "support.h"
 #include "system/sysfs.h"
+#include "system/traffic.h"
 
 #include <arpa/inet.h>
+#include <unistd.h>
 
 static void assert_json(json_t *value, const char *expected)
 {
@@ -40,6 +43,43 @@ TEST(ports_and_governors_are_read)
                 "[{\"name\":\"mlx5_0:1\",\"state\":\"ACTIVE\",\"rate\":7000000000.0,\"link_layer\":"
                 "\"InfiniBand\"}]");
     remove_folder(root);
+}
+
+TEST(traffic_is_counted_once)
+{
+    char *root = make_temporary_folder();
+    write_file(root, "proc/net/dev",
+               "Inter-|   Receive  |  Transmit\n"
+               "    lo: 7000 1 0 0 0 0 0 0 7000 1 0 0 0 0 0 0\n"
+               "  eth0: 100 1 0 0 0 0 0 0 200 1 0 0 0 0 0 0\n"
+               " bond0: 100 1 0 0 0 0 0 0 200 1 0 0 0 0 0 0\n"
+               "   ib0: 10 1 0 0 0 0 0 0 20 1 0 0 0 0 0 0\n");
+    assert_near(host_traffic_read(root).received, 210, 0);
+    write_file(root, "sys/class/net/eth0/device/vendor", "");
+    write_file(root, "sys/class/net/ib0/device/vendor", "");
+    write_file(root, "sys/class/net/ib0/type", "32\n");
+    assert_near(host_traffic_read(root).received, 110, 0);
+    assert_near(host_traffic_read(root).sent, 220, 0);
+    write_file(root, "sys/class/infiniband/mlx5_0/ports/1/counters/port_xmit_data", "1000\n");
+    assert_near(host_traffic_read(root).sent, 200 + 4000, 0);
+    remove_folder(root);
+}
+
+TEST(a_process_that_counts_its_children_counts_itself_once)
+{
+    struct telemetry telemetry;
+    json_t *record = record_new("");
+    const double before = clock_process_seconds();
+    telemetry_init(&telemetry);
+    telemetry_count_child(&telemetry, getpid());
+    const double cpus = hwloc_bitmap_weight(telemetry.usable), start = clock_seconds();
+    for (const double end = clock_process_seconds() + 0.1; clock_process_seconds() < end;)
+        continue;
+    const double least_span = clock_seconds() - start;
+    telemetry_finish(&telemetry, 1, record);
+    assert_true(record_value(record, "cpu_utilization") * cpus * least_span <=
+                clock_process_seconds() - before);
+    json_decref(record);
 }
 
 static void write_zone(const char *root, const char *zone, const char *name,
@@ -153,6 +193,8 @@ TEST(frameworks_meet_on_the_subnet_that_hosts_share)
 }
 
 RUN_TESTS(CASE(frameworks_meet_on_the_subnet_that_hosts_share), CASE(ports_and_governors_are_read),
+          CASE(traffic_is_counted_once),
+          CASE(a_process_that_counts_its_children_counts_itself_once),
           CASE(energy_adds_the_packages_across_a_wrap),
           CASE(only_work_that_competes_for_our_cores_is_contention),
           CASE(the_arithmetic_load_notices_one_wrong_bit), CASE(a_soak_notices_one_flipped_bit))
