@@ -149,6 +149,21 @@ def test_a_scan_checks_and_counts_the_annotations(trainmark, tmp_path):
     trainmark.refuses("data", "scan", year, saying="b.xml:10: broken XML")
 
 
+def test_a_repeated_name_is_read_once(trainmark, folder):
+    add_image(folder, "b", SIZE, OBJECTS[:1])
+    write_lists(folder, train=["b", "a", "b", "a.png", "a"], test=["a"])
+    record = trainmark.record("data", "scan", "d")
+    assert (value(record, "train_samples"), value(record, "objects")) == (5, 3 + 2)
+
+    add_image(folder, "c", SIZE, OBJECTS, CLEAN)
+    (folder / "JPEGImages" / "c.png").write_bytes((folder / "JPEGImages" / "a.png").read_bytes())
+    losses = []
+    for last in "ac":
+        write_lists(folder, train=["b", "a", last])
+        losses.append(trainmark.record(*TRAIN, "--steps=3")["series"]["loss"])
+    assert losses[0] == losses[1]
+
+
 def test_an_empty_list_is_warned_of(trainmark, folder):
     write_lists(folder, train=["a"], test=[])
     (warning,) = trainmark.record("data", "scan", "d")["warnings"]

@@ -57,6 +57,7 @@ struct indexer {
     const char *folder;
     json_t *images, *annotations; /* file names, by what is before their last dot */
     json_t *classes;              /* by name in lower case: its number as met, and its spelling */
+    json_t *listed;               /* the places of the current list's entries, by name */
     int64_t counts[ODDITIES];
     char *examples[ODDITIES];
 };
@@ -222,14 +223,30 @@ static struct phrase stem_in_line(const struct indexer *indexer, const struct te
     return (struct phrase){""};
 }
 
+/* A name that comes again is a sample again, and shares the objects that were read for it. */
+static enum status add_name(struct indexer *indexer, enum split split, const char *stem,
+                            struct error *error)
+{
+    struct catalog *catalog = &indexer->voc->catalog;
+    const json_t *place = json_object_get(indexer->listed, stem);
+    if (place) {
+        catalog_add(catalog, split, catalog->entries[split][json_integer_value(place)]);
+        return ST_OK;
+    }
+    json_object_set_new_nocheck(indexer->listed, stem,
+                                json_integer(catalog->dataset.samples[split]));
+    return add_image(indexer, split, stem, error);
+}
+
 static enum status add_listed(struct indexer *indexer, enum split split, struct text_list *list,
                               struct error *error)
 {
     int64_t missing = 0;
+    json_object_clear(indexer->listed);
     while (text_list_next(list)) {
         const struct phrase stem = stem_in_line(indexer, list);
         if (*stem.text)
-            TRY(add_image(indexer, split, stem.text, error));
+            TRY(add_name(indexer, split, stem.text, error));
         else if (!missing++)
             error_set(error, ST_INVALID, "%s:%ld: '%.60s' has no file in Annotations", list->path,
                       list->line, list->fields[0]);
@@ -416,7 +433,8 @@ enum status voc_open(const char *path, const char *labels, struct dataset **data
     char *folder = NULL;
     enum status status = find_year(path, &folder, error);
     struct voc *voc = xrealloc(catalog_new(&voc_format), 1, sizeof *voc);
-    struct indexer indexer = {voc, folder, json_object(), json_object(), json_object()};
+    struct indexer indexer = {voc,           folder,        json_object(),
+                              json_object(), json_object(), json_object()};
     voc->objects = NULL;
     voc->object_count = 0;
     voc->catalog.dataset.most_objects = 1;
@@ -430,6 +448,7 @@ enum status voc_open(const char *path, const char *labels, struct dataset **data
     json_decref(indexer.images);
     json_decref(indexer.annotations);
     json_decref(indexer.classes);
+    json_decref(indexer.listed);
     free(folder);
     return status;
 }
