@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "system/sysfs.h"
 
-#include <ctype.h>
 #include <hwloc/glibc-sched.h>
 
 struct matching {
@@ -65,11 +65,7 @@ struct gpu_match gpu_match(const struct member *members, const struct gpu_offer 
 
 cpu_set_t cpus_near(const char *root, const char *bus_id, const cpu_set_t *allowed)
 {
-    struct phrase id = format_phrase("%s", bus_id);
-    for (char *letter = id.text; *letter; letter++)
-        *letter = (char)tolower(*letter);
-    const struct phrase path =
-        format_phrase("%s/sys/bus/pci/devices/%s/local_cpulist", root, id.text);
+    const struct phrase path = sysfs_pci_file(root, bus_id, "local_cpulist");
     char list[4096];
     cpu_set_t near = *allowed;
     hwloc_bitmap_t listed = hwloc_bitmap_alloc();

@@ -267,8 +267,6 @@ enum status checkpoint_save(const char *path, const struct store *store, json_t 
         json_decref(notes);
         return error->status;
     }
-    /* Hugging Face's loaders ask which framework's layout this is. */
-    json_object_set_new(notes, "format", json_string("pt"));
     const struct entries entries = list_entries(store);
     json_t *header = json_pack("{s:o}", "__metadata__", notes);
     size_t offset = 0;

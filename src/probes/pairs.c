@@ -76,12 +76,10 @@ static enum status play_round(struct messages *messages, int one, int other, jso
 
 static void record_links(json_t *record, const struct team *team, const json_t *by_rank)
 {
-    json_t *links = json_array(), *keyed = json_object();
+    json_t *links = json_array();
     FOR_EACH (own, by_rank)
         json_array_extend(links, own);
-    FOR_EACH (link, links)
-        record_set(keyed, format_phrase("%zu", link_index).text, json_incref(link));
-    json_t *falling = json_sorted_values(keyed, "bandwidth");
+    json_t *falling = json_sorted_values(links, "bandwidth");
     const size_t count = json_array_size(falling);
     const double median = number_at(json_array_get(falling, (count - 1) / 2), "bandwidth");
     const double usual = number_at(json_array_get(falling, (count - 1) / 4), "bandwidth");
@@ -99,7 +97,6 @@ static void record_links(json_t *record, const struct team *team, const json_t *
     }
     record_set(record, "pairs", links);
     json_decref(falling);
-    json_decref(keyed);
 }
 
 enum status probe_pairs(const struct probe *probe, const struct mailbox *box, size_t bytes,

@@ -207,12 +207,15 @@ static int by_falling_key(const void *a, const void *b, void *key)
 
 json_t *json_sorted_values(json_t *object, const char *key)
 {
-    json_t **values = xcalloc(json_object_size(object), sizeof(json_t *)), *value;
+    json_t **values = xcalloc(json_object_size(object) + json_array_size(object), sizeof(json_t *)),
+           *value;
     json_t *sorted = json_array();
     const char *name;
     size_t count = 0;
     json_object_foreach (object, name, value)
         values[count++] = value;
+    FOR_EACH (item, object)
+        values[count++] = item;
     if (key)
         qsort_r(values, count, sizeof(json_t *), by_falling_key, (void *)key);
     for (size_t i = 0; i < count; i++)

@@ -59,7 +59,7 @@ json_t *record_command(const json_t *record);
 /* For tallies, kept as an object of rows by name. json_row creates {"name": name} if it is new. */
 json_t *json_row(json_t *rows, const char *name);
 void json_add(json_t *row, const char *key, double amount);
-/* A new array of the object's values, by falling `key`, or with NULL in their own order. */
+/* A new array of an object's or array's values, by falling `key`, or with NULL in their order. */
 json_t *json_sorted_values(json_t *object, const char *key);
 
 #define FOR_EACH(item, array)                                                                      \

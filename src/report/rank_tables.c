@@ -93,10 +93,7 @@ static int end_of(const json_t *link, const char *which)
 struct table slowest_links_table(const json_t *record)
 {
     struct table table = {{"Slowest links", "to", "#GB/s", "#latency"}};
-    json_t *keyed = json_object();
-    FOR_EACH (link, json_at(record, "pairs"))
-        record_set(keyed, format_phrase("%zu", link_index).text, json_incref(link));
-    json_t *falling = json_sorted_values(keyed, "bandwidth");
+    json_t *falling = json_sorted_values(json_at(record, "pairs"), "bandwidth");
     for (size_t i = json_array_size(falling); i > 0 && table.cell_count < 4 * MOST_LINKS; i--) {
         const json_t *link = json_array_get(falling, i - 1);
         table_cell(&table, "%s", pair_end_name(record, end_of(link, "from")).text);
@@ -105,7 +102,6 @@ struct table slowest_links_table(const json_t *record)
         table_cell(&table, "%s", format_seconds(number_at(link, "latency")).text);
     }
     json_decref(falling);
-    json_decref(keyed);
     return table;
 }
 

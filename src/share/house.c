@@ -17,7 +17,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-const json_t *house_seat(const struct house *house, int resident)
+/* In the arrangement. NULL on a CPU. */
+static const json_t *house_seat(const struct house *house, int resident)
 {
     return json_array_get(json_at(house->arrangement, "seats"), (size_t)resident);
 }

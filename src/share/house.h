@@ -44,9 +44,6 @@ enum status house_listen(struct house *, double seconds, const char *phase, bool
 enum status house_ask(struct house *, int first, int count, enum order, const char *phase,
                       struct error *);
 
-/* The seat of a resident in the arrangement, or NULL on a CPU. */
-const json_t *house_seat(const struct house *, int resident);
-
 /* Asks the kernel, the driver or the daemon whether the mode is in force, and says how that is
  * known. */
 enum status prove_mode(const struct house *, struct phrase *proof, struct error *);

@@ -90,13 +90,17 @@ json_t *sysfs_infiniband_ports(const char *root)
     return ports;
 }
 
-int sysfs_pci_numa_node(const char *root, const char *bus_id)
+struct phrase sysfs_pci_file(const char *root, const char *bus_id, const char *name)
 {
     struct phrase id = format_phrase("%s", bus_id);
-    double node = -1;
     for (char *at = id.text; *at; at++)
         *at = (char)tolower((unsigned char)*at);
-    read_keyed_number(format_phrase("%s/sys/bus/pci/devices/%s/numa_node", root, id.text).text, "",
-                      &node);
+    return format_phrase("%s/sys/bus/pci/devices/%s/%s", root, id.text, name);
+}
+
+int sysfs_pci_numa_node(const char *root, const char *bus_id)
+{
+    double node = -1;
+    read_keyed_number(sysfs_pci_file(root, bus_id, "numa_node").text, "", &node);
     return (int)node;
 }

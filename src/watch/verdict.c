@@ -84,13 +84,10 @@ static double own_seconds(const json_t *rank)
 /* The slowest rank, against the median one. No verdict unless the others wait for it. */
 static struct judgement of_straggler(const json_t *ranks)
 {
-    json_t *by_name = json_object();
-    FOR_EACH (rank, ranks) {
-        json_t *row = json_row(by_name, format_phrase("%zu", rank_index).text);
-        json_object_update(row, rank);
-        json_add(row, "own", own_seconds(rank));
-    }
-    json_t *sorted = json_sorted_values(by_name, "own");
+    json_t *rows = json_deep_copy(ranks);
+    FOR_EACH (row, rows)
+        record_set(row, "own", json_number(own_seconds(row)));
+    json_t *sorted = json_sorted_values(rows, "own");
     const json_t *slow = json_array_get(sorted, 0),
                  *usual = json_array_get(sorted, json_array_size(sorted) / 2);
     const char *phase = NULL;
@@ -117,7 +114,7 @@ static struct judgement of_straggler(const json_t *ranks)
                           "does, such as logging, for larger samples, and at its cores or GPU.",
                           phase)};
     json_decref(sorted);
-    json_decref(by_name);
+    json_decref(rows);
     return result;
 }
 
