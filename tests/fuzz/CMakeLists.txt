@@ -6,7 +6,8 @@ string(JOIN "|" wanted
     "base/(options|rates|statistics|text|text_list)" "record/(document|links|reading|record)"
     "data/(checkpoint|safetensors|formats/.*|images/(image|jpeg|png)|sequences/.*)"
     "cli/(cases|settings|suite)" "comm/hosts" "share/tenants" "system/mig/(layouts|parted|wish)"
-    "workloads/(job|job_sequences|serving/http)")
+    "workloads/(job|job_sequences|frameworks/adapter|serving/http|serving/remote.*|serving/trial)"
+    "bench/supervisor" "watch/steps" "watch/verdict")
 list(FILTER readers INCLUDE REGEX "/src/(${wanted})[.]c$")
 add_library(fuzzed_readers OBJECT EXCLUDE_FROM_ALL ${readers})
 set_target_properties(fuzzed_readers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
@@ -15,9 +16,9 @@ file(GLOB harnesses CONFIGURE_DEPENDS *.c)
 add_executable(fuzz EXCLUDE_FROM_ALL ${harnesses})
 target_link_libraries(fuzz PRIVATE fuzzed_readers)
 
-# NULL + 0, which ends a loop over an empty array, does no harm, and C2y defines it.
-set(checks -fsanitize=fuzzer,address,undefined -fno-sanitize=pointer-overflow
-    -fno-sanitize-recover=all)
+# main.c lets one kind of pointer-overflow pass, and stops at the others.
+set(checks -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+    -fsanitize-recover=pointer-overflow)
 set(with_clang ${CMAKE_CURRENT_SOURCE_DIR}/with-clang)
 foreach(target fuzzed_readers fuzz)
     target_link_libraries(${target} PRIVATE trainmark_core)
@@ -26,5 +27,7 @@ foreach(target fuzzed_readers fuzz)
     set_target_properties(${target} PROPERTIES
         C_COMPILER_LAUNCHER ${with_clang} C_LINKER_LAUNCHER ${with_clang})
 endforeach()
-target_link_options(fuzz PRIVATE ${checks} LINKER:--wrap=mapped_file_open
-    LINKER:--wrap=mapped_file_release LINKER:--wrap=mapped_file_drop_pages)
+set(replaced mapped_file_open mapped_file_release mapped_file_drop_pages evhttp_make_request
+    fork pipe2)
+list(TRANSFORM replaced PREPEND LINKER:--wrap=)
+target_link_options(fuzz PRIVATE ${checks} ${replaced})

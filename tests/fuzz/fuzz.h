@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "record/record.h"
 
 /* In the working folder, and emptied for each input. */
 #define INPUT_FOLDER "fuzz-input"
@@ -17,7 +18,9 @@ struct input {
 void fuzz_images(struct input), fuzz_detection(struct input), fuzz_tokens(struct input),
     fuzz_text(struct input), fuzz_speech(struct input), fuzz_checkpoint(struct input),
     fuzz_logs(struct input), fuzz_records(struct input), fuzz_requests(struct input),
-    fuzz_flags(struct input), fuzz_suite(struct input), fuzz_settings_file(struct input);
+    fuzz_flags(struct input), fuzz_suite(struct input), fuzz_settings_file(struct input),
+    fuzz_replies(struct input), fuzz_steps(struct input), fuzz_worker(struct input),
+    fuzz_adapter(struct input);
 
 /* Writes the input as one file, and returns its path. */
 const char *write_input(const char *name, struct input);
@@ -26,3 +29,5 @@ struct phrase write_files(struct input);
 
 /* A reader succeeds, or else says why not. Returns whether it succeeded. */
 bool is_accepted(enum status, const struct error *);
+/* No figure of the record is below 0, and none of its shares is above 1. */
+void expect_sane_figures(const json_t *record);

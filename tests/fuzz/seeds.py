@@ -214,6 +214,48 @@ def settings():
     )
 
 
+def replies():
+    def statistics(count):
+        names = ("success", "queue", "compute_input", "compute_infer", "compute_output")
+        times = {name: {"count": count, "ns": 1000 * count} for name in names}
+        times["cache_hit"] = {"count": 0}
+        model = {"execution_count": count, "inference_stats": times}
+        return f"200 {json.dumps({'model_stats': [model]})}"
+
+    def model(*inputs):
+        described = [{"name": kind, "datatype": kind, "shape": shape} for kind, *shape in inputs]
+        return f"200 {json.dumps({'inputs': described})}"
+
+    about = '200 {"name": "a", "version": "1", "extensions": ["binary_tensor_data"]}'
+    served = ['200 {"outputs": []}'] * 3
+    yield "\n".join([about, model(("FP32", -1, 3, 2, 2)), statistics(5), *served, statistics(8)])
+    tokens = model(("INT64", -1, -1), ("BOOL", 1, 2), ("FP16", 3))
+    yield "\n".join(["200 {}", tokens, "404", '503/14 {"error": "a"}bc', "0", served[0], about])
+    yield "\n".join(["404 <html>", "404", "404", "200 <html>", "0", "0", "0"])
+
+
+def steps():
+    phases = {"loader": 1, "copy": 0.5, "forward": 2, "backward": 3, "optimizer": 1, "host": 0.1}
+    sums = {"torch": "2.1", "on_gpu": True, "workers": 2, "pins": False, "steps": 9} | phases
+    ranks = [{"communication": 4}, {"communication": 0, "host": 4}, {"communication": 4}]
+    for count in (1, 3):
+        files = {f"{k}.steps": json.dumps(sums | ranks[k] | {"rank": k}) for k in range(count)}
+        yield folder(files | {"9.steps": json.dumps(sums | {"communication": 0, "rank": 0})})
+
+
+def workers():
+    start = '{"process": 7, "host": "a"}\n{"phase": "training", "fraction": 0.5, "note": "b"}\n'
+    yield start + '{"status": 0, "message": "", "record": {"metrics": {}}}\n'
+    yield start + "".join(f'{{"status": 9, "message": "c", "rank": {k}}}\n' for k in (1, 0))
+    yield "-----\n * mpirun: no route\r\n{\n"
+
+
+def adapters():
+    yield '{"framework": {"version": "2"}, "seconds": [0.1]}\nUserWarning: a\n'
+    yield '{"failure": "memory", "message": "a", "traceback": ["b", "c"]}\n'
+    yield "\n" + 'Traceback:\r\n  File "é.py"\0\n' * 400
+
+
 SEEDS = {
     "safetensors": safetensors,
     "idx": idx_files,
@@ -233,6 +275,10 @@ SEEDS = {
     "flags": flags,
     "suites": suites,
     "settings": settings,
+    "replies": replies,
+    "steps": steps,
+    "workers": workers,
+    "adapters": adapters,
 }
 
 if __name__ == "__main__":
