@@ -82,7 +82,7 @@ class Scripted(BaseHTTPRequestHandler):
             due = server.free_at = max(server.free_at, now) + server.seconds(number)
         time.sleep(max(due - time.monotonic(), 0))
         if code := server.code(number):
-            self.reply(code, server.answer if code == 200 else {"error": "out of luck"})
+            self.reply(code, server.answer if code == 200 else server.complaint)
         else:
             self.close_connection = True
 
@@ -100,6 +100,7 @@ def scripted(seconds=lambda _: 0, code=lambda _: 200, inputs=None):
     with ScriptedServer(("127.0.0.1", 0), Scripted) as server:
         server.seconds, server.code = seconds, code
         server.answer, server.statistics = {"outputs": []}, None
+        server.complaint = {"error": "out of luck"}
         server.inputs = inputs or [{"name": "x", "datatype": "FP32", "shape": [-1, 2]}]
         server.lock, server.free_at, server.bodies, server.arrivals = threading.Lock(), 0, [], []
         server.url = f"http://127.0.0.1:{server.server_port}"

@@ -65,6 +65,17 @@ struct listener {
     FILE *log;       /* a launcher's own words */
 };
 
+/* A launcher passes on what a site's scripts print too, which may be JSON with a status. */
+static bool is_last_word(const json_t *message)
+{
+    const json_t *record = json_at(message, "record"), *status = json_at(message, "status");
+    const json_int_t code = json_is_integer(status) ? json_integer_value(status) : -1;
+    if (code == ST_OK)
+        return json_is_object(record);
+    return code > ST_OK && code <= ST_INTERRUPTED && *text_at(message, "message") &&
+           (record ? json_is_object(record) : json_is_integer(json_at(message, "rank")));
+}
+
 static void take_last_word(struct listener *listener, json_t *message)
 {
     const json_t *earlier = listener->last_word;
@@ -82,7 +93,7 @@ static void take_message(struct listener *listener, const char *line, size_t len
     struct progress *progress = listener->supervision->progress;
     json_t *message = json_loadb(line, length, 0, NULL);
     struct utsname names;
-    if (json_at(message, "status")) {
+    if (is_last_word(message)) {
         take_last_word(listener, message);
     } else if (json_at(message, "phase")) {
         listener->phase = format_phrase("%s", text_at(message, "phase"));

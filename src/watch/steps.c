@@ -18,11 +18,13 @@ static json_t *read_row(const char *folder, const char *name)
     json_t *sums = json_load_file(path, 0, NULL), *phases = json_object(), *row = NULL;
     const double steps = number_at(sums, "steps");
     double step = 0;
+    bool is_sound = json_is_integer(json_at(sums, "steps")) && steps > 0;
     for (int i = 0; i < STEP_PHASES; i++) {
         record_set(phases, step_phases[i], json_number(number_at(sums, step_phases[i]) / steps));
         step += number_at(phases, step_phases[i]);
+        is_sound &= number_at(phases, step_phases[i]) >= 0;
     }
-    if (step > 0 && json_is_integer(json_at(sums, "rank")))
+    if (is_sound && step > 0 && json_is_integer(json_at(sums, "rank")))
         row = json_pack("{s:O, s:O, s:f, s:O}", "rank", json_at(sums, "rank"), "steps",
                         json_at(sums, "steps"), "step_seconds", step, "phases", phases);
     for (size_t i = 0; row && i < COUNT_OF(facts); i++)

@@ -65,6 +65,7 @@ def test_the_record_has_the_adapters_own_times_whatever_it_prints(trainmark, imp
         ("build", "time.sleep(99)", "did nothing for 500 ms while building"),
         ("run", "while steps > 1: pass", "gave no answer"),
         ("run", "os.write(3, b'hello\\n')", "garbled"),
+        ("run", "reply = {'failure': 'memory'}", "garbled"),
         ("run", "reply['seconds'] = [0] * steps", "cannot be true"),
         ("run", "reply['seconds'] = [9] * steps", "cannot be true"),
         ("run", "reply['losses'] = [None] * steps", "not finite at step 1"),

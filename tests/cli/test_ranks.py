@@ -268,6 +268,13 @@ def test_without_mpi_one_rank_still_runs(trainmark):
     assert "missing.so" in records[1]["message"]
 
 
+def test_a_launchers_own_json_is_no_result(trainmark, tmp_path):
+    write(tmp_path, {"fake": """#!/bin/sh\necho '{"status": "ok"}'\nexit 7\n"""})
+    (tmp_path / "fake").chmod(0o755)
+    record = trainmark.record(*SMALL, "--ranks=2", env={"TRAINMARK_MPIRUN": "./fake"}, code=1)
+    assert "ended with code 7" in record["message"] and '"ok"' in record["message"]
+
+
 @pytest.fixture
 def launcher_words(trainmark, tmp_path):
     """Runs trainmark with an mpirun that only writes down its arguments."""

@@ -79,6 +79,23 @@ def test_only_a_model_s_own_answers_count(trainmark):
         assert "from its cache" in load(trainmark, server, "--steps=3", code=1)["message"]
 
 
+@pytest.mark.parametrize(("each", "queue_time"), [(1000, pytest.approx(1e-6)), (-1000, None)])
+def test_statistics_that_run_backwards_are_not_used(trainmark, each, queue_time):
+    with scripted() as server:
+        server.statistics = lambda: {
+            "success": {"count": len(server.bodies)},
+            "queue": {"ns": 10**6 + each * len(server.bodies)},
+        }
+        assert value(load(trainmark, server, "--steps=3"), "queue_time") == queue_time
+
+
+def test_a_huge_error_is_not_parsed(trainmark):
+    with scripted(code=lambda _: 500) as server:
+        server.complaint["details"] = [0] * 2_000_001
+        message = load(trainmark, server, "--steps=1", code=1)["message"]
+    assert message.endswith("the server answered 500")
+
+
 def test_a_server_that_dies_leaves_no_figures(trainmark):
     with serving(trainmark, "convnet", *SMALL[2:4]) as server:
         words = ("--url", server.url, "--duration=1.5", "--warmup=0")

@@ -1,5 +1,6 @@
 """`watch` on programs other than PyTorch: what it measures, and that the job is left as it was."""
 
+import json
 import os
 import signal
 import subprocess
@@ -100,6 +101,15 @@ def test_nobody_else_can_take_the_hooks_place(trainmark, tmp_path):
     first = trainmark("watch", "--duration=0.1", "--", *job, env=env).stdout.split(":")[0]
     shelter = Path(first).parent
     assert not any(shelter.iterdir()) and shelter.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize(("steps", "host", "rate"), [(7, 1, 1), (7, -1, None), (0.5, 1, None)])
+def test_only_sound_steps_count(trainmark, steps, host, rate):
+    phases = ("loader", "copy", "forward", "backward", "optimizer", "communication")
+    sums = dict.fromkeys(phases, 1) | {"host": host, "steps": steps, "rank": 0}
+    job = ("sh", "-c", 'echo "$0" >"${PYTHONPATH%%:*}/1.steps"', json.dumps(sums))
+    trainmark("watch", "--", *job)
+    assert value(trainmark.saved()[0], "step_rate") == pytest.approx(rate)
 
 
 def test_work_before_the_exec_is_not_the_jobs(trainmark):

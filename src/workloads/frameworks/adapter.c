@@ -219,7 +219,7 @@ static enum status read_reply(struct adapter *adapter, const char *phase, struct
     if (json_is_object(adapter->reply) && !*kind)
         return ST_OK;
     end(adapter);
-    if (!*kind)
+    if (!*kind || !*text_at(adapter->reply, "message"))
         return FAIL(error, ST_CRASHED, "%s gave a garbled answer while %s", adapter->name, phase);
     adapter->traceback = json_incref(json_at(adapter->reply, "traceback"));
     const enum status status = strcmp(kind, "unsupported") == 0 ? ST_UNSUPPORTED

@@ -78,6 +78,8 @@ enum status http_read_json(struct evhttp_request *message, const struct json_roo
     const uint8_t *bytes = size ? evbuffer_pullup(body, -1) : (const uint8_t *)"";
     if (room && !fits(bytes, length, room))
         return FAIL(error, ST_INVALID, "the JSON has more parts than the largest request");
+    if (!room && json_is_too_large((const char *)bytes, length))
+        return FAIL(error, ST_INVALID, "the JSON has over %d values", MAX_JSON_VALUES);
     *json = json_loadb((const char *)bytes, length, 0, &problem);
     *tail = bytes + length;
     *tail_size = size - length;

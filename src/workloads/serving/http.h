@@ -27,6 +27,6 @@ struct json_room {
 };
 
 /* The JSON at the start of a message that was received, and the `*tail_size` bytes after it.
- * The room may be NULL. */
+ * With no room, it may have MAX_JSON_VALUES. */
 enum status http_read_json(struct evhttp_request *, const struct json_room *, json_t **,
                            const uint8_t **tail, size_t *tail_size, struct error *);

@@ -179,7 +179,9 @@ static enum status take_statistics(const struct remote *remote, const double *be
     if (!isnan(before[SUCCESSES]) && trial->served)
         read_statistics(remote, after);
     const double served = (double)trial->served;
-    const bool are_ours = fabs(after[SUCCESSES] - before[SUCCESSES] - served) <= 0.01 * served;
+    bool are_ours = fabs(after[SUCCESSES] - before[SUCCESSES] - served) <= 0.01 * served;
+    for (int i = 0; i < STATISTICS; i++)
+        are_ours &= !(after[i] < before[i]);
     trial->queue_seconds = are_ours ? after[QUEUE] - before[QUEUE] : NAN;
     trial->service_seconds = are_ours ? after[SERVICE] - before[SERVICE] : NAN;
     trial->batches = are_ours ? after[BATCHES] - before[BATCHES] : NAN;
