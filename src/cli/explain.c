@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 #include "cli/runner.h"
-#include "workloads/train_config.h"
+#include "workloads/train/train_config.h"
 
 static enum exit_code explain(const struct session *session)
 {

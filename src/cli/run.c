@@ -8,7 +8,7 @@
 #include "report/terminal.h"
 #include "share/share.h"
 #include "workloads/gpu_inventory.h"
-#include "workloads/train_config.h"
+#include "workloads/train/train_config.h"
 
 #include <stdlib.h>
 

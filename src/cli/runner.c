@@ -15,7 +15,7 @@
 #include "report/page.h"
 #include "report/terminal.h"
 #include "system/cpus.h"
-#include "workloads/gpu_ranks.h"
+#include "workloads/ranks/gpu_ranks.h"
 
 #include <math.h>
 #include <stdlib.h>

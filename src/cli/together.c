@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/scratch.h"
 #include "system/host_memory.h"
-#include "workloads/gpu_ranks.h"
+#include "workloads/ranks/gpu_ranks.h"
 
 #include <unistd.h>
 

@@ -4,7 +4,7 @@
 #include "probes/messages.h"
 #include "probes/probe.h"
 #include "workloads/latency.h"
-#include "workloads/team_record.h"
+#include "workloads/ranks/team_record.h"
 
 enum { SMALLEST = 1 << 10, GROWTH = 4, USUAL_LARGEST = 64 << 20, LEAST_LARGEST = 4 << 20 };
 /* Small messages are timed in runs, so that the collective which ends a step hardly counts. */

@@ -3,8 +3,8 @@
 #include "backend/cuda/cuda_backend.h"
 #include "comm/link.h"
 #include "system/telemetry.h"
-#include "workloads/gpu_ranks.h"
-#include "workloads/team_record.h"
+#include "workloads/ranks/gpu_ranks.h"
+#include "workloads/ranks/team_record.h"
 
 enum { PROBE_COMPUTE, PROBE_MEMORY, PROBE_BUS, PROBE_STORAGE, PROBE_NETWORK };
 enum { PROBE_VERSION = 1, USUAL_RANKS = 2 };

@@ -3,7 +3,7 @@
 
 #include "bench/gpu_watch.h"
 #include "workloads/devices.h"
-#include "workloads/feed.h"
+#include "workloads/feed/feed.h"
 #include "workloads/workload.h"
 
 struct probe_config {

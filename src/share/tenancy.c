@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "share/channel.h"
 #include "workloads/serving/local.h"
-#include "workloads/trainer.h"
+#include "workloads/train/trainer.h"
 
 /* Of the work before a measurement, and of each stretch after it. */
 static const double WARMING_SECONDS = 0.2, FILLING_SECONDS = 0.05;

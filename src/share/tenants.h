@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/words.h"
-#include "workloads/job.h"
+#include "workloads/job/job.h"
 #include "workloads/serving/batcher.h"
 #include "workloads/serving/trial.h"
 

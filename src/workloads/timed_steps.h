@@ -2,8 +2,8 @@
  * the GPU and the other ranks. Training and inference both take them. */
 #pragma once
 
-#include "workloads/scaling.h"
-#include "workloads/supply.h"
+#include "workloads/feed/supply.h"
+#include "workloads/ranks/scaling.h"
 
 struct timed_steps {
     struct job *job;

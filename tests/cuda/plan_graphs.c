@@ -13,8 +13,8 @@
 #include "cli/settings.h"
 #include "deviceless.h"
 #include "ops/ops.h"
-#include "workloads/infer_job.h"
-#include "workloads/train_job.h"
+#include "workloads/infer/infer_job.h"
+#include "workloads/train/train_job.h"
 #include "workloads/workload.h"
 
 static struct device *device;

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "cli/cases.h"
-#include "workloads/train_config.h"
+#include "workloads/train/train_config.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "workloads/train.h"
+#include "workloads/train/train.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

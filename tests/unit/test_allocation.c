@@ -1,6 +1,6 @@
 /* The linker sends our own calls of each allocator, and no library's, through these counters. */
 #include "support.h"
-#include "workloads/trainer.h"
+#include "workloads/train/trainer.h"
 
 #include <stdatomic.h>
 

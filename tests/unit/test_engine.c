@@ -6,7 +6,7 @@
 #include "nn/control.h"
 #include "nn/nn.h"
 #include "support.h"
-#include "workloads/trainer.h"
+#include "workloads/train/trainer.h"
 
 TEST(live_buffers_never_overlap_and_little_is_wasted)
 {

@@ -1,7 +1,7 @@
 /* What stored records and the model itself say, for a prediction. */
 #include "analysis/predict/predict.h"
 
-#include "workloads/train_job.h"
+#include "workloads/train/train_job.h"
 
 /* A kernel's time is taken to be its arithmetic and its traffic, at this many FLOPs for a byte. */
 static const double FLOPS_PER_BYTE = 12;

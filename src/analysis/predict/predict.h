@@ -3,7 +3,7 @@
 
 #include "analysis/groups.h"
 #include "analysis/predict/replay.h"
-#include "workloads/train_config.h"
+#include "workloads/train/train_config.h"
 
 struct predict_config {
     struct train_config train; /* only some of its flags are offered */

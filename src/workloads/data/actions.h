@@ -1,7 +1,7 @@
 /* The actions of `data`, on a job that has been opened and checked. */
 #pragma once
 
-#include "workloads/feed.h"
+#include "workloads/feed/feed.h"
 
 enum data_action { DATA_SCAN, DATA_SPEED, DATA_DUMP, DATA_PACK, DATA_GENERATE };
 

@@ -2,7 +2,7 @@
 #include "comm/link.h"
 #include "record/stages.h"
 #include "workloads/explain/ladder.h"
-#include "workloads/train.h"
+#include "workloads/train/train.h"
 #include "workloads/workload.h"
 
 static const double USUAL_DURATION = 30;

@@ -1,7 +1,7 @@
 /* One training, timed in turns with some of its stages left out. */
 #pragma once
 
-#include "workloads/trainer.h"
+#include "workloads/train/trainer.h"
 
 /* The first five add one stage after another. Each of the others is the whole but for one. */
 enum rung {

@@ -1,8 +1,8 @@
 /* Training and inference by another framework, under the same settings, timing loop and record. */
 #pragma once
 
-#include "workloads/infer_job.h"
-#include "workloads/train_job.h"
+#include "workloads/infer/infer_job.h"
+#include "workloads/train/train_job.h"
 
 /* For a job that has been opened: what its framework cannot do. These start no Python. */
 enum status framework_can_train(const struct train_job *, json_t *record, struct error *);

@@ -3,8 +3,8 @@
 #include "base/scratch.h"
 #include "data/formats/catalog.h"
 #include "engine/freeze.h"
-#include "workloads/generated.h"
-#include "workloads/rollout.h"
+#include "workloads/feed/rollout.h"
+#include "workloads/quality/generated.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* The files from which an adapter gets the native engine's weights, batches and results. */
 #pragma once
 
-#include "workloads/job.h"
+#include "workloads/job/job.h"
 
 /* Has the native engine take one small batch on the CPU, in fp32 and without dropout. Writes the
  * files "weights" and "trial". For training, `expected` gets the loss and the gradients' norm, and

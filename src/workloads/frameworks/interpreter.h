@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/words.h"
-#include "workloads/job.h"
+#include "workloads/job/job.h"
 
 /* From --python, which is a path or a list such as "pytorch=PATH,jax=PATH". To be freed. */
 enum status interpreter_find(const struct job_config *, char **python, struct error *);

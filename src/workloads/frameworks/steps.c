@@ -4,9 +4,9 @@
 
 #include "base/clock.h"
 #include "bench/gpu_watch.h"
-#include "workloads/evaluate.h"
 #include "workloads/latency.h"
-#include "workloads/scaling.h"
+#include "workloads/quality/evaluate.h"
+#include "workloads/ranks/scaling.h"
 
 static const double CHUNK_SECONDS = 0.25, PROFILE_SECONDS = 1.5;
 /* Besides --stall-timeout, steps may take this many times as long as those before them. */

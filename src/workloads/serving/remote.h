@@ -1,7 +1,7 @@
 /* Requests for a server that speaks the Open Inference Protocol over HTTP. */
 #pragma once
 
-#include "workloads/job.h"
+#include "workloads/job/job.h"
 #include "workloads/serving/http.h"
 #include "workloads/serving/trial.h"
 

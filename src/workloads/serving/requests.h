@@ -1,7 +1,7 @@
 /* `infer` with --rate, --p99 or --url: single requests, in place of batch after batch. */
 #pragma once
 
-#include "workloads/infer_job.h"
+#include "workloads/infer/infer_job.h"
 
 bool infer_sends_requests(const struct infer_config *);
 

@@ -1,9 +1,9 @@
 /* A model that answers requests: a plan for each of a few batch sizes, on one device. */
 #pragma once
 
-#include "workloads/job.h"
+#include "workloads/feed/upload.h"
+#include "workloads/job/job.h"
 #include "workloads/serving/batcher.h"
-#include "workloads/upload.h"
 
 /* It must not move. */
 struct served {
