@@ -269,9 +269,11 @@ static void poll_models(const struct study *study, const struct rule *rule,
         result->judgement = HOLDS;
     if (votes[DOES_NOT_HOLD] >= (rule->is_of_every_model ? 1 : most_models))
         result->judgement = DOES_NOT_HOLD;
+    struct phrase range = figure_phrase(rule, least);
+    if (strcmp(range.text, figure_phrase(rule, most).text) != 0)
+        text_append(range.text, sizeof range.text, " to %s", figure_phrase(rule, most).text);
     result->evidence = format_phrase(
-        "%s: %s to %s. Models for it: %d; against: %d%s%s%s%s.", rule->figure,
-        figure_phrase(rule, least).text, figure_phrase(rule, most).text, votes[HOLDS],
+        "%s: %s. Models for it: %d; against: %d%s%s%s%s.", rule->figure, range.text, votes[HOLDS],
         votes[DOES_NOT_HOLD], against.text, *against.text ? ")" : "",
         votes[CANNOT_BE_TOLD] ? format_phrase("; within the noise: %d", votes[CANNOT_BE_TOLD]).text
                               : "",

@@ -142,6 +142,42 @@ enum status cases_add_sweep(struct cases *cases, const struct workload *workload
     return ST_OK;
 }
 
+static json_t *namesakes_of(json_t *by_name, const struct bench_case *of)
+{
+    return json_row(by_name, format_phrase("%s %s", of->workload->name, of->name.text).text);
+}
+
+static struct phrase setting_phrase(const struct setting *setting)
+{
+    return format_phrase(" %s=%s", setting->option->name, setting->text);
+}
+
+void cases_tell_apart(struct cases *cases)
+{
+    json_t *by_name = json_object();
+    for (const struct bench_case *of = cases->all; of < cases->all + cases->count; of++) {
+        json_t *namesakes = namesakes_of(by_name, of);
+        const char *batch = settings_get(&of->settings, "batch");
+        const struct phrase of_batch = format_phrase("batch %s", batch ? batch : "");
+        json_add(namesakes, "clashes", json_object_get(namesakes, of_batch.text) != NULL);
+        json_add(namesakes, of_batch.text, 1);
+        json_add(namesakes, "cases", 1);
+        for (int i = 0; i < of->settings.count; i++)
+            json_add(namesakes, setting_phrase(&of->settings.all[i]).text, 1);
+    }
+    for (struct bench_case *of = cases->all; of < cases->all + cases->count; of++) {
+        const json_t *namesakes = namesakes_of(by_name, of);
+        for (int i = 0; i < of->settings.count && number_at(namesakes, "clashes") > 0; i++) {
+            const struct phrase setting = setting_phrase(&of->settings.all[i]);
+            if (!starts_with(setting.text, " batch=") &&
+                json_number_value(json_object_get(namesakes, setting.text)) <
+                    number_at(namesakes, "cases"))
+                text_append(of->name.text, sizeof of->name.text, "%s", setting.text);
+        }
+    }
+    json_decref(by_name);
+}
+
 struct ranks_wish case_wish(const struct bench_case *of)
 {
     return of->workload->wish ? of->workload->wish(of->config) : (struct ranks_wish){0};

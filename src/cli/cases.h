@@ -30,6 +30,10 @@ void cases_release(struct cases *);
 enum status cases_add_sweep(struct cases *, const struct workload *, const struct settings *,
                             const char *place, struct error *);
 
+/* Where cases of several sweeps have one name and batch, all of that name are also named by the
+ * settings that they do not share. */
+void cases_tell_apart(struct cases *);
+
 /* Finds bad input in any case before the first one runs, and reports it with earlier `mistakes`.
  * `marks` are further settings for every record, or NULL. */
 enum status cases_describe(struct cases *, int64_t repeats, json_t *marks, json_t *mistakes,

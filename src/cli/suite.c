@@ -307,5 +307,6 @@ void suite_read(struct suite *suite, const struct suite_request *request, struct
     const yaml_node_t *root = document_parse(&reader.file, text->yaml, text->size);
     if (root)
         read_root(&reader, root, suite, cases);
+    cases_tell_apart(cases);
     document_release(&reader.file);
 }

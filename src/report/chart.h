@@ -7,7 +7,8 @@ enum { CHART_COLOURS = 8 };
 
 struct axis {
     const char *title;
-    bool is_log, is_bytes, is_whole;
+    bool is_log, is_whole;
+    bool is_bytes; /* only with is_log, whose ticks are then powers of two */
 };
 
 /* `low` and `high` draw an interval, unless they are NaN or equal. */

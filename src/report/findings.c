@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "report/phrases.h"
 #include "report/serving_tables.h"
+#include "system/telemetry.h"
 
 #include <math.h>
 #include <string.h>
@@ -300,6 +301,16 @@ static struct phrase distinct_name(const struct run_groups *groups, const struct
                          group->name.text);
 }
 
+/* Among many cases, a sweep's last batch speaks for it, so that every model gets a sentence. */
+static bool is_spoken_for(const struct run_groups *groups, const struct run_group *group,
+                          const char *metric)
+{
+    const struct run_group *next = group + 1;
+    return groups->count > MOST_OF_A_KIND && next < groups->all + groups->count &&
+           strcmp(next->name.text, group->name.text) == 0 &&
+           strcmp(next->machine.text, group->machine.text) == 0 && group_latest_with(next, metric);
+}
+
 void find_causes(json_t *sentences, const json_t *records, const struct run_groups *groups,
                  bool names_machines)
 {
@@ -309,6 +320,7 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
         const json_t *soaked = group_latest_with(group, "soak_drop");
         const double drop = record_value(soaked, "soak_drop");
         if (group_quality(group) != QUALITIES && !is_about_cache(group->latest) &&
+            !is_spoken_for(groups, group, qualities[group_quality(group)].metric) &&
             accuracies++ < MOST_OF_A_KIND)
             describe_quality(sentences, records, group,
                              distinct_name(groups, group, names_machines).text);
@@ -325,7 +337,9 @@ void find_causes(json_t *sentences, const json_t *records, const struct run_grou
                           .text
                     : "");
         const json_t *profiled =
-            limits < MOST_OF_A_KIND ? group_record_with(group, "profile") : NULL;
+            limits < MOST_OF_A_KIND && !is_spoken_for(groups, group, "device_busy")
+                ? group_record_with(group, "profile")
+                : NULL;
         if (profiled && ++limits)
             describe_limit(sentences, json_at(profiled, "profile"),
                            distinct_name(groups, group, names_machines).text);
@@ -338,7 +352,19 @@ static void tally(json_t *troubles, const json_t *record, const char *lead, cons
     char sentence[1024] = "";
     text_append(sentence, sizeof sentence, "%s on %s%s: %s%s", record_subject(record).text,
                 record_machine(record).text, lead, text, ends_with(text, ".") ? "" : ".");
-    json_add(json_row(troubles, sentence), "count", 1);
+    /* On a busy machine every run has its own percentage, and would crowd out all else. */
+    const bool is_contention = is_contended(record) && starts_with(text, CONTENTION_WARNING);
+    const double contention = is_contention ? record_value(record, "contention") : 0;
+    json_t *trouble = json_row(
+        troubles,
+        is_contention
+            ? format_phrase("%s\n%s", record_subject(record).text, record_machine(record).text).text
+            : sentence);
+    json_add(trouble, "count", 1);
+    if (!(contention <= number_at(trouble, "contention"))) {
+        record_set(trouble, "contention", json_real(contention));
+        record_set(trouble, "name", json_text(sentence));
+    }
 }
 
 void find_troubles(json_t *sentences, const json_t *records)
@@ -361,8 +387,13 @@ void find_troubles(json_t *sentences, const json_t *records)
     FOR_EACH (trouble, all) {
         const double count = number_at(trouble, "count");
         if (trouble_index < MOST_TROUBLES)
-            add_sentence(sentences, "%s%s", text_at(trouble, "name"),
-                         count > 1 ? format_phrase(" (%.0f runs)", count).text : "");
+            add_sentence(
+                sentences, "%s%s", text_at(trouble, "name"),
+                count > 1 ? format_phrase(
+                                " (%s%.0f runs)",
+                                number_at(trouble, "contention") > 0 ? "the worst of " : "", count)
+                                .text
+                          : "");
     }
     if (json_array_size(all) > MOST_TROUBLES)
         add_sentence(sentences, "The records hold %zu more failures and warnings.",

@@ -63,27 +63,32 @@ static void add_charts(const struct report *report, const json_t *family, const 
     static const struct {
         const char *metric, *title, *caption;
         struct axis axis;
+        double unit;
     } charts[] = {
-        {"throughput", "throughput", "Each slice alone, with 95% intervals.", {"samples/s"}},
+        {"throughput", "throughput", "Each slice alone, with 95% intervals.", {"samples/s"}, 1},
         {"peak_memory",
          "memory",
          "What the tenant allocated, which hardly depends on the slice.",
-         {"peak memory", .is_bytes = true}},
+         {"peak memory, MiB"},
+         1 << 20},
         {"energy_per_sample",
          "energy",
          "Of the whole card or processor, its idle parts included.",
-         {"joules per sample", .is_log = true}}};
+         {"joules per sample", .is_log = true},
+         1}};
     const struct phrase title = title_of(report, json_array_get(family, 0), along);
     for (size_t i = 0; i < COUNT_OF(charts); i++) {
         struct xy_chart chart = {
             {strcmp(along, "seq") == 0 ? "length" : along, .is_log = true, .is_whole = true},
             charts[i].axis};
+        const double unit = charts[i].unit;
         FOR_EACH (record, family) {
             const struct figure figure = figure_at(json_at(record, "metrics"), charts[i].metric);
             if (figure.value > 0)
                 line_add(line_named(&chart, seat_of(record).text, LINE_WITH_MARKERS),
-                         (struct point){number_at(json_at(record, "config"), along), figure.value,
-                                        figure.low, figure.high});
+                         (struct point){number_at(json_at(record, "config"), along),
+                                        figure.value / unit, figure.low / unit,
+                                        figure.high / unit});
             page_cite(report->page, record_command(record));
         }
         tidy_lines(&chart);

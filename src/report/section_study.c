@@ -46,9 +46,9 @@ void find_observations(json_t *sentences, const struct report *report)
             tally[study_observe(study, i).judgement]++;
         add_sentence(
             sentences,
-            "DNN-Train's %d observations, on %s: %d hold, %d do not, and %d cannot be told.",
-            OBSERVATIONS, place_of(report, study).text, tally[HOLDS], tally[DOES_NOT_HOLD],
-            tally[CANNOT_BE_TOLD]);
+            "DNN-Train's %d observations, on %s: %d hold%s, %d do%s not, and %d cannot be told.",
+            OBSERVATIONS, place_of(report, study).text, tally[HOLDS], tally[HOLDS] == 1 ? "s" : "",
+            tally[DOES_NOT_HOLD], tally[DOES_NOT_HOLD] == 1 ? "es" : "", tally[CANNOT_BE_TOLD]);
     }
 }
 

@@ -147,8 +147,8 @@ static void record_cpu_use(json_t *record, struct cpu_times spent,
     record_metric(record, "contention", contention, "1");
     if (is_contended(record))
         record_warn(record,
-                    "Other work took %.0f%% of the cores during the run, so the figures "
-                    "are too low.",
+                    CONTENTION_WARNING
+                    "%.0f%% of the cores during the run, so the figures are too low.",
                     100 * contention);
 }
 

@@ -47,6 +47,8 @@ void telemetry_finish(struct telemetry *, int threads, json_t *record);
 /* Above this much contention, a run counts as disturbed. */
 #define CONTENTION_LIMIT 0.1
 bool is_contended(const json_t *record);
+/* How the warning of such a record starts. */
+#define CONTENTION_WARNING "Other work took "
 
 /* The share of the threads' CPU time that other processes, or the hypervisor, took instead. */
 double contention_of(struct cpu_times spent, int usable_cpus, int threads);

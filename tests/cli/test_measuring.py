@@ -135,3 +135,11 @@ def test_profiling_changes_neither_the_timed_steps_nor_the_weights(trainmark):
         part in text
         for part in ("backward", "Below their ceiling", "Memory by layer", "limited by")
     )
+
+
+@pytest.mark.parametrize("case", ["wgan_gp --image-size=16", "a3c", "gpt2 --seq=8 --accumulate=4"])
+def test_plans_that_run_several_times_take_no_more_than_the_step(trainmark, case):
+    words = ("train", *case.split(), "--size=tiny", "--batch=2", "--steps=3", "--tune=0")
+    record = trainmark.record(*words, "--profile")
+    assert min(record["profile"]["passes"].values()) >= -1e-12
+    assert 0.1 < value(record, "device_busy") <= 1

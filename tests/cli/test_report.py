@@ -198,3 +198,17 @@ def test_the_olympic_mean_counts_a_miss_as_the_slowest(trainmark, tmp_path, time
     others = [run(None, target_accuracy=0.99), run(None, lr=7), run(None, host="other")]
     store(tmp_path / "r", [run(seconds, seed=n) for n, seconds in enumerate(times)] + others)
     assert any(finding.endswith(saying) for finding in trainmark.record("report", "r")["findings"])
+
+
+def test_a_busy_machine_does_not_crowd_out_other_warnings(trainmark):
+    records = [training(100.0, batch=batch) for batch in range(20, 40)]
+    for record in records:
+        percent = record["config"]["batch"]
+        record["metrics"]["contention"] = {"value": percent / 100, "unit": "1"}
+        record["warnings"] = [f"Other work took {percent}% of the cores.", "It was raining."]
+    folder = store(trainmark.folder / "trainmark-results", records)
+    trainmark.record("report")
+    text = Page(folder / "report.html").text
+    assert text.count("Other work took") == 1
+    assert "took 39% of the cores. (the worst of 20 runs)" in text
+    assert "It was raining. (20 runs)" in text

@@ -1,5 +1,6 @@
 import os
 import pty
+import re
 import signal
 
 import pytest
@@ -212,3 +213,17 @@ def test_a_suite_of_version_1_opens(trainmark):
     assert names == 2 * ["compute", "memory", "convnet", "convnet", "resnet20", "cifar10"]
     assert {config["duration"] for config in configs} == {5}
     assert planned(trainmark, path, "--small")[2]["batch"] == 4
+
+
+def test_rows_of_two_sweeps_are_told_apart(trainmark, suite):
+    sweeps = ("convnet, batch: [2, 3]", "convnet, batch: 3, lr: 0", "resnet20, batch: 2")
+    cases = "".join(f"- {{train: {sweep}}}\n" for sweep in (*sweeps, "resnet20, batch: 3, lr: 0"))
+    text = f"defaults: {{image-size: 8, steps: 1, tune: 0}}\ncases:\n{cases}"
+    rows = re.findall(r"^  (\S+(?: \S+)?) +(\d) ", trainmark("run", suite(text)).stdout, re.M)
+    assert rows == [
+        ("convnet", "2"),
+        ("convnet", "3"),
+        ("convnet lr=0", "3"),
+        ("resnet20", "2"),
+        ("resnet20", "3"),
+    ]

@@ -25,6 +25,7 @@ cases:
   - {train: [wgan_gp, a3c], size: tiny, data: fashion-mnist, image-size: 16, batch: 2, steps: 3}
   - {infer: convnet, batch: [1, 4], steps: 6}
   - {probe: storage, path: ., file-size: 4MiB, duration: 0.3}
+  - {share: convnet, tenants: 1, batch: [1, 4], image-size: 8, duration: 0.1}
   - {explain: convnet, data: fashion-mnist, batch: 8, duration: 0.5}
 """
 CLIPPED_LABELS = """[...document.querySelectorAll('svg text')].filter(text => {

@@ -114,18 +114,37 @@ static void trace_step(const struct profiler *profiler)
     }
 }
 
-/* A plan's last run stands for all of its runs in the step. Returns their sum. */
+/* A plan's last run stands for all of its runs in the step. Returns their sum, and adds `share` of
+ * each to any `sums`. */
 static double add_node_seconds(const struct profiler *profiler, const struct plan *plan,
-                               double *sums)
+                               double share, double *sums)
 {
     double total = 0;
-    for (int i = 0; i < plan->graph.node_count; i++) {
+    for (int i = 0; plan && i < plan->graph.node_count; i++) {
         const double seconds = plan_node_time(plan, i).seconds *
                                job_runs_in_step(profiler->job, plan, plan->graph.nodes[i]);
-        sums[i] += seconds;
+        if (sums)
+            sums[i] += share * seconds;
         total += seconds;
     }
     return total;
+}
+
+/* A last run that was slower than the others must not claim more time than there was. Returns what
+ * an agent's kernels took of the input's time, since they run while its batch is made. */
+static double add_kernel_seconds(struct profiler *profiler, double wait)
+{
+    const struct plan *plan = last_plan(profiler), *side = profiler->side.plan;
+    const struct supply *supply = &profiler->trainer->supply;
+    const bool is_in_input = side && !side->closes_step;
+    const double beside = add_node_seconds(profiler, side, 0, NULL),
+                 claimed = add_node_seconds(profiler, plan, 0, NULL) + (is_in_input ? 0 : beside),
+                 room = profiler->step_ended - profiler->step_started - supply->spent - wait;
+    const double share = side || profiler->job->batches > 1 ? fmin(fmax(room, 0) / claimed, 1) : 1;
+    const double side_share = is_in_input ? fmin(supply->spent / beside, 1) : share;
+    add_node_seconds(profiler, plan, share, profiler->node_seconds[supply->bucket]);
+    add_node_seconds(profiler, side, side_share, profiler->side_seconds);
+    return is_in_input ? side_share * beside : 0;
 }
 
 static enum status profiled_step(void *context, struct error *error)
@@ -141,18 +160,14 @@ static enum status collect_step(void *context, double fraction, bool *stop, stru
 {
     (void)fraction;
     struct profiler *profiler = context;
-    const struct plan *side = profiler->side.plan;
-    const int bucket = profiler->trainer->supply.bucket;
-    add_node_seconds(profiler, last_plan(profiler), profiler->node_seconds[bucket]);
-    const double beside = side ? add_node_seconds(profiler, side, profiler->side_seconds) : 0;
-    profiler->steps_by_bucket[bucket]++;
     const struct step_times *times = &profiler->trainer->times;
-    profiler->wait_seconds += profiler->others ? times->own_wait : 0;
+    const double wait = profiler->others ? times->own_wait : 0;
+    profiler->input_seconds +=
+        fmax(profiler->trainer->supply.spent - add_kernel_seconds(profiler, wait), 0);
+    profiler->steps_by_bucket[profiler->trainer->supply.bucket]++;
+    profiler->wait_seconds += wait;
     profiler->exposed_seconds += fmin(times->own_wait, times->exposed);
     profiler->step_seconds += profiler->step_ended - profiler->step_started;
-    /* An agent's kernels run while its batch is made. */
-    profiler->input_seconds +=
-        fmax(profiler->trainer->supply.spent - (side && !side->closes_step ? beside : 0), 0);
     if (profiler->steps++ < TRACED_STEPS)
         trace_step(profiler);
     return team_follow(profiler->others, ST_OK, stop, error);
