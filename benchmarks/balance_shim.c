@@ -17,6 +17,9 @@
 #include <time.h>
 #include <unistd.h>
 
+/* libgomp has no header for what the compiler calls. */
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+
 #define REAL(name)                                                                                 \
     static __typeof__(&(name)) real;                                                               \
     if (!real)                                                                                     \

@@ -73,7 +73,8 @@ INLINE void for_my_pixels(const struct kernel *kernel, const struct operands *op
     const int *other = backward ? pool->window.out : pool->window.in;
     /* A global pool has one pixel for each sample, so spare threads divide the channels. */
     const int64_t pixels = shape_rows(&kernel->call->out[0]), thread = omp_get_thread_num();
-    const int64_t teams = MIN(pixels, omp_get_num_threads()), team = omp_get_num_threads() / teams;
+    const int64_t threads = omp_get_num_threads(), teams = MAX(MIN(pixels, threads), 1);
+    const int64_t team = MAX(threads / teams, 1);
     if (thread >= teams * team)
         return;
     const struct span mine = span_part(pixels, 1, thread / team, teams);
