@@ -12,6 +12,7 @@
 
 /* MPI's start waits for every rank, before there is a watchdog. On a large cluster it is slow. */
 enum { START_SECONDS = 600, FINISH_SECONDS = 10 };
+static const double PARTING_SECONDS = 0.25;
 
 int team_rank(const struct team *team)
 {
@@ -311,6 +312,10 @@ void team_leave(struct team *team)
 {
     if (!team || !courier_stop(&team->courier))
         return;
+    /* MPICH 4.0 on UCX stops answering once its own farewells are answered. A rank that was still
+     * polling would answer them before it had sent its own, and then wait for ever. */
+    if (!team->mpi->is_open_mpi)
+        clock_sleep_until(clock_seconds() + PARTING_SECONDS);
     alarm(FINISH_SECONDS);
     team->mpi->finish();
     alarm(0);
