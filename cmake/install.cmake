@@ -13,7 +13,11 @@ set_target_properties(${installed_targets} PROPERTIES INSTALL_RPATH_USE_LINK_PAT
 
 install(PROGRAMS packaging/trainmark-build-mpi DESTINATION bin)
 install(DIRECTORY src/comm/mpi DESTINATION share/trainmark/comm)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES LICENSE README.md CONTRIBUTING.md TYPE DOC)
+# The manual links to these.
+foreach(folder tests/doubles tests/fuzz)
+    install(FILES ${folder}/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/${folder})
+endforeach()
 install(DIRECTORY docs TYPE DOC)
 
 # Writing the manual runs a program, which a cross-build can do only in an emulator.

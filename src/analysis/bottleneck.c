@@ -8,7 +8,7 @@
 #include <math.h>
 #include <string.h>
 
-static const double LIMITING_SHARE = 0.2, WIDEST_MARGIN = 0.15, NO_GAIN = 1.03, STANDS_OUT = 1.1;
+static const double WIDEST_MARGIN = 0.15, NO_GAIN = 1.03, STANDS_OUT = 1.1;
 
 static double share_of(const json_t *record, enum stage stage, const char *member)
 {

@@ -27,6 +27,9 @@ struct phrase format_seconds(double seconds);
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
 
+/* How many of these bytes are the mark that Windows puts before UTF-8: three or none. */
+size_t byte_order_mark_size(const void *bytes, size_t size);
+
 /* A copy that is valid UTF-8 with no control characters: each offending byte becomes '?'. */
 char *text_printable(const char *);
 

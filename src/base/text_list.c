@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 
-static const char SEPARATORS[] = " \t,;|", BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+static const char SEPARATORS[] = " \t,;|";
 
 static enum status open_text(struct text_list *list, const char *path, const char *kind,
                              size_t most_bytes, struct error *error)
@@ -16,8 +16,7 @@ static enum status open_text(struct text_list *list, const char *path, const cha
     if (file->size && memchr(file->bytes, 0, file->size))
         return FAIL(error, ST_INVALID, "%s: not UTF-8 text. If it is UTF-16, save it as UTF-8",
                     path);
-    if (file->size >= 3 && memcmp(file->bytes, BYTE_ORDER_MARK, 3) == 0)
-        list->at = 3;
+    list->at = byte_order_mark_size(file->bytes, file->size);
     return ST_OK;
 }
 

@@ -14,16 +14,10 @@ const struct log_format *const log_formats[] = {
     &mlperf_format,      &migperf_format, &fio_format,
     &nvbandwidth_format, &trace_format,   NULL};
 
-const char *past_byte_order_mark(const char *text)
-{
-    static const char mark[] = "\xef\xbb\xbf";
-    return starts_with(text, mark) ? text + strlen(mark) : text;
-}
-
 static void strip_escapes(char *line)
 {
     char *kept = line;
-    for (const char *at = past_byte_order_mark(line); *at; at++) {
+    for (const char *at = line + byte_order_mark_size(line, strlen(line)); *at; at++) {
         if (at[0] != '\033' || at[1] != '[') {
             *kept++ = *at;
             continue;

@@ -41,7 +41,6 @@ bool log_next_line(struct tool_log *);
 void log_rewind(struct tool_log *);
 /* The rest of the log from its first brace, up to 16 MiB, to be freed. */
 enum status log_gather_json(struct tool_log *, char **text, struct error *);
-const char *past_byte_order_mark(const char *text);
 /* The first exception of a log, such as "RuntimeError: ...". Empty until there is one. */
 struct phrase python_error(const char *line, struct phrase so_far);
 /* What follows `mark` in the text, past any blanks. NULL if it is not there. */

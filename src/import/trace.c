@@ -2,7 +2,6 @@
 #include "import/coverage.h"
 #include "import/trace_events.h"
 
-static const double LIMITING_SHARE = 0.2;
 enum { MOST_NAMES = 4096, MOST_KEPT_NAMES = 20 };
 
 /* Each of the first three holds the one before it. */
@@ -19,7 +18,7 @@ struct trace {
 
 static bool recognises(const char *start)
 {
-    start = past_byte_order_mark(start);
+    start += byte_order_mark_size(start, strlen(start));
     const char first = start[strspn(start, " \t\r\n")];
     return (first == '{' &&
             (strstr(start, "\"traceEvents\"") || strstr(start, "\"schemaVersion\""))) ||

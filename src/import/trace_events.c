@@ -116,9 +116,7 @@ enum status trace_read_events(struct trace_reader *reader, gzFile file, struct e
     for (int size; status == yajl_status_ok && parsing.silent_bytes <= MOST_TOKEN_BYTES &&
                    (size = gzread(file, chunk, CHUNK_BYTES)) > 0;) {
         parsing.silent_bytes += (size_t)size;
-        const size_t skipped = gztell(file) == size
-                                   ? (size_t)(past_byte_order_mark((char *)chunk) - (char *)chunk)
-                                   : 0;
+        const size_t skipped = gztell(file) == size ? byte_order_mark_size(chunk, (size_t)size) : 0;
         status = yajl_parse(parser, chunk + skipped, (size_t)size - skipped);
     }
     reader->is_cut = status != yajl_status_ok || parsing.depth > 0;

@@ -86,6 +86,16 @@ static const char *flaw_of(const json_t *record)
     return *text_at(record, "status") ? NULL : "a record with no status";
 }
 
+/* Another tool's JSON, such as a trace, could take all memory to parse. A check of a large fleet
+ * has as many values, and starts as every record does. */
+static bool is_large_and_foreign(const char *text, size_t length)
+{
+    const struct phrase start = format_phrase("%.*s", (int)MIN(length, 64), text);
+    char digit[2];
+    return sscanf(start.text, "{ \"schema\" : %1[1-9]", digit) != 1 &&
+           json_is_too_large(text, length);
+}
+
 static void pass_over(struct stored_records *records, const char *path, const char *reason)
 {
     char *sentence = xformat("%s was passed over: %s.", path, reason);
@@ -95,9 +105,7 @@ static void pass_over(struct stored_records *records, const char *path, const ch
 
 static const char *past_blanks(const char *at, const char *end)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (end - at >= 3 && memcmp(at, byte_order_mark, 3) == 0)
-        at += 3;
+    at += byte_order_mark_size(at, (size_t)(end - at));
     while (at < end && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
         at++;
     return at;
@@ -130,9 +138,11 @@ static enum status read_objects(struct stored_records *records, const char *path
     for (const char *at = past_blanks(start, end); at < end && status == ST_OK;) {
         size_t length;
         const char *next = copy_without_bulk(at, end, copy, &length);
-        json_t *record = json_loadb(copy, length, 0, NULL);
+        const bool is_foreign = is_large_and_foreign(copy, length);
+        json_t *record = is_foreign ? NULL : json_loadb(copy, length, 0, NULL);
         const double schema = number_at(record, "schema");
         const char *flaw = record       ? flaw_of(record)
+                           : is_foreign ? "not a trainmark record, and of over 2 million values"
                            : *at == '{' ? "damaged or cut short"
                                         : "not a record";
         if (schema > RECORD_SCHEMA && json_object_get(record, "command")) {

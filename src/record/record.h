@@ -12,6 +12,9 @@ enum { RECORD_SCHEMA = 1 };
 /* Status "ok", origin "measured", and empty config, metrics, series and warnings. */
 json_t *record_new(const char *command);
 
+/* The share of a step from which a stage is named in a record's verdict. */
+static const double LIMITING_SHARE = 0.2;
+
 /* Never NULL: text that is not UTF-8 is made printable, and a NULL text or a NaN becomes null. */
 json_t *json_text(const char *);
 json_t *json_number(double);

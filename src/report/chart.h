@@ -36,6 +36,8 @@ struct xy_chart {
 struct line *chart_add_line(struct xy_chart *, const char *name, enum line_style);
 /* Does nothing for a NULL line, or for a point that the axes cannot show. */
 void line_add(struct line *, struct point);
+/* From left to right. */
+void line_sort(struct line *);
 
 struct bar {
     struct phrase label, note;

@@ -37,12 +37,6 @@ struct line *line_named(struct xy_chart *chart, const char *name, enum line_styl
     return chart_add_line(chart, name, style);
 }
 
-static int by_x(const void *first, const void *second)
-{
-    const struct point *a = first, *b = second;
-    return (a->x > b->x) - (a->x < b->x);
-}
-
 static int by_name(const void *first, const void *second)
 {
     return strverscmp(((const struct line *)first)->name.text,
@@ -54,8 +48,7 @@ void tidy_lines(struct xy_chart *chart)
     qsort(chart->lines, (size_t)chart->count, sizeof *chart->lines, by_name);
     for (struct line *line = chart->lines; line < chart->lines + chart->count; line++) {
         int kept = 0, runs = 1;
-        if (line->count)
-            qsort(line->points, (size_t)line->count, sizeof *line->points, by_x);
+        line_sort(line);
         for (int i = 0; i < line->count; i++) {
             const struct point next = line->points[i];
             if (kept == 0 || line->points[kept - 1].x != next.x) {

@@ -81,12 +81,6 @@ static struct point point_of(const struct run_group *group)
                           group->figure.high};
 }
 
-static int by_x(const void *a, const void *b)
-{
-    const double first = ((const struct point *)a)->x, second = ((const struct point *)b)->x;
-    return (first > second) - (first < second);
-}
-
 /* A record of one rank on that machine, or else the steps that rank 0 took alone. */
 static struct point first_point(const struct report *report, const struct run_group *of)
 {
@@ -130,7 +124,7 @@ static void add_curves(const struct report *report, const struct run_group *firs
     for (struct line *line = chart.lines; line < chart.lines + chart.count; line++) {
         if (line->count == 0)
             continue;
-        qsort(line->points, (size_t)line->count, sizeof *line->points, by_x);
+        line_sort(line);
         best = line->points[0].x == 1 ? fmax(best, line->points[0].y) : best;
     }
     struct line *ideal = best > 0 ? chart_add_line(&chart, "ideal", LINE_GUIDE) : NULL;

@@ -31,6 +31,12 @@ static int by_x(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+void line_sort(struct line *line)
+{
+    if (line->count)
+        qsort(line->points, (size_t)line->count, sizeof *line->points, by_x);
+}
+
 struct extent {
     double low, high;
 };
@@ -118,8 +124,7 @@ char *xy_chart_svg(struct xy_chart *chart, const char *title)
 {
     struct extent across = {INFINITY, -INFINITY}, up = across;
     for (struct line *line = chart->lines; line < chart->lines + chart->count; line++) {
-        if (line->count)
-            qsort(line->points, (size_t)line->count, sizeof *line->points, by_x);
+        line_sort(line);
         for (const struct point *p = line->points; p < line->points + line->count; p++) {
             extend(&across, &chart->x, p->x);
             extend(&up, &chart->y, p->y);

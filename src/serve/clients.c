@@ -25,6 +25,13 @@ static void forget_request(struct clients *clients, struct client *client)
     client->began = 0;
 }
 
+/* With a reset: after a plain close, a sender that has filled its window would wait a minute. */
+static void cut_off(int socket)
+{
+    setsockopt(socket, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    shutdown(socket, SHUT_RDWR);
+}
+
 static void count_bytes(struct evbuffer *input, const struct evbuffer_cb_info *change,
                         void *channel)
 {
@@ -45,7 +52,7 @@ static void count_bytes(struct evbuffer *input, const struct evbuffer_cb_info *c
     if (client->began >= too_early && clients->held <= clients->most_bytes)
         return;
     forget_request(clients, client);
-    shutdown(bufferevent_getfd(channel), SHUT_RDWR);
+    cut_off(bufferevent_getfd(channel));
 }
 
 static void count_first_bytes(struct evbuffer *input, const struct evbuffer_cb_info *change,

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-static const double LIMITING_SHARE = 0.2, STRAGGLER_FACTOR = 1.2, STRAGGLER_WAIT_SHARE = 0.1;
+static const double STRAGGLER_FACTOR = 1.2, STRAGGLER_WAIT_SHARE = 0.1;
 static const double BUSY = 0.7, BLOCKED = 0.5, NETWORK_RATE = 10e6;
 
 struct judgement {

@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import tarfile
 import tempfile
 import time
 from pathlib import Path
@@ -360,3 +361,16 @@ def test_a_suite_with_data_cases_resumes_and_reports(trainmark, tmp_path):
     assert len(trainmark.records("run", "s.yaml", "--resume")) == 1
     assert len(trainmark.record("run", "datasets", "--dry-run")["planned"]) == 26
     assert sorted(path.name for path in tmp_path.iterdir()) == ["s.yaml", "trainmark-results"]
+
+
+def test_shuffled_shards_hold_the_same_samples_in_the_seed_s_order(trainmark, photos):
+    def packed(to, *flags):
+        trainmark.record("data", "pack", photos, "--to", to, *flags)
+        (shard,) = (trainmark.folder / to).glob("*.tar")
+        with tarfile.open(shard) as archive:
+            contents = [archive.extractfile(member).read() for member in archive]
+        return [sorted(pair) for pair in zip(contents[::2], contents[1::2], strict=True)]
+
+    plain, mixed = packed("a"), packed("b", "--shuffle")
+    assert mixed != plain and sorted(mixed) == sorted(plain)
+    assert packed("c", "--shuffle") == mixed != packed("d", "--shuffle", "--seed=1")

@@ -1,5 +1,6 @@
 """Each reader: what it gives for good files, and what it says of bad ones."""
 
+import io
 import os
 import pickle
 import random
@@ -8,6 +9,7 @@ import tarfile
 import zlib
 
 import pytest
+from PIL import Image
 
 from datasets import (
     CLASSES,
@@ -122,7 +124,15 @@ def jpeg_claiming(side):
     return content[:at] + struct.pack(">HH", side, side) + content[at + 4 :]
 
 
+def jpeg_of_scans(count):
+    stream = io.BytesIO()
+    Image.new("L", (8, 8)).save(stream, "JPEG", progressive=True)
+    content = stream.getvalue()[:-2]
+    return content + content[content.rindex(b"\xff\xda") :] * count + b"\xff\xd9"
+
+
 BAD_IMAGES = {
+    "scans.jpg": (jpeg_of_scans(500), "over 500 scans"),
     "empty.jpg": (b"", "empty"),
     "cut.jpg": (picture(0)[:-200], "truncated"),
     "cut.png": (picture(0, kind="PNG")[:-200], "truncated"),

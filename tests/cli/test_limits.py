@@ -195,6 +195,11 @@ PAST_LIMITS = {
         dict,
     ),
     "list of a flag": (("train", "convnet", "--batch=" + "1," * 1000 + "1"), "1000 values", dict),
+    "planned tenants": (
+        ("mig", "plan", "--tenants=t", "--gpu=a100-80gb", "--from=."),
+        "16 tenants",
+        lambda: {"t": "- {infer: convnet, rate: 1}\n" * 17},
+    ),
     "tenants": (("share", "--tenants=t"), "64 tenants", lambda: {"t": "- infer: convnet\n" * 65}),
     "specification": (
         (*CHECK, "--spec=s"),
@@ -209,6 +214,12 @@ PAST_LIMITS = {
     ),
     "records' bytes": (("report", "r"), "larger than 1 GiB", lambda: {"r": GIB + 1}),
     "records' depth": (("report", "r"), "damaged", lambda: {"r": '{"a":' + "[" * 10**7}),
+    "values among records": (
+        ("report", "r"),
+        "over 2 million values",
+        lambda: {"r": '{"schema":{},"traceEvents":[' + "{}," * 10**7 + "{}]}"},
+    ),
+    "damaged lines": (("report", "r"), "from line 20,", lambda: {"r": "{}\n" * 10**6}),
     "runs of a log": (
         (*IMPORT, "l"),
         "over 10000 runs",

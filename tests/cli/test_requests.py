@@ -221,3 +221,20 @@ def test_the_search_ends_between_a_rate_that_met_the_limit_and_one_that_did_not(
 )
 def test_bad_flags(trainmark, words, saying):
     trainmark.refuses(*SMALL, *words, saying=saying)
+
+
+def test_the_flag_decides_how_tensors_are_sent(trainmark):
+    sent = {}
+    for form in ("json", "binary"):
+        with scripted() as server:
+            record = load(trainmark, server, f"--tensors={form}", "--duration=0.1")
+        assert record["config"]["tensors"] == form
+        sent[form] = server.bodies[0]
+    assert len(json.loads(sent["json"])["inputs"][0]["data"]) == 2
+    assert json.loads(sent["binary"][:-8])["inputs"][0]["parameters"] == {"binary_data_size": 8}
+
+
+def test_a_model_whose_request_would_be_too_large_is_declined(trainmark):
+    with scripted(inputs=[{"name": "x", "datatype": "FP32", "shape": [-1, 8192, 8193]}]) as server:
+        assert "over 67108864 numbers" in load(trainmark, server, code=3)["message"]
+    assert not server.bodies

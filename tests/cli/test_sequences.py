@@ -175,3 +175,25 @@ def test_a_look_up_and_a_slice_move_only_their_rows(trainmark):
     assert look_up["bytes"] == pytest.approx(tokens * (8 + 2 * 4 * width))
     (positions,) = (row for row in rows if row["shapes"] == "256x128 -> 8x128")
     assert positions["bytes"] == pytest.approx(2 * 4 * 8 * width)
+
+
+@pytest.mark.parametrize("rate", [999, 768001])
+def test_a_clip_of_an_unlikely_rate_is_named(trainmark, tmp_path, rate):
+    write_tone(tmp_path / "a.wav", 440, 0.11)
+    write_tone(tmp_path / "b.wav", 440, 0.11, rate)
+    (tmp_path / "l.tsv").write_text("a.wav\tah\nb.wav\toh\n")
+    words = ("deepspeech2", *TINY, "--data=l.tsv", "--batch=1", "--steps=1")
+    trainmark.refuses("train", *words, saying=["l.tsv:2", f"{rate} Hz is outside 1000 to 768000"])
+
+
+def test_the_flag_turns_a_translation_around(trainmark, tmp_path):
+    def losses(folder, *flags):
+        words = ("transformer", *TINY, "--data", folder, "--batch=4", "--steps=2", *flags)
+        return trainmark.record("train", *words)["series"]["loss"]
+
+    for folder in ("pairs", "swapped"):
+        write_translations(tmp_path / folder)
+    for file in (tmp_path / "pairs").iterdir():
+        other = {".en": ".de", ".de": ".en"}[file.suffix]
+        (tmp_path / "swapped" / file.name).with_suffix(other).write_text(file.read_text())
+    assert losses("pairs", "--translate=de-en") == losses("swapped") != losses("pairs")

@@ -2,17 +2,19 @@
 
 import json
 import random
+import select
 import socket
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
 import files
 from processes import wait_for
-from running import Trainmark, value
+from running import SANITIZED, Trainmark, value
 from servers import serving
 
 pytestmark = pytest.mark.xdist_group("serve")
@@ -157,6 +159,37 @@ def test_oversized_slow_and_vanishing_clients_do_not_hold_up_others(server):
                 assert server.infer(request())[0] == 200
                 time.sleep(0.1)
         assert silent.recv(100) == b""
+
+
+def test_headers_past_their_limit_are_refused(server):
+    assert server.ask("GET", "/v2/health/ready", headers={"A": "a" * 60000})[0] == 200
+    with socket.create_connection(("127.0.0.1", server.port), timeout=20) as client:
+        client.sendall(b"GET /v2/health/ready HTTP/1.1\r\nA: " + b"a" * 2**16 + b"\r\n\r\n")
+        assert client.recv(100)[:12] in (b"HTTP/1.1 400", b"HTTP/1.1 413")
+
+
+@pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
+def test_unfinished_requests_may_hold_a_gibibyte_together(trainmark):
+    part = b"x" * 10**7
+    with (
+        serving(trainmark, "convnet", "--threads=1", "--max-batch=512") as server,
+        ExitStack() as stack,
+    ):
+        clients = [stack.enter_context(opened(server, len(part) + 1)) for _ in range(108)]
+        for client in clients:
+            with suppress(ConnectionError):
+                client.sendall(part)
+        assert select.select(clients[100:], [], [], 20)[0]
+        for client in clients[:100]:
+            client.sendall(b" ")
+            assert client.recv(100).startswith(b"HTTP/1.1 400")
+
+
+@pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
+def test_too_many_logits_are_not_written_as_json(trainmark):
+    with serving(trainmark, *SMALL, "--classes=65537", "--max-batch=256") as server:
+        code, body, _ = server.infer(request(256, data=[0] * 64 * 256))
+    assert code == 400 and b"over 16777216 logits" in body
 
 
 def test_batches_fill_the_queue_is_bounded_and_sigterm_drains_it(trainmark):

@@ -1,14 +1,26 @@
 # Only scripts/fuzz builds these. libFuzzer needs clang, which compiles the readers again; whatever
 # else they call comes from the ordinary build.
-file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.c)
-string(JOIN "|" wanted
-    "analysis/.*" "import/.*" "report/.*" "serve/(clients|protocol|routes)"
-    "base/(options|rates|statistics|text|text_list)" "record/(document|links|reading|record)"
-    "data/(checkpoint|safetensors|formats/.*|images/(image|jpeg|png)|sequences/.*)"
-    "cli/(cases|settings|suite)" "comm/hosts" "share/tenants" "system/mig/(layouts|parted|wish)"
-    "workloads/(job|job_sequences|frameworks/adapter|serving/http|serving/remote.*|serving/trial)"
-    "bench/supervisor" "watch/steps" "watch/verdict")
-list(FILTER readers INCLUDE REGEX "/src/(${wanted})[.]c$")
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/*.c)
+set(wanted
+    analysis/.* import/.* report/.* serve/clients serve/protocol serve/routes
+    base/options base/rates base/statistics base/text base/text_list
+    record/document record/links record/reading record/record
+    data/checkpoint data/safetensors data/formats/.* data/sequences/.*
+    data/images/image data/images/jpeg data/images/png
+    cli/cases cli/settings cli/suite comm/hosts share/tenants
+    system/mig/layouts system/mig/parted system/mig/wish
+    workloads/job/job workloads/job/job_sequences workloads/frameworks/adapter
+    workloads/frameworks/interpreter workloads/serving/http workloads/serving/remote.*
+    workloads/serving/trial bench/supervisor watch/steps watch/verdict)
+set(readers)
+foreach(pattern IN LISTS wanted)
+    set(matching ${sources})
+    list(FILTER matching INCLUDE REGEX "/src/${pattern}[.]c$")
+    if(NOT matching)
+        message(FATAL_ERROR "No file is src/${pattern}.c. If it has moved, it is no longer fuzzed.")
+    endif()
+    list(APPEND readers ${matching})
+endforeach()
 add_library(fuzzed_readers OBJECT EXCLUDE_FROM_ALL ${readers})
 set_target_properties(fuzzed_readers PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 

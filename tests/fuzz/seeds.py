@@ -187,6 +187,8 @@ def flags():
         "train resnet50,vgg16 --batch 16,32 --lr=0.1 --profile --precision bf16",
         "train gpt2 --hosts a[01-03,7]-b[1-2]:4,c --bucket-size 8MiB",
         "infer convnet --rate 100 --p99 50ms --max-wait=5ms",
+        "infer convnet --url http://[::1]:8000/a/v2/models/convnet/versions/2/infer",
+        "train convnet --framework pytorch,jax --python ~/a,jax=b/bin/python",
         "probe compute,memory --soak 3 --device cpu",
         "predict resnet50 --link 8x200Gbit,3GiB/s --sample-size 4k",
         "mig apply 3g.40gb,2x1g,19 --json",
@@ -206,6 +208,8 @@ def suites():
 def settings():
     yield "# hosts\nn[01-04] slots=4 max_slots=8\nlogin:2\nn01,2\n"
     yield "results:\n- {probe: memory, at-least: 9GB/s}\n- {train: a, metric: b, at-most: 5ms}\n"
+    saved = json.loads(next((ROOT / "tests/fixtures/mig-v1").glob("*.json")).read_text())
+    yield json.dumps(saved["saved"][0]["layout"])
     yield "system:\n  nvidia-driver: 550.54\n  environment.A: b\n"
     yield "tenants:\n- {infer: a, rate: 9, p99: 5ms, copies: 2}\n- {train: b, slice: 3g.40gb}\n"
     yield (

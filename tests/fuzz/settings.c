@@ -8,6 +8,8 @@
 #include "cli/suite.h"
 #include "share/tenants.h"
 #include "system/mig/wish.h"
+#include "workloads/frameworks/interpreter.h"
+#include "workloads/serving/remote.h"
 
 #include <string.h>
 
@@ -32,6 +34,20 @@ static void place_wish(const struct mig_wish *wish)
     json_decref(described);
 }
 
+static void parse_places(const char *text)
+{
+    struct remote remote;
+    struct error error = {0};
+    if (is_accepted(remote_init(&remote, text, "convnet", 1, &error), &error))
+        EXPECT(*remote.host.text && remote.port >= 0 && remote.port <= UINT16_MAX);
+    remote_release(&remote);
+
+    char *python = NULL;
+    const struct job_config config = {.python = text, .framework = FRAMEWORK_PYTORCH};
+    is_accepted(interpreter_find(&config, &python, &error), &error);
+    free(python);
+}
+
 static void parse_values(const struct settings *settings)
 {
     for (int i = 0; i < settings->count; i++) {
@@ -43,6 +59,7 @@ static void parse_values(const struct settings *settings)
         hosts_release(&hosts);
         if (is_accepted(mig_wish_parse(&wish, settings->all[i].text, &error), &error))
             place_wish(&wish);
+        parse_places(settings->all[i].text);
     }
 }
 
@@ -104,6 +121,12 @@ void fuzz_settings_file(struct input input)
     struct mig_wish wish;
     if (is_accepted(parted_read(&(struct parted_request){path}, &wish, &error), &error))
         place_wish(&wish);
+
+    struct mig_layout layout;
+    json_t *saved = json_loadb(input.bytes, input.size, 0, NULL);
+    if (mig_layout_from(saved, &layout))
+        json_decref(mig_describe_layout(&layout, 8));
+    json_decref(saved);
 
     struct tenant_config flags = {0};
     struct tenants tenants;

@@ -59,6 +59,17 @@ def prefix(tmp_path_factory):
     return folder
 
 
+def test_the_installed_pages_link_only_to_what_is_installed(prefix):
+    pages = list((prefix / "share/doc/trainmark").rglob("*.md"))
+    links = [
+        page.parent / target
+        for page in pages
+        for target in re.findall(r"]\((?!http)([^)#]+)", page.read_text())
+    ]
+    assert len(links) > len(pages) > 20
+    assert [link for link in links if not link.exists()] == []
+
+
 def test_the_manual_page_has_every_command_with_its_flags(prefix):
     path = prefix / "share/man/man1/trainmark.1"
     output_of("mandoc", "-Tlint", "-Werror", path)

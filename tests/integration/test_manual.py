@@ -16,7 +16,7 @@ from corpora import write_translations
 from gpu_doubles import MigCard, OnDoubles
 from manual import blocks, every_command
 from namespaces import hosts_on_a_switch
-from running import ROOT, Trainmark
+from running import HAS_BF16, ROOT, Trainmark
 from servers import scripted, serving
 from stored import store, training
 from voc import add_image, random_objects, write_lists
@@ -188,6 +188,8 @@ def shrink(words):
     small = [
         SMALLER_VALUES.get(flag, word) for flag, word in zip(["", *words], words, strict=False)
     ]
+    if "fp32,bf16" in words and "cpu" in words and not HAS_BF16:
+        small = with_flags(small, "--isa=baseline")
     if "fashion-mnist" in words:
         return with_flags(small, SHORT, "--tune=0")
     return with_flags(small, *SMALLEST.get(words[0], ()))
@@ -195,14 +197,13 @@ def shrink(words):
 
 def interpreters():
     paths = {"pytorch": sys.executable}
-    paths |= {name: os.environ.get(f"{name.upper()}_PYTHON") for name in ("horovod", "jax")}
+    others = ("horovod", "jax", "tensorflow")
+    paths |= {name: os.environ.get(f"{name.upper()}_PYTHON") for name in others}
     return "--python=" + ",".join(f"{name}={path}" for name, path in paths.items() if path)
 
 
 def assert_runs(trainmark, words):
     outcome = trainmark(*words)
-    if outcome.code == 3:
-        pytest.skip(trainmark.saved("made")[0]["message"])
     assert outcome.code == 0, outcome.stderr
     assert any(record["status"] == "ok" for record in trainmark.saved("made"))
 
@@ -218,6 +219,10 @@ def test_a_measurement_runs(trainmark, typed, tmp_path, request):
     if words[0] == "serve":
         with serving(trainmark, *words[1:], "--port=0") as server:
             assert server.ask("GET", f"{server.route}/ready")[0] == 200
+    elif names & {"cuda", "cuda:all", "bus", "mig,mps"}:
+        card = MigCard(tmp_path, None).environment() if words[0] == "share" else {}
+        tiny = ["--size=tiny"] * ("gpt2" in words)
+        assert_runs(OnDoubles(tmp_path, env=card), [*words, *tiny])
     elif "--url" in names:
         with serving(trainmark, words[1], "--image-size=32") as server:
             assert_runs(trainmark, [*words, "--url", server.url])

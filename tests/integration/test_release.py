@@ -181,16 +181,6 @@ def test_the_readmes_first_command_in_a_fresh_root(fresh_root):
 
 
 @pytest.mark.alone
-def test_the_readmes_second_command_gets_to_its_tests(fresh_root):
-    """The rest would repeat scripts/test."""
-    passed = 0
-    with fresh_root.start(readme_command(1), online=True) as process:
-        for line in process.stdout:
-            print(line, end="")
-            passed += bool(re.search(r"Test +#\d+: .* Passed", line))
-            if passed == 2:
-                break
-        process.kill()
-    assert passed == 2
-    fresh_root.run("cd /srv/trainmark; python3 -m pytest -q --collect-only tests/cli >/dev/null")
-    fresh_root.run("cd /srv/trainmark; python3 -m pytest -q -n 2 tests/cli/test_usage.py")
+def test_the_readmes_second_command_in_a_fresh_root(fresh_root):
+    output = fresh_root.run(readme_command(1), online=True)
+    assert len(re.findall(r"^\d+ passed", output, re.M)) == 2

@@ -144,10 +144,9 @@ static void refuse_entity(void *context, const char *name, int is_parameter, con
 
 static enum status parse(struct reader *reader, const char *path, const char *text, size_t size)
 {
-    static const char mark[] = "\xef\xbb\xbf";
     unsigned long line = 0;
     /* XML allows nothing before its declaration, but templates leave empty lines there. */
-    size_t first = size >= strlen(mark) && memcmp(text, mark, strlen(mark)) == 0 ? strlen(mark) : 0;
+    size_t first = byte_order_mark_size(text, size);
     for (; first < size && isspace((unsigned char)text[first]); first++)
         line += text[first] == '\n';
     XML_SetUserData(reader->parser, reader);
