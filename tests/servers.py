@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import socket
 import threading
 import time
 from contextlib import contextmanager
@@ -52,6 +53,13 @@ def serving(trainmark, model, *words):
             assert outcome.code == 0, outcome.stderr
     finally:
         server.process.kill()
+
+
+def opened(server, length):
+    client = socket.create_connection(("127.0.0.1", server.port), timeout=20)
+    head = f"POST {server.route}/infer HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n\r\n"
+    client.sendall(head.encode())
+    return client
 
 
 class Scripted(BaseHTTPRequestHandler):

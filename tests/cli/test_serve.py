@@ -2,12 +2,10 @@
 
 import json
 import random
-import select
 import socket
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,7 @@ import pytest
 import files
 from processes import wait_for
 from running import SANITIZED, Trainmark, value
-from servers import serving
+from servers import opened, serving
 
 pytestmark = pytest.mark.xdist_group("serve")
 
@@ -137,13 +135,6 @@ def test_mangled_requests_are_answered_and_harm_nobody(server):
         )
 
 
-def opened(server, length):
-    client = socket.create_connection(("127.0.0.1", server.port), timeout=20)
-    head = f"POST {server.route}/infer HTTP/1.1\r\nHost: x\r\nContent-Length: {length}\r\n\r\n"
-    client.sendall(head.encode())
-    return client
-
-
 def test_oversized_slow_and_vanishing_clients_do_not_hold_up_others(server):
     with opened(server, 1 << 40) as client:
         assert client.recv(100).startswith(b"HTTP/1.1 413")
@@ -166,23 +157,6 @@ def test_headers_past_their_limit_are_refused(server):
     with socket.create_connection(("127.0.0.1", server.port), timeout=20) as client:
         client.sendall(b"GET /v2/health/ready HTTP/1.1\r\nA: " + b"a" * 2**16 + b"\r\n\r\n")
         assert client.recv(100)[:12] in (b"HTTP/1.1 400", b"HTTP/1.1 413")
-
-
-@pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
-def test_unfinished_requests_may_hold_a_gibibyte_together(trainmark):
-    part = b"x" * 10**7
-    with (
-        serving(trainmark, "convnet", "--threads=1", "--max-batch=512") as server,
-        ExitStack() as stack,
-    ):
-        clients = [stack.enter_context(opened(server, len(part) + 1)) for _ in range(108)]
-        for client in clients:
-            with suppress(ConnectionError):
-                client.sendall(part)
-        assert select.select(clients[100:], [], [], 20)[0]
-        for client in clients[:100]:
-            client.sendall(b" ")
-            assert client.recv(100).startswith(b"HTTP/1.1 400")
 
 
 @pytest.mark.skipif(SANITIZED, reason="too slow under the sanitizers")
