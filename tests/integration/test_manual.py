@@ -190,6 +190,9 @@ def shrink(words):
     ]
     if "fp32,bf16" in words and "cpu" in words and not HAS_BF16:
         small = with_flags(small, "--isa=baseline")
+    if words[0] == "share" and "--mode" not in words:
+        # The usual mode needs a core for each tenant.
+        small = with_flags(small, "--mode=timeslice")
     if "fashion-mnist" in words:
         return with_flags(small, SHORT, "--tune=0")
     return with_flags(small, *SMALLEST.get(words[0], ()))
