@@ -7,6 +7,7 @@
 #include "system/telemetry.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* So that a report of thousands of records still opens with a few lines. */
@@ -353,13 +354,14 @@ static void tally(json_t *troubles, const json_t *record, const char *lead, cons
     text_append(sentence, sizeof sentence, "%s on %s%s: %s%s", record_subject(record).text,
                 record_machine(record).text, lead, text, ends_with(text, ".") ? "" : ".");
     /* On a busy machine every run has its own percentage, and would crowd out all else. */
-    const bool is_contention = is_contended(record) && starts_with(text, CONTENTION_WARNING);
-    const double contention = is_contention ? record_value(record, "contention") : 0;
+    const char *busy = strstr(text, CONTENTION_WARNING);
+    const double contention = busy ? strtod(busy + strlen(CONTENTION_WARNING), NULL) : 0;
+    /* What comes before it names the rank, unless that is the first. */
     json_t *trouble = json_row(
-        troubles,
-        is_contention
-            ? format_phrase("%s\n%s", record_subject(record).text, record_machine(record).text).text
-            : sentence);
+        troubles, busy ? format_phrase("%s\n%s\n%.*s", record_subject(record).text,
+                                       record_machine(record).text, (int)(busy - text), text)
+                             .text
+                       : sentence);
     json_add(trouble, "count", 1);
     if (!(contention <= number_at(trouble, "contention"))) {
         record_set(trouble, "contention", json_real(contention));
@@ -396,7 +398,7 @@ void find_troubles(json_t *sentences, const json_t *records)
                           : "");
     }
     if (json_array_size(all) > MOST_TROUBLES)
-        add_sentence(sentences, "The records hold %zu more failures and warnings.",
+        add_sentence(sentences, "The records hold more failures or warnings: %zu.",
                      json_array_size(all) - MOST_TROUBLES);
     json_decref(all);
     json_decref(troubles);

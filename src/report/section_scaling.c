@@ -49,10 +49,10 @@ static struct phrase variant_name(const struct report *report, const struct run_
     else if (json_at(group->latest, "config.threads") && names_threads)
         text_append(name.text, sizeof name.text, "%sthreads %g", *name.text ? ", " : "",
                     number_at(group->latest, "config.threads"));
-    if (number_at(group->latest, "config.nodes") > 1)
-        text_append(
-            name.text, sizeof name.text, "%s%s a host", *name.text ? ", " : "",
-            format_phrase("%g", ranks_of(group) / number_at(group->latest, "config.nodes")).text);
+    const double hosts = number_at(group->latest, "config.nodes");
+    if (hosts > 1)
+        text_append(name.text, sizeof name.text, "%s%g rank%s a host", *name.text ? ", " : "",
+                    ranks_of(group) / hosts, ranks_of(group) == hosts ? "" : "s");
     return *name.text ? name : (struct phrase){"defaults"};
 }
 

@@ -213,7 +213,7 @@ PAST_LIMITS = {
         lambda: {"h": "a[1-60000]\n" * 10**5},
     ),
     "records' bytes": (("report", "r"), "larger than 1 GiB", lambda: {"r": GIB + 1}),
-    "records' depth": (("report", "r"), "damaged", lambda: {"r": '{"a":' + "[" * 10**7}),
+    "records' depth": (("report", "r"), "damaged", lambda: {"r": '{"a":' + "[" * 10**6}),
     "values among records": (
         ("report", "r"),
         "over 2 million values",

@@ -206,9 +206,13 @@ def test_a_busy_machine_does_not_crowd_out_other_warnings(trainmark):
         percent = record["config"]["batch"]
         record["metrics"]["contention"] = {"value": percent / 100, "unit": "1"}
         record["warnings"] = [f"Other work took {percent}% of the cores.", "It was raining."]
+        record["warnings"].append(
+            f"From rank 1 on b: Other work took {90 - percent}% of the cores."
+        )
     folder = store(trainmark.folder / "trainmark-results", records)
     trainmark.record("report")
     text = Page(folder / "report.html").text
-    assert text.count("Other work took") == 1
+    assert text.count("Other work took") == 2
+    assert "rank 1 on b: Other work took 70% of the cores. (the worst of 20 runs)" in text
     assert "took 39% of the cores. (the worst of 20 runs)" in text
     assert "It was raining. (20 runs)" in text
