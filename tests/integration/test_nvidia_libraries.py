@@ -98,9 +98,11 @@ def taker(call):
 
 
 def needs_engine(call, precision):
-    """Products serve attention in floats, and the single query of a translator's step."""
+    """Products serve attention in floats, the single query of a translator's step, and Seq2Seq's
+    one head of 512, since fused attention ends at 128."""
     if "attention" in call:
-        return precision in ("bf16", "fp16") and call["attention"]["queries"] > 1
+        can_fuse = call["attention"]["queries"] > 1 and "seq2seq" not in call["job"]
+        return precision in ("bf16", "fp16") and can_fuse
     return call["op"].startswith("conv")
 
 

@@ -22,7 +22,7 @@ def test_onednn_3(tmp_path):
     flags = ("-GNinja", "-DTRAINMARK_TESTS=ON", "-DTRAINMARK_WERROR=ON", *library)
     subprocess.run(["cmake", "-S", ROOT, "-B", build, *flags], check=True)
     subprocess.run(["ninja", "-C", build, "trainmark", "test_kernels"], check=True)
-    subprocess.run(["ctest", "--output-on-failure", "-R", "kernels"], cwd=build, check=True)
+    subprocess.run(["ctest", "--output-on-failure", "-R", "^test_kernels"], cwd=build, check=True)
 
     words = ("train", "mobilenet_v2", "--batch=2", "--steps=2", "--tune=60")
     record = Trainmark(tmp_path, build / "trainmark").record(*words)
